@@ -103,7 +103,8 @@ fn each_agent_is_briefed_sent_back_and_then_let_go() {
     let world = World::new();
     for agent in AGENTS {
         let session = Session::new(&world, agent, CONTRACT);
-        let started = session.send(["SessionStart", "SessionStart", "sessionStart"], json!({ "source": "startup" }));
+        let started = session
+            .send(["SessionStart", "SessionStart", "sessionStart"], json!({ "source": "startup", "model": "m-1" }));
         let brief = started.pointer("/hookSpecificOutput/additionalContext").or(started.get("additional_context"));
         let brief = brief.and_then(Value::as_str).unwrap();
         assert!(brief.contains("No test that passes today may fail") && !brief.contains("gate submit"), "{brief}");
@@ -119,7 +120,11 @@ fn each_agent_is_briefed_sent_back_and_then_let_go() {
             .project
             .write("tests/test_half.py", "from calc import half\n\n\ndef test_half():\n    assert half(4) == 2\n");
         session.ends_with("gate: verified");
-        assert_eq!(world.gate(&format!("status {} --json", session.task("verified"))).json()["attempt"], 3);
+        let task = world.gate(&format!("status {} --json", session.task("verified"))).json();
+        assert_eq!(
+            [&task["attempt"], &task["labels"]],
+            [&json!(3), &json!({ "agent": agent, "model": "m-1", "project": agent })]
+        );
 
         // The new test is a part of the next baseline, and so is what the person does between turns.
         session.project.shell("rm tests/test_calc.py");

@@ -1,5 +1,7 @@
 //! End to end, through the real binaries. `scripts/test` installs the tools that these need.
 
+mod audit;
+mod board;
 mod caches;
 mod check;
 mod ci;
@@ -17,5 +19,6 @@ mod other_clients;
 mod real_projects;
 mod runner;
 mod states;
+mod stats;
 mod storage;
 mod support;

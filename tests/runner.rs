@@ -60,6 +60,7 @@ fn a_task_token_opens_only_its_own_task() {
         "status other",
         "submit other",
         "logs other",
+        "diff other",
         "watch other",
         "watch",
         "list",

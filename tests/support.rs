@@ -123,7 +123,11 @@ impl World {
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.path("")).env("GATE_HOME", self.path("home")).env("TMPDIR", self.path("tmp"));
-        command.env("GATE_DRAIN", "0s").env_remove("GITHUB_ACTIONS").env_remove("CLAUDE_PROJECT_DIR");
+        command
+            .env("GATE_DRAIN", "0s")
+            .env_remove("GITHUB_ACTIONS")
+            .env_remove("BROWSER")
+            .env_remove("CLAUDE_PROJECT_DIR");
         command.env("PATH", tool_path()).env_remove("GATE_ADDR").env_remove("GATE_TOKEN").stdin(Stdio::null());
         command
     }
@@ -145,6 +149,15 @@ impl World {
         project.write("calc.py", "def double(number):\n    return 0\n");
         let tests = "from calc import double\n\n\ndef test_two():\n    assert double(2) == 4\n\n\ndef test_three():\n    assert double(3) == 6\n";
         project.write("tests/test_calc.py", tests);
+        project
+    }
+
+    /// Dispatched, and with a change that needs a linter which the project doesn't have.
+    pub fn unjudgeable_project(&self, name: &str) -> Project {
+        let project = self.project(name, "[static]\nlinters = ['eslint']\n[artifacts]\nforbid = ['gate.toml']\n");
+        project.write("eslint.config.js", "module.exports = [];\n");
+        run(self.command(GATE).args(["dispatch", name, "--workspace", name]).env("PATH", "/usr/bin:/bin")).exits(0);
+        project.write("work.js", "let a;\n");
         project
     }
 

@@ -18,6 +18,12 @@ const SPELLED: &[(&str, &str)] = &[
     ("LayerResult.status", "status"),
     ("Step.layer", "layer"),
     ("Decision.time", "time"),
+    ("Audit.result", "audit"),
+    ("Audit.time", "time"),
+    ("Selection.since", "time"),
+    ("Selection.until", "time"),
+    ("LayerStats.layer", "layer"),
+    ("Period.start", "time"),
     ("FailingChecker.layer", "layer"),
     ("WatchTasksResponse.state", "state"),
     ("WatchTasksResponse.time", "time"),
@@ -36,7 +42,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=../../proto");
     let descriptors = protox::compile(["gate/v1/gate.proto"], ["../../proto"])?;
     std::fs::write(PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
-    let mut builder = tonic_prost_build::configure().message_attribute(".gate.v1", "#[derive(serde::Serialize)]");
+    let mut builder =
+        tonic_prost_build::configure().btree_map(".").message_attribute(".gate.v1", "#[derive(serde::Serialize)]");
     for (field, function) in SPELLED {
         builder = builder.field_attribute(
             format!(".gate.v1.{field}"),

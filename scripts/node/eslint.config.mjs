@@ -1,5 +1,12 @@
-// For the scripts that the gate runs beside a project's tests. `scripts/test` copies this next to its packages.
+// For the board's script, the browser test, and the scripts that the gate runs beside a project's tests.
+// `scripts/test` copies this next to its packages.
 import js from "@eslint/js";
 
-const names = ["Buffer", "__dirname", "jest", "process", "setTimeout"];
-export default [js.configs.recommended, { languageOptions: { globals: Object.fromEntries(names.map((name) => [name, false])) } }];
+const globals = (...names) => ({ globals: Object.fromEntries(names.map((name) => [name, false])) });
+const browser = ["DOMParser", "EventSource", "URL", "document", "fetch", "location", "performance", "window"];
+
+export default [
+  js.configs.recommended,
+  { languageOptions: globals("Buffer", "__dirname", "jest", "process", "setTimeout") },
+  { files: ["crates/server/**", "tests/**"], languageOptions: globals(...browser) },
+];

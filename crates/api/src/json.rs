@@ -1,6 +1,6 @@
 //! How enums and times are spelled for people and in `--json`: `rejected`, not `TASK_STATE_REJECTED`.
 
-use crate::v1::{GateStatus, Layer, Severity, TaskState};
+use crate::v1::{AuditResult, GateStatus, Layer, Severity, TaskState};
 use serde::{Serialize, Serializer};
 
 macro_rules! spelled {
@@ -27,6 +27,7 @@ macro_rules! spelled {
 spelled!(state, TaskState, "TASK_STATE_", to_lowercase);
 spelled!(status, GateStatus, "GATE_STATUS_", to_lowercase);
 spelled!(severity, Severity, "SEVERITY_", to_lowercase);
+spelled!(audit, AuditResult, "AUDIT_RESULT_", to_lowercase);
 spelled!(layer, Layer, "LAYER_", to_uppercase);
 
 pub fn layers<S: Serializer>(values: &[i32], serializer: S) -> Result<S::Ok, S::Error> {

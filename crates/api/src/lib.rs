@@ -1,6 +1,7 @@
 //! The generated gRPC types, and a client that carries a token.
 
 mod json;
+pub mod text;
 
 pub mod v1 {
     tonic::include_proto!("gate.v1");

@@ -73,6 +73,21 @@ pub enum Code {
     InternalError,
 }
 
+impl Code {
+    /// How far into its layer a run has come that is rejected with this code.
+    pub(crate) fn stage(self) -> u8 {
+        use Code::*;
+        match self {
+            NoChange | SyntaxError | LockedFileChanged | RunnerSteered | ModuleShadowed | PackageEdited => 0,
+            ArtifactMissing | ArtifactMisplaced | ArtifactIgnored | ArtifactOutside | PrepareFailed => 1,
+            TestLoadError | ServiceExited | ServiceNotReady => 2,
+            HiddenTestFailed => 4,
+            CheckFailed => 5,
+            _ => 3,
+        }
+    }
+}
+
 impl fmt::Display for Code {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(formatter)

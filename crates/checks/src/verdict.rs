@@ -5,6 +5,9 @@ use gate_contract::Layer;
 use gate_sandbox::Isolation;
 use serde::{Deserialize, Serialize};
 
+/// Follows the test's name in a warning.
+pub(crate) const IS_FLAKY: &str = " is flaky: it failed, then passed alone and in a second run of the suite";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum GateStatus {
@@ -13,6 +16,12 @@ pub enum GateStatus {
     Failed,
     /// The gate could not judge.
     Error,
+}
+
+impl std::fmt::Display for GateStatus {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +102,22 @@ impl Verdict {
             isolation: isolation.to_string(),
             same_as_attempt: None,
         }
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.severity == Severity::Warning)
+    }
+
+    /// The tests that failed, and then passed with no change.
+    pub fn flaky_tests(&self) -> impl Iterator<Item = &str> {
+        let warnings = self.warnings().filter(|finding| finding.code == Code::FlakyTest);
+        warnings.map(|finding| finding.message.strip_suffix(IS_FLAKY).unwrap_or(&finding.message))
+    }
+
+    /// Whether this run came further than the check that ended the `earlier` one.
+    pub fn got_past(&self, earlier: &Self) -> bool {
+        let reach = |verdict: &Self| (verdict.failed_layer, verdict.code.map(Code::stage));
+        self.gate_status == GateStatus::Passed || reach(self) > reach(earlier)
     }
 
     pub fn passed_layers(&self) -> impl Iterator<Item = Layer> {

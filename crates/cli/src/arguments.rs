@@ -1,9 +1,14 @@
+use crate::exit::{Failure, Outcome};
 use crate::hook::Agent;
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use gate_api::v1;
 use gate_contract::{Pattern, Size};
 use gate_sandbox::{Confinement, Isolation};
+use gate_server::typed;
 use gate_snapshot::TreeLimits;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 const AFTER_HELP: &str = "\
 Exit codes:
@@ -36,6 +41,8 @@ pub enum Command {
     Task(TaskCommand),
     /// Judge the workspace against a commit, in this process, with no runner
     Check(CheckArguments),
+    /// Read a sample of verified work, and record whether each is sound or escaped
+    Audit(AuditArguments),
     /// Run known good and known bad deliveries through the checks
     Selftest(SelftestArguments),
     /// Say whether this machine has what the gate needs, and how to get what it lacks
@@ -126,6 +133,21 @@ pub enum TaskCommand {
         #[arg(long, value_name = "NUMBER")]
         attempt: Option<u32>,
     },
+    /// Print how an attempt differs from the baseline
+    Diff {
+        id: String,
+        /// Which attempt [default: the latest]
+        #[arg(long, value_name = "NUMBER")]
+        attempt: Option<u32>,
+    },
+    /// Open the live board in a browser, and print its address
+    Ui {
+        /// Only print the address
+        #[arg(long)]
+        no_open: bool,
+    },
+    /// Print pass rates, where attempts fail and take their time, and how well hints work
+    Stats(SelectionArguments),
     /// Print the rules of a task
     Brief { id: String },
     /// Say, as the worker, that the tests or the task are wrong
@@ -144,9 +166,8 @@ pub enum TaskCommand {
         /// Lock the tests as the workspace has them now. Read them first: the worker may have edited them
         #[arg(long)]
         relock: bool,
-        /// Who decided this, for the record
-        #[arg(long, env = "USER", default_value = "", hide_env_values = true, value_name = "NAME")]
-        by: String,
+        #[command(flatten)]
+        by: Author,
     },
     /// Print a task's whole history as Markdown
     Report { id: String },
@@ -155,10 +176,86 @@ pub enum TaskCommand {
     /// End a task and its processes
     Cancel {
         id: String,
-        /// Who decided this, for the record
-        #[arg(long, env = "USER", default_value = "", hide_env_values = true, value_name = "NAME")]
-        by: String,
+        #[command(flatten)]
+        by: Author,
     },
+}
+
+#[derive(Args)]
+pub struct Author {
+    /// Who decided this, for the record
+    #[arg(long, env = "USER", default_value = "", hide_env_values = true, value_name = "NAME")]
+    pub by: String,
+}
+
+#[derive(Args)]
+pub struct SelectionArguments {
+    /// Only verdicts from this time on: how long ago, as in 7d, or a date or a time in UTC
+    #[arg(long, value_name = "TIME", value_parser = typed::parse_time)]
+    since: Option<SystemTime>,
+    /// Only verdicts before this time
+    #[arg(long, value_name = "TIME", value_parser = typed::parse_time)]
+    until: Option<SystemTime>,
+    /// Only tasks with this label, such as agent=claude. May be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Vec<String>,
+}
+
+impl SelectionArguments {
+    pub fn wire(&self) -> Outcome<v1::Selection> {
+        Ok(v1::Selection {
+            since: self.since.map(Into::into),
+            until: self.until.map(Into::into),
+            labels: labels(&self.label)?,
+        })
+    }
+}
+
+pub fn labels(given: &[String]) -> Outcome<BTreeMap<String, String>> {
+    typed::parse_labels(given.iter().map(String::as_str)).map_err(Failure::usage)
+}
+
+#[derive(Args)]
+pub struct AuditArguments {
+    #[command(subcommand)]
+    pub command: Option<AuditCommand>,
+    /// How many tasks to draw. Those with warnings come first
+    #[arg(long, default_value = "5", value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..=100))]
+    pub count: u32,
+    /// The same seed draws the same tasks [default: a random one]
+    #[arg(long, value_name = "NUMBER")]
+    pub seed: Option<u64>,
+    #[command(flatten)]
+    pub selection: SelectionArguments,
+    #[command(flatten)]
+    pub by: Author,
+}
+
+#[derive(Subcommand)]
+pub enum AuditCommand {
+    /// Record that a verified task's work is right
+    Sound(AuditNote),
+    /// Record that a verified task's work is wrong. Its verdict stays as it is
+    Escaped(AuditNote),
+    /// Write an escaped task as a self-test case, which fails until the gate rejects that work
+    Export {
+        id: String,
+        /// A folder of cases. This one goes into DIR/ID
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        #[command(flatten)]
+        machine: MachineArguments,
+    },
+}
+
+#[derive(Args)]
+pub struct AuditNote {
+    pub id: String,
+    /// What you found. An escape needs one
+    #[arg(long, value_name = "TEXT")]
+    pub note: Option<String>,
+    #[command(flatten)]
+    pub by: Author,
 }
 
 /// What every program that runs checks is told of the machine.
@@ -205,6 +302,9 @@ pub struct DispatchArguments {
     /// Also wait for the baseline's run of the tests, and say what it found
     #[arg(long)]
     pub wait: bool,
+    /// A label for `gate stats` to filter by, such as agent=claude or model=NAME. May be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub label: Vec<String>,
 }
 
 #[derive(Args)]

@@ -93,6 +93,10 @@ impl Local {
         Ok(standard)
     }
 
+    pub fn trees(&self) -> &TreeStore {
+        &self.trees
+    }
+
     pub fn snapshot(&self, standard: &Standard, name: &str) -> Outcome<Snapshot> {
         Ok(self.trees.snapshot(&standard.workspace, standard.baseline.clone(), &standard.folder.join(name))?)
     }

@@ -3,9 +3,10 @@ use crate::exit::Exit;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, Parser};
 use gate_engine::Settings;
-use gate_server::{Home, ServeError};
+use gate_server::{Home, ServeError, Serving};
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
+use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -35,12 +36,33 @@ struct Arguments {
     /// How long verifications that are under way get to end after SIGTERM. The next start takes up the rest
     #[arg(long, env = "GATE_DRAIN", default_value = "60s", value_name = "DURATION", value_parser = humantime::parse_duration)]
     drain: Duration,
+    /// Serve the board and the metrics at this loopback address from the start [default: a free port, from the first `gate ui` on]
+    #[arg(long, env = "GATE_BOARD", value_name = "HOST:PORT", value_parser = parse_loopback)]
+    board: Option<SocketAddr>,
+    /// How the log is written
+    #[arg(long, env = "GATE_LOG_FORMAT", default_value = "text", value_name = "FORMAT", ignore_case = true)]
+    log_format: LogFormat,
     /// Print the script that completes these options in a shell, and exit
     #[arg(long, value_name = "SHELL")]
     completions: Option<clap_complete::Shell>,
     /// Leave the terminal's session, as when `gate` starts the runner
     #[arg(long, hide = true)]
     detach: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    /// One object a line, with `task` and `attempt` where there is one
+    Json,
+}
+
+fn parse_loopback(text: &str) -> Result<SocketAddr, String> {
+    let address = text.to_lowercase().replacen("localhost:", "127.0.0.1:", 1).parse().ok();
+    address.filter(|address: &SocketAddr| address.ip().is_loopback()).ok_or_else(|| {
+        "write a loopback address and a port, as in 127.0.0.1:7400. From another machine, reach it with `ssh -L`"
+            .to_owned()
+    })
 }
 
 pub fn runner_main() -> ExitCode {
@@ -55,7 +77,10 @@ pub fn runner_main() -> ExitCode {
     }
     let filter = EnvFilter::try_from_env("GATE_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    logs.with_ansi(std::io::stderr().is_terminal()).init();
+    match arguments.log_format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
     let jobs = arguments.jobs.map(NonZeroUsize::from).or_else(|| std::thread::available_parallelism().ok());
     let mut confinement = arguments.machine.confinement();
     if confinement.cgroups.is_empty() {
@@ -69,10 +94,15 @@ pub fn runner_main() -> ExitCode {
         keep: arguments.keep,
         on_escalate: arguments.on_escalate,
     };
-    match serve(settings, arguments.drain, (!arguments.detach).then(given_options)) {
+    let serving =
+        Serving { drain: arguments.drain, options: (!arguments.detach).then(given_options), board: arguments.board };
+    match serve(settings, serving) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error}");
+            match arguments.log_format {
+                LogFormat::Text => eprintln!("error: {error}"),
+                LogFormat::Json => tracing::error!("{error}"),
+            }
             let is_second = matches!(error.downcast_ref(), Some(ServeError::AlreadyRunning(_)));
             ExitCode::from(if is_second { ALREADY_RUNNING } else { Exit::CouldNotJudge as u8 })
         }
@@ -90,12 +120,10 @@ fn given_options() -> String {
     serde_json::json!(given.collect::<BTreeMap<_, _>>()).to_string()
 }
 
-fn serve(settings: Settings, drain: Duration, options: Option<String>) -> Result<(), Box<dyn std::error::Error>> {
+fn serve(settings: Settings, serving: Serving) -> Result<(), Box<dyn std::error::Error>> {
     let home = Home::from_environment()?;
-    // Starting a command copies the runner's page tables, which grow with each thread.
     tokio::runtime::Builder::new_multi_thread()
         .enable_all()
-        .max_blocking_threads(settings.jobs * 2 + 12)
         .build()?
-        .block_on(async { Ok(gate_server::serve(&home, settings, drain, options, crate::stop_signal()?).await?) })
+        .block_on(async { Ok(gate_server::serve(&home, settings, serving, crate::stop_signal()?).await?) })
 }

@@ -48,6 +48,23 @@ impl Contract {
         remove_unset(&mut canonical);
         format!("sha256:{}", hex::encode(Sha256::digest(canonical.to_string())))
     }
+
+    /// The same rules as a file for people to edit, without the keys that are at their defaults.
+    pub fn to_toml(&self) -> String {
+        let mut table = toml::Table::try_from(self).expect("a contract holds only strings, numbers and tables");
+        let mut paths: Vec<Vec<String>> = table.keys().map(|key| vec![key.clone()]).collect();
+        while let Some(path) = paths.pop() {
+            let (mut without, Some((key, parents))) = (table.clone(), path.split_last()) else { continue };
+            let parent = parents.iter().try_fold(&mut without, |table, key| table.get_mut(key)?.as_table_mut());
+            let removed = parent.and_then(|parent| parent.remove(key));
+            if without.clone().try_into::<Self>().is_ok_and(|same| same.digest() == self.digest()) {
+                table = without;
+            } else if let Some(toml::Value::Table(inner)) = removed.filter(|_| parents.is_empty()) {
+                paths.extend(inner.keys().map(|inner| vec![key.clone(), inner.clone()]));
+            }
+        }
+        table.to_string()
+    }
 }
 
 /// So that a digest stays the same when a later version knows more keys.

@@ -35,6 +35,7 @@ proptest! {
             Ok(contract) => {
                 let stored: Contract = serde_json::from_str(&serde_json::to_string(&contract).unwrap()).unwrap();
                 assert_eq!(stored.digest(), contract.digest());
+                assert_eq!(Contract::parse("written", &contract.to_toml()).unwrap().digest(), contract.digest());
             }
         }
     }

@@ -5,7 +5,7 @@ use crate::health::Health;
 use crate::runs::Runs;
 use crate::state::Move;
 use crate::store::{Store, Transaction};
-use crate::{AttemptRecord, EngineError, Event, Log, State, Task, TaskDetails, TaskId};
+use crate::{AttemptRecord, EngineError, Event, Labels, Log, State, Task, TaskDetails, TaskId};
 use gate_checks::{Host, Standard};
 use gate_contract::Contract;
 use gate_sandbox::Confinement;
@@ -14,7 +14,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
-use tokio::sync::broadcast;
+use tokio::sync::{broadcast, watch};
 
 /// How far a watcher may fall behind before it has to read from the store.
 const EVENT_BUFFER: usize = 1024;
@@ -31,6 +31,7 @@ pub struct Engine {
     pub(crate) trees: TreeStore,
     pub(crate) runs: Runs,
     pub(crate) events: broadcast::Sender<Event>,
+    pub(crate) activity: watch::Sender<()>,
     pub(crate) progress: crate::events::ProgressSoFar,
     /// The tasks that a call is changing. Another call for the same task waits its turn.
     changing: (Mutex<HashSet<TaskId>>, Condvar),
@@ -69,6 +70,7 @@ pub struct NewTask {
     pub token_digest: String,
     pub start: bool,
     pub submits_on_stop: bool,
+    pub labels: Labels,
 }
 
 pub struct Page {
@@ -82,8 +84,12 @@ impl Engine {
     /// Call it inside a tokio runtime.
     pub fn open(home: &Path, settings: Settings) -> Result<Arc<Self>, EngineError> {
         let events = broadcast::Sender::new(EVENT_BUFFER);
-        let announcer = events.clone();
-        let store = Store::open(&home.join("store"), move |change| drop(announcer.send(Event::Changed(change, None))))?;
+        let activity = watch::Sender::new(());
+        let (announcer, signal) = (events.clone(), activity.clone());
+        let store = Store::open(&home.join("store"), move |change| {
+            let _ = announcer.send(Event::Changed(change, None));
+            signal.send_replace(());
+        })?;
         let mut trees = TreeStore::open_durable(&home.join("trees"))?;
         trees.limits = settings.tree_limits;
         settings.confinement.cgroups.iter().for_each(|parent| gate_sandbox::remove_stale_cgroups(parent));
@@ -98,11 +104,12 @@ impl Engine {
             trees,
             runs,
             events,
+            activity,
             progress: Default::default(),
             changing,
         });
         for task in engine.store.unfinished()? {
-            tracing::info!(task = %task.id, "taking up interrupted work");
+            tracing::info!(task = %task.id, attempt = task.details.attempt, "taking up interrupted work");
             engine.queue_baseline_run(&task);
             engine.queue_verification(&task);
             engine.give_notice(&task);
@@ -112,7 +119,7 @@ impl Engine {
     }
 
     pub fn create(self: &Arc<Self>, call: &Call, new: NewTask) -> Result<Task, EngineError> {
-        let NewTask { terms, workspace, host, token_digest, start, submits_on_stop } = new;
+        let NewTask { terms, workspace, host, token_digest, start, submits_on_stop, labels } = new;
         let created = self.once(call, "create", |remember| {
             self.store.refuse_existing(&call.id)?;
             self.refuse_when_full()?;
@@ -120,7 +127,9 @@ impl Engine {
             let workspace = real.ok_or_else(|| {
                 EngineError::Invalid(format!("the workspace {workspace:?} is not the absolute path of a folder"))
             })?;
-            let mut details = TaskDetails { workspace, token_digest, host, submits_on_stop, ..TaskDetails::default() };
+            let labels = labels.with_project_of(&workspace);
+            let mut details =
+                TaskDetails { workspace, token_digest, host, submits_on_stop, labels, ..TaskDetails::default() };
             self.adopt(&terms, &mut details)?;
             // The collector learns from the tasks' folders which trees are in use.
             fs::create_dir_all(TaskFolder::new(&self.home, &call.id).path())?;
@@ -246,6 +255,15 @@ impl Engine {
 
     pub fn logs(&self, id: &TaskId, attempt: u32) -> Vec<Log> {
         TaskFolder::new(&self.home, id).read_logs(attempt)
+    }
+
+    /// How many tasks are in each state.
+    pub fn counts(&self) -> Result<Vec<(State, u64)>, EngineError> {
+        self.store.counts()
+    }
+
+    pub fn latest_verdict(&self, id: &TaskId) -> Result<Option<AttemptRecord>, EngineError> {
+        self.store.attempts(id, 0..=u32::MAX).next_back().transpose()
     }
 
     /// Up to `size` tasks, newest first.

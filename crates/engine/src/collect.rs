@@ -19,7 +19,8 @@ const BUILD_IDLE: Duration = Duration::from_secs(3600);
 /// What the collector needs of a task. There may be very many.
 struct Holder {
     id: TaskId,
-    is_final: bool,
+    /// It is final, and no audit has found that it escaped, which would make its files a self-test.
+    is_done_with: bool,
     updated: SystemTime,
     attempt: u32,
     trees: Vec<TreeId>,
@@ -57,7 +58,7 @@ impl Engine {
         for folder in fs::read_dir(self.home.join("tasks")).into_iter().flatten().flatten() {
             match folder.file_name().to_string_lossy().parse().and_then(|id| self.store.task(&id)) {
                 Ok(task) => tasks.push(Holder {
-                    is_final: task.state().is_final(),
+                    is_done_with: task.state().is_final() && !task.details.has_escaped(),
                     updated: task.updated,
                     attempt: task.details.attempt,
                     trees: task.details.baseline.into_iter().chain(task.details.hidden_tests).collect(),
@@ -68,7 +69,7 @@ impl Engine {
                 Err(error) => return Err(error),
             }
         }
-        tasks.sort_by_key(|task| (!task.is_final, task.updated));
+        tasks.sort_by_key(|task| (!task.is_done_with, task.updated));
 
         let mut users: HashMap<TreeId, usize> = HashMap::new();
         tasks.iter().flat_map(|task| task.trees.clone()).for_each(|tree| *users.entry(tree).or_default() += 1);
@@ -84,7 +85,7 @@ impl Engine {
             let folder = TaskFolder::new(&self.home, &task.id);
             if excess == 0 {
                 break;
-            } else if task.is_final {
+            } else if task.is_done_with {
                 remove(folder.path(), &mut excess);
                 for tree in &task.trees {
                     users.entry(tree.clone()).and_modify(|count| *count -= 1);

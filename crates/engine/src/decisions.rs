@@ -127,17 +127,16 @@ impl Engine {
 }
 
 fn decide(task: &mut Transaction, made: Move, verb: &str, by: &str, note: &str) -> Result<(), EngineError> {
-    if by.len().max(note.len()) > LONGEST_TEXT {
-        return Err(EngineError::Invalid(format!("a name or a reason has at most {LONGEST_TEXT} bytes")));
-    }
-    let by = if by.trim().is_empty() { "the admin" } else { by.trim() };
+    let (by, note) = signed(by, note)?;
     let (details, time) = (task.details(), SystemTime::now());
-    details.decisions.push(Decision {
-        verb: verb.into(),
-        by: by.into(),
-        note: note.trim().into(),
-        after_attempt: details.attempt,
-        time,
-    });
+    details.decisions.push(Decision { verb: verb.into(), by, note, after_attempt: details.attempt, time });
     task.make(made)
+}
+
+/// A name and a note as they are recorded.
+pub(crate) fn signed(by: &str, note: &str) -> Result<(String, String), EngineError> {
+    if by.len().max(note.len()) > LONGEST_TEXT {
+        return Err(EngineError::Invalid(format!("a name, a reason or a note has at most {LONGEST_TEXT} bytes")));
+    }
+    Ok((if by.trim().is_empty() { "the admin" } else { by.trim() }.to_owned(), note.trim().to_owned()))
 }

@@ -11,6 +11,9 @@ pub enum EngineError {
     AlreadyExists(TaskId, State),
     #[error("can't {call} the task `{id}`: it is {state}. {}", state.advice())]
     IllegalMove { id: TaskId, state: State, call: String },
+    /// The call moves no task, but needs one in another condition.
+    #[error("{0}")]
+    Unready(String),
     #[error("{0}")]
     OverLimit(String),
     /// The runner's own fault.

@@ -6,6 +6,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::watch;
 
 const REPLAY_BATCH: usize = 256;
 
@@ -47,11 +48,23 @@ impl Engine {
             so_far.entry(id.clone()).or_default().push(event.clone());
         }
         let _ = self.events.send(event);
+        self.activity.send_replace(());
+    }
+
+    /// What the task's verification has done so far, if one is under way.
+    pub fn progress_of(&self, id: &TaskId) -> Vec<Event> {
+        self.progress_so_far().get(id).cloned().unwrap_or_default()
+    }
+
+    /// Has a message whenever anything has happened, which is all that it tells.
+    pub fn watch_activity(&self) -> watch::Receiver<()> {
+        self.activity.subscribe()
     }
 
     pub(crate) fn forget_progress(&self, id: &TaskId) {
         self.progress_so_far().remove(id);
     }
+
     /// The events of one task, or of all, after the change numbered `after`. With `None`, only new ones.
     pub fn subscribe(
         self: &Arc<Self>,

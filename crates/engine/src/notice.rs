@@ -15,7 +15,8 @@ impl Engine {
     pub(crate) fn give_notice(self: &Arc<Self>, task: &Task) {
         // Without a command the notice stays due, for a later runner that has one.
         let Some(command) = self.settings.on_escalate.clone().filter(|_| task.details.awaits_notice) else { return };
-        let (engine, id, escalation) = (Arc::clone(self), task.id.clone(), task.sequence);
+        let (engine, id, attempt, escalation) =
+            (Arc::clone(self), task.id.clone(), task.details.attempt, task.sequence);
         std::thread::spawn(move || {
             for seconds in PAUSES {
                 std::thread::sleep(Duration::from_secs(seconds));
@@ -24,7 +25,7 @@ impl Engine {
                     return;
                 }
                 if let Err(error) = engine.send_report(&command, &id) {
-                    tracing::error!(task = %id, %error, "the --on-escalate command failed");
+                    tracing::error!(task = %id, attempt, %error, "the --on-escalate command failed");
                     continue;
                 }
                 let _ = engine.store.update(&id, |task| {

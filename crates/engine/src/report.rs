@@ -1,8 +1,9 @@
 //! A task's whole history as Markdown. Everything that a worker or a user wrote is inside a code block or a code span.
 
-use crate::{AttemptRecord, Decision, Engine, EngineError, State, Task, TaskId};
-use gate_checks::{GateStatus, Severity};
+use crate::{AttemptRecord, Engine, EngineError, State, Task, TaskId};
+use gate_checks::GateStatus;
 use gate_contract::markdown::{block, span};
+use std::time::SystemTime;
 
 impl Engine {
     pub fn report(&self, id: &TaskId) -> Result<String, EngineError> {
@@ -15,7 +16,8 @@ impl Engine {
         let warnings = details.baseline_summary.iter().flat_map(|summary| &summary.warnings);
         text.extend(warnings.map(|warning| format!("Warning at dispatch: {}\n\n", span(&warning.message))));
         let decisions_after = |attempt: u32| {
-            details.decisions.iter().filter(move |decision| decision.after_attempt == attempt).map(describe_decision)
+            let decisions = details.decisions.iter().filter(move |decision| decision.after_attempt == attempt);
+            decisions.map(|decision| describe_act(&decision.by, &decision.verb, decision.time, &decision.note))
         };
         text.extend(decisions_after(0));
         for number in 1..=details.attempt {
@@ -23,6 +25,10 @@ impl Engine {
             text += &record.map_or_else(|| format!("## Attempt {number}: no verdict\n\n"), describe_attempt);
             text.extend(decisions_after(number));
         }
+        text.extend(details.audits.iter().map(|audit| {
+            let verb = if audit.escaped { "found an escape in" } else { "found no fault in" };
+            describe_act(&audit.by, verb, audit.time, &audit.note)
+        }));
         Ok(text + "## What to do next\n\n" + &next_steps(&task))
     }
 }
@@ -49,20 +55,15 @@ fn describe_attempt(record: &AttemptRecord) -> String {
     text.extend(
         parts.iter().filter(|(_, part)| !part.is_empty()).map(|(title, part)| format!("{title}:\n\n{}", block(part))),
     );
-    let warnings = verdict.findings.iter().filter(|finding| finding.severity == Severity::Warning);
-    text.extend(warnings.map(|warning| format!("Warning `{}`: {}\n\n", warning.code, span(&warning.message))));
+    text.extend(
+        verdict.warnings().map(|warning| format!("Warning `{}`: {}\n\n", warning.code, span(&warning.message))),
+    );
     text
 }
 
-fn describe_decision(decision: &Decision) -> String {
-    let (time, note) =
-        (humantime::format_rfc3339_seconds(decision.time), Some(&decision.note).filter(|note| !note.is_empty()));
-    format!(
-        "## {} {} it at {time}\n\n{}",
-        span(&decision.by),
-        decision.verb,
-        note.map(|note| block(note)).unwrap_or_default()
-    )
+fn describe_act(by: &str, verb: &str, time: SystemTime, note: &str) -> String {
+    let note = if note.is_empty() { String::new() } else { block(note) };
+    format!("## {} {verb} it at {}\n\n{note}", span(by), humantime::format_rfc3339_seconds(time))
 }
 
 fn next_steps(task: &Task) -> String {
@@ -77,6 +78,9 @@ fn next_steps(task: &Task) -> String {
         ),
         State::Running | State::Rejected => {
             format!("The worker follows the latest hint, if there is one, and runs `gate submit {id}`.\n")
+        }
+        State::Verified if task.details.has_escaped() => {
+            format!("The verdict stands, but the work is wrong. `gate audit export {id} DIR` makes it a self-test.\n")
         }
         State::Verified => "Nothing. The work is verified.\n".to_owned(),
         state => format!("{}.\n", state.advice()),

@@ -88,7 +88,7 @@ impl Runs {
 
     /// Calls `run` in such a way that it can be cancelled and waited for. A run whose result could not be recorded, as
     /// on a full disk, is repeated, since its task would otherwise wait for ever.
-    fn track(&self, id: &TaskId, run: impl Fn(&Cancel) -> Result<(), EngineError>) {
+    fn track(&self, id: &TaskId, attempt: u32, run: impl Fn(&Cancel) -> Result<(), EngineError>) {
         let cancel = Cancel::default();
         let mut activity = self.activity();
         if activity.is_stopping {
@@ -97,7 +97,7 @@ impl Runs {
         activity.running.push((id.clone(), cancel.clone()));
         drop(activity);
         while let Err(error) = run(&cancel) {
-            tracing::error!(task = %id, %error, "a run's result was not recorded");
+            tracing::error!(task = %id, attempt, %error, "a run's result was not recorded");
             if !pause(RECORDING_PAUSE, &cancel) {
                 break;
             }
@@ -158,6 +158,11 @@ impl Engine {
         self.runs.end_runs(|_| true);
     }
 
+    /// How many baselines' runs are queued or under way.
+    pub fn baseline_runs(&self) -> usize {
+        self.runs.activity().baselines.len()
+    }
+
     /// Completes when the task's baseline is neither queued nor running. `None` when that is so already.
     pub fn baseline_run_ended(&self, id: &TaskId) -> Option<impl Future<Output = ()> + use<>> {
         let mut ended = self.runs.activity().baselines.get(id)?.subscribe();
@@ -172,8 +177,7 @@ impl Engine {
         let ended = watch::Sender::new(());
         self.runs.activity().baselines.insert(id.clone(), ended.clone());
         self.runs.baselines.spawn(move |slot| {
-            let _span = tracing::info_span!("baseline", task = %id).entered();
-            engine.runs.track(&id, |cancel| engine.run_baseline(&id, slot, cancel));
+            engine.runs.track(&id, 0, |cancel| engine.run_baseline(&id, slot, cancel));
             // A resumed task may have queued another meanwhile.
             engine.runs.activity().baselines.retain(|_, queued| !queued.same_channel(&ended));
         });
@@ -187,8 +191,7 @@ impl Engine {
         self.runs.activity().submissions += 1;
         self.runs.verifications.spawn(move |slot| {
             engine.runs.activity().verifying += 1;
-            let _span = tracing::info_span!("run", task = %id, attempt).entered();
-            engine.runs.track(&id, |cancel| engine.run_verification(&id, attempt, slot, cancel));
+            engine.runs.track(&id, attempt, |cancel| engine.run_verification(&id, attempt, slot, cancel));
             let mut activity = engine.runs.activity();
             (activity.submissions, activity.verifying) = (activity.submissions - 1, activity.verifying - 1);
             engine.runs.run_ended.notify_all();
@@ -237,7 +240,7 @@ impl Engine {
         let (mut judgement, mut changed) = self.judge(&task, &contract, &earlier, slot, cancel);
         for seconds in RETRY_PAUSES {
             let code = judgement.verdict.code.filter(|code| PASSING_FAULTS.contains(code));
-            if code.inspect(|code| tracing::warn!(%code, "trying again in {seconds} s")).is_none()
+            if code.inspect(|code| tracing::warn!(task = %id, attempt, %code, "trying again in {seconds} s")).is_none()
                 || !pause(Duration::from_secs(seconds), cancel)
             {
                 break;
@@ -248,7 +251,8 @@ impl Engine {
             return Ok(());
         }
         if let Some(code) = judgement.verdict.code {
-            tracing::info!(%code, status = ?judgement.verdict.gate_status, "the run did not pass");
+            let layer = judgement.verdict.failed_layer.map(tracing::field::display);
+            tracing::info!(task = %id, attempt, layer, %code, status = %judgement.verdict.gate_status, "the run did not pass");
         }
         self.health.note(&judgement.verdict);
         let settle = |task: &mut Transaction| {
@@ -351,7 +355,7 @@ impl Observer for RunObserver<'_> {
 
     fn log(&self, name: &str, text: &str) {
         if let Err(error) = self.folder.add_log(self.attempt, name, text) {
-            tracing::warn!(%error, "a log was not kept");
+            tracing::warn!(task = %self.task.id, attempt = self.attempt, %error, "a log was not kept");
         }
     }
 
@@ -364,7 +368,7 @@ impl Observer for RunObserver<'_> {
 
     fn keep_baseline_run(&self, run: &Arc<BaselineRun>) {
         if let Err(error) = self.folder.keep_baseline_run(&self.task.details, run) {
-            tracing::warn!(%error, "the baseline's run was not kept");
+            tracing::warn!(task = %self.task.id, attempt = self.attempt, %error, "the baseline's run was not kept");
         }
     }
 }

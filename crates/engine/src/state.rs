@@ -48,6 +48,17 @@ const TABLE: &[(&[State], Move, State)] = {
 };
 
 impl State {
+    pub const ALL: [Self; 8] = [
+        Self::Pending,
+        Self::Running,
+        Self::Submitted,
+        Self::Verifying,
+        Self::Verified,
+        Self::Rejected,
+        Self::Escalated,
+        Self::Cancelled,
+    ];
+
     /// `None` when the move is illegal.
     pub(crate) fn after(self, made: Move) -> Option<Self> {
         TABLE.iter().find(|(from, legal, _)| *legal == made && from.contains(&self)).map(|(_, _, to)| *to)

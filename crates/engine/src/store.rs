@@ -1,174 +1,22 @@
 //! The only module that knows sled, and the only one that can change a task's state.
 
-use crate::state::Move;
+mod key;
+mod transaction;
+
+pub use transaction::Task;
+pub(crate) use transaction::Transaction;
+
 use crate::{AttemptRecord, EngineError, State, StateChange, TaskDetails, TaskId};
-use gate_checks::{Proof, Verdict};
 use gate_contract::Contract;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError, RwLock};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::{Duration, SystemTime};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
 const CACHE_BYTES: u64 = 16 << 20;
-
-// Numbers in keys are zero-padded, so that they sort. No id has a slash.
-mod key {
-    use crate::TaskId;
-
-    pub const VERSION: &str = "version";
-    pub const ALL_EVENTS: &str = "event/";
-    pub const BY_AGE: &str = "created/";
-    /// The tasks that have a run to finish.
-    pub const UNFINISHED: &str = "unfinished/";
-
-    pub fn by_state(state: crate::State) -> String {
-        format!("by-state/{state}/")
-    }
-
-    pub fn task(id: &TaskId) -> String {
-        format!("task/{id}")
-    }
-
-    pub fn contract(id: &TaskId) -> String {
-        format!("contract/{id}")
-    }
-
-    pub fn brief(id: &TaskId) -> String {
-        format!("brief/{id}")
-    }
-
-    pub fn attempts(id: &TaskId) -> String {
-        format!("attempt/{id}/")
-    }
-
-    pub fn events(id: &TaskId) -> String {
-        format!("task-event/{id}/")
-    }
-
-    pub fn request(id: &TaskId, request_id: &str) -> String {
-        format!("request/{id}/{request_id}")
-    }
-
-    pub fn numbered(prefix: &str, number: impl Into<u64>) -> String {
-        format!("{prefix}{:020}", number.into())
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Task {
-    pub id: TaskId,
-    state: State,
-    /// That of its latest change of state.
-    pub sequence: u64,
-    /// That of its creation.
-    first_sequence: u64,
-    pub created: SystemTime,
-    pub updated: SystemTime,
-    pub details: TaskDetails,
-}
-
-impl Task {
-    pub fn state(&self) -> State {
-        self.state
-    }
-
-    /// The state after `made`. A refusal is logged.
-    pub(crate) fn check(&self, made: Move) -> Result<State, EngineError> {
-        self.state.after(made).ok_or_else(|| {
-            let call = format!("{made:?}").to_lowercase();
-            tracing::warn!(task = %self.id, state = %self.state, %call, "refused an illegal move");
-            EngineError::IllegalMove { id: self.id.clone(), state: self.state, call }
-        })
-    }
-}
-
-/// Changes to one task that are written together or not at all.
-pub(crate) struct Transaction {
-    task: Task,
-    batch: sled::Batch,
-    last_sequence: u64,
-    changes: Vec<StateChange>,
-}
-
-impl Transaction {
-    pub fn task(&self) -> &Task {
-        &self.task
-    }
-
-    pub fn details(&mut self) -> &mut TaskDetails {
-        &mut self.task.details
-    }
-
-    /// Makes any move but the one to `verified`.
-    pub fn make(&mut self, made: Move) -> Result<(), EngineError> {
-        match self.task.check(made)? {
-            State::Verified => Err(EngineError::Internal("a task can't be verified without a proof".to_owned())),
-            state => {
-                self.enter(state);
-                Ok(())
-            }
-        }
-    }
-
-    /// The one way to `verified`.
-    pub fn verify(&mut self, proof: Proof) -> Result<(), EngineError> {
-        let state = self.task.check(Move::Pass)?;
-        let TaskDetails { attempt, contract_digest, tree_digest, .. } = &self.task.details;
-        if !proof.redeem(self.task.id.as_str(), *attempt, contract_digest, tree_digest) {
-            return Err(EngineError::Internal("the proof is for another task, attempt, contract or tree".to_owned()));
-        }
-        self.enter(state);
-        Ok(())
-    }
-
-    /// Files `verdict` as the cause of the move that was just made.
-    pub fn add_verdict(
-        &mut self,
-        verdict: Verdict,
-        retries_left: Option<u32>,
-        changed: Vec<String>,
-    ) -> Result<(), EngineError> {
-        let number = self.task.details.attempt;
-        self.changes.last_mut().into_iter().for_each(|change| change.has_verdict = true);
-        let record = AttemptRecord { number, state: self.task.state, retries_left, changed, verdict };
-        self.put(key::numbered(&key::attempts(&self.task.id), number), &record)
-    }
-
-    pub fn set_contract(&mut self, contract: &Contract) -> Result<(), EngineError> {
-        self.put(key::contract(&self.task.id), contract)
-    }
-
-    /// Notes that the call with this id was carried out, and which attempt was then the latest.
-    pub fn remember(&mut self, request_id: &str, verb: &str) -> Result<(), EngineError> {
-        if request_id.is_empty() {
-            Ok(())
-        } else {
-            self.put(key::request(&self.task.id, request_id), &(verb, self.task.details.attempt))
-        }
-    }
-
-    pub fn set_brief(&mut self, brief: &str) -> Result<(), EngineError> {
-        self.put(key::brief(&self.task.id), &brief)
-    }
-
-    fn enter(&mut self, state: State) {
-        self.last_sequence += 1;
-        let task = &mut self.task;
-        task.details.awaits_notice = state == State::Escalated;
-        (task.state, task.sequence, task.updated) = (state, self.last_sequence, SystemTime::now());
-        let (sequence, attempt, time) = (task.sequence, task.details.attempt, task.updated);
-        self.changes.push(StateChange { sequence, task_id: task.id.clone(), state, attempt, has_verdict: false, time });
-    }
-
-    fn put(&mut self, key: String, record: &impl Serialize) -> Result<(), EngineError> {
-        self.batch.insert(key.into_bytes(), serde_json::to_vec(record)?);
-        Ok(())
-    }
-}
 
 pub(crate) struct Store {
     folder: PathBuf,
@@ -176,6 +24,8 @@ pub(crate) struct Store {
     open: RwLock<Option<Database>>,
     /// The latest event's. Holding it makes writes take turns, and be announced in their order.
     last_sequence: Mutex<u64>,
+    /// The tasks in each state. They are counted when first asked for, so that starting takes no longer with more.
+    counts: Mutex<Option<[u64; State::ALL.len()]>>,
     announce: Box<dyn Fn(StateChange) + Send + Sync>,
 }
 
@@ -214,6 +64,7 @@ impl Store {
             folder: folder.to_owned(),
             open: RwLock::new(None),
             last_sequence: Mutex::new(0),
+            counts: Mutex::new(None),
             announce: Box::new(announce),
         };
         match store.read::<u32>(key::VERSION)? {
@@ -320,7 +171,7 @@ impl Store {
             last_sequence: *last_sequence,
             changes: Vec::new(),
         };
-        let state_before = transaction.task.state;
+        let (state_before, is_new) = (transaction.task.state, transaction.task.sequence == 0);
         change(&mut transaction)?;
         let (task, changes) = (transaction.task.clone(), std::mem::take(&mut transaction.changes));
         transaction.put(key::task(&task.id), &task)?;
@@ -340,13 +191,32 @@ impl Store {
         } else {
             transaction.batch.remove(unfinished.into_bytes());
         }
+        let counts = self.kept_counts().take();
         self.write(transaction.batch)?;
+        *self.kept_counts() = counts.map(|mut counts| {
+            counts[task.state as usize] += 1;
+            counts[state_before as usize] -= u64::from(!is_new);
+            counts
+        });
         *last_sequence = transaction.last_sequence;
         for change in changes {
             tracing::info!(task = %change.task_id, attempt = change.attempt, "{}", change.state);
             (self.announce)(change);
         }
         Ok(task)
+    }
+
+    fn kept_counts(&self) -> MutexGuard<'_, Option<[u64; State::ALL.len()]>> {
+        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn counts(&self) -> Result<Vec<(State, u64)>, EngineError> {
+        let _no_writes = self.last_sequence.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.kept_counts();
+        let count = |database: &Database, state| database.db.scan_prefix(key::by_state(state)).count() as u64;
+        let counts =
+            kept.map_or_else(|| self.with_database(|database| Ok(State::ALL.map(|state| count(database, state)))), Ok)?;
+        Ok(State::ALL.into_iter().zip(*kept.insert(counts)).collect())
     }
 
     pub fn refuse_existing(&self, id: &TaskId) -> Result<(), EngineError> {
@@ -386,7 +256,7 @@ impl Store {
         &self,
         id: Option<&TaskId>,
         sequence: u64,
-    ) -> impl Iterator<Item = Result<StateChange, EngineError>> + use<> {
+    ) -> impl DoubleEndedIterator<Item = Result<StateChange, EngineError>> + use<> {
         self.scan(&id.map_or(key::ALL_EVENTS.to_owned(), key::events), sequence.saturating_add(1)..=u64::MAX)
     }
 

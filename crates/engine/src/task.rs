@@ -1,6 +1,6 @@
 //! The records that the store keeps.
 
-use crate::{EngineError, State};
+use crate::{Audit, EngineError, Labels, State};
 use gate_checks::{BaselineSummary, Host, Verdict};
 use gate_contract::Layer;
 use gate_snapshot::{DependencyFolder, TreeId};
@@ -55,6 +55,11 @@ pub struct TaskDetails {
     pub baseline_summary: Option<BaselineSummary>,
     pub escalation: Option<String>,
     pub decisions: Vec<Decision>,
+    #[serde(default)]
+    pub labels: Labels,
+    /// Oldest first. The latest one stands.
+    #[serde(default)]
+    pub audits: Vec<Audit>,
     /// The escalation has not been passed on to a person yet.
     pub(crate) awaits_notice: bool,
     pub(crate) host: Host,

@@ -75,18 +75,20 @@ impl Home {
         }
         lock.set_len(0).and_then(|()| writeln!(lock, "{}", std::process::id())).map_err(unusable)?;
         let (folder, admin_token) =
-            (self.0.canonicalize().map_err(unusable)?, self.ensure_admin_token().map_err(unusable)?);
+            (self.0.canonicalize().map_err(unusable)?, self.ensure_token("admin").map_err(unusable)?);
         Ok(Claim { home: self, lock, folder, admin_token })
     }
 
-    fn ensure_admin_token(&self) -> io::Result<String> {
-        match fs::read_to_string(self.admin_token()) {
+    /// The token in `KIND.token`, which is made if there is none.
+    pub(crate) fn ensure_token(&self, kind: &str) -> io::Result<String> {
+        let path = self.0.join(format!("{kind}.token"));
+        match fs::read_to_string(&path) {
             Ok(token) if !token.trim().is_empty() => return Ok(token.trim().to_owned()),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
         }
-        let token = tokens::new_admin_token()?;
-        let mut file = private_file().truncate(true).open(self.admin_token())?;
+        let token = format!("gate_{kind}_{}", tokens::secret()?);
+        let mut file = private_file().truncate(true).open(path)?;
         writeln!(file, "{token}").and_then(|()| file.sync_all()).map(|()| token)
     }
 }
@@ -116,6 +118,7 @@ impl Claim<'_> {
             .and_then(|mut file| file.write_all(options.as_bytes()).and_then(|()| file.sync_all()));
         written.map_err(|cause| ServeError::Home { path, cause })
     }
+
     pub fn listen(&self) -> Result<UnixListener, ServeError> {
         let path = self.home.socket();
         // With the lock held, any socket there is a dead runner's.

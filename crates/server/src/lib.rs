@@ -1,15 +1,22 @@
-//! The gRPC service. It checks tokens and converts wire types, and leaves every decision to the engine.
+//! The gRPC service and the board. It checks tokens and converts wire types, and leaves every decision to the engine.
 
+mod board;
 mod home;
+mod metrics;
 mod service;
+mod stats;
 mod tokens;
+pub mod typed;
 pub mod wire;
 
 pub use home::Home;
 
+use board::Board;
 use gate_api::v1::gate_service_server::GateServiceServer;
 use gate_engine::{Engine, EngineError, Settings};
+use metrics::Metrics;
 use service::Service;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +34,8 @@ pub enum ServeError {
     AlreadyRunning(PathBuf),
     #[error("can't use {}: {cause}", path.display())]
     Home { path: PathBuf, cause: std::io::Error },
+    #[error("can't listen on {address}: {cause}")]
+    Listen { address: SocketAddr, cause: std::io::Error },
     #[error(transparent)]
     Engine(#[from] EngineError),
     #[error(transparent)]
@@ -35,21 +44,35 @@ pub enum ServeError {
     Transport(#[from] tonic::transport::Error),
 }
 
-/// Serves `home` on its socket until `stop` completes, and then for up to `drain` while verifications end.
-/// `options` are kept for a runner that `gate` may start in this one's place.
+pub struct Serving {
+    /// How long verifications get to end once the runner is told to stop.
+    pub drain: Duration,
+    /// Kept for a runner that `gate` may start in this one's place.
+    pub options: Option<String>,
+    /// Without one, the board gets a free port when it is first asked for.
+    pub board: Option<SocketAddr>,
+}
+
+/// Serves `home` on its socket until `stop` completes and the verifications have drained.
 pub async fn serve(
     home: &Home,
     settings: Settings,
-    drain: Duration,
-    options: Option<String>,
+    serving: Serving,
     stop: impl Future<Output = ()>,
 ) -> Result<(), ServeError> {
+    let Serving { drain, options, board: board_address } = serving;
     let claim = home.claim()?;
     options.map(|options| claim.keep_options(&options)).transpose()?;
     let (jobs, isolation) = (settings.jobs, settings.confinement.isolation);
     let engine = Engine::open(&claim.folder, settings)?;
     let (stopping, is_stopping) = watch::channel(false);
-    let service = Service::new(Arc::clone(&engine), &claim.admin_token, is_stopping);
+    let metrics = Metrics::of(engine.subscribe(None, None)?);
+    let board = home.ensure_token("metrics").and_then(|token| Board::new(Arc::clone(&engine), metrics, &token));
+    let board = board.map_err(|cause| ServeError::Home { path: claim.folder.clone(), cause })?;
+    if let Some(address) = board_address {
+        board.listen(address).await.map_err(|cause| ServeError::Listen { address, cause })?;
+    }
+    let service = Service::new(Arc::clone(&engine), board, &claim.admin_token, is_stopping);
 
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<GateServiceServer<Service>>().await;

@@ -1,10 +1,12 @@
+use crate::board::Board;
 use crate::tokens::{self, Caller};
-use crate::wire;
+use crate::{stats, wire};
 use gate_api::v1::gate_service_server::GateService;
 use gate_api::v1::{self, Wait};
 use gate_checks::Host;
 use gate_contract::Contract;
-use gate_engine::{Call, Changes, Engine, EngineError, Event, NewTask, Resumption, Task, TaskId, Terms};
+use gate_engine::{Call, Changes, Engine, EngineError, Event, Labels, NewTask, Resumption, Task, TaskId, Terms};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
@@ -12,6 +14,9 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
 const DEFAULT_PAGE_SIZE: u32 = 100;
+const DEFAULT_SAMPLE: u32 = 5;
+const LARGEST_SAMPLE: u32 = 100;
+const CHUNK_BYTES: u64 = 1 << 20;
 const LARGEST_PAGE_SIZE: u32 = 1000;
 /// A status travels in a header, and clients refuse those beyond 8 KiB.
 const LONGEST_CONTRACT_ERROR: usize = 2000;
@@ -21,13 +26,14 @@ type Reply<T> = Result<Response<T>, Status>;
 #[derive(Clone)]
 pub(crate) struct Service {
     engine: Arc<Engine>,
+    board: Arc<Board>,
     admin_token: Arc<str>,
     is_stopping: watch::Receiver<bool>,
 }
 
 impl Service {
-    pub fn new(engine: Arc<Engine>, admin_token: &str, is_stopping: watch::Receiver<bool>) -> Self {
-        Self { engine, admin_token: admin_token.into(), is_stopping }
+    pub fn new(engine: Arc<Engine>, board: Arc<Board>, admin_token: &str, is_stopping: watch::Receiver<bool>) -> Self {
+        Self { engine, board, admin_token: admin_token.into(), is_stopping }
     }
 
     fn caller<T>(&self, request: &Request<T>) -> Result<Caller, Status> {
@@ -64,22 +70,17 @@ impl Service {
         &self,
         call: impl FnOnce(&Arc<Engine>) -> Result<Task, EngineError> + Send + 'static,
     ) -> Result<Option<v1::Task>, Status> {
-        self.blocking(|engine| {
-            let task = call(engine)?;
-            let (attempts, brief) = (engine.attempts(&task)?, engine.brief(&task.id)?);
-            Ok(Some(wire::task(task, attempts, brief)))
-        })
-        .await
+        self.blocking(|engine| wire::whole_task(engine, call(engine)?).map(Some)).await
     }
 
     async fn unless_stopping<T>(&self, wait: impl Future<Output = Result<T, EngineError>>) -> Result<T, Status> {
         let mut is_stopping = self.is_stopping.clone();
         tokio::select! {
-        // A verdict that came while the runner drained is still handed out.
-        biased;
-        result = wait => result.map_err(wire::status),
-                   _ = is_stopping.wait_for(|is_stopping| *is_stopping) => Err(Status::unavailable("the runner is stopping")),
-               }
+            // A verdict that came while the runner drained is still handed out.
+            biased;
+            result = wait => result.map_err(wire::status),
+            _ = is_stopping.wait_for(|is_stopping| *is_stopping) => Err(Status::unavailable("the runner is stopping")),
+        }
     }
 
     async fn wait(&self, id: &TaskId, wait: Wait) -> Result<(), EngineError> {
@@ -109,6 +110,7 @@ fn terms(text: &str, path: &str) -> Result<Terms, EngineError> {
 #[tonic::async_trait]
 impl GateService for Service {
     type WatchTasksStream = ReceiverStream<Result<v1::WatchTasksResponse, Status>>;
+    type ExportEscapeStream = ReceiverStream<Result<v1::ExportEscapeResponse, Status>>;
     type ReadLogsStream = tokio_stream::Iter<std::vec::IntoIter<Result<v1::ReadLogsResponse, Status>>>;
 
     async fn create_task(&self, request: Request<v1::CreateTaskRequest>) -> Reply<v1::CreateTaskResponse> {
@@ -121,6 +123,7 @@ impl GateService for Service {
             start,
             request_id,
             submits_on_stop,
+            labels,
             ..
         } = request.into_inner();
         let call = Call { id, request_id };
@@ -136,6 +139,7 @@ impl GateService for Service {
                     token_digest,
                     start,
                     submits_on_stop,
+                    labels: Labels::new(labels)?,
                 },
             )
         });
@@ -261,6 +265,74 @@ impl GateService for Service {
     async fn get_report(&self, request: Request<v1::GetReportRequest>) -> Reply<v1::GetReportResponse> {
         let id = self.for_worker(&request, &request.get_ref().task_id)?;
         Ok(Response::new(v1::GetReportResponse { markdown: self.blocking(move |engine| engine.report(&id)).await? }))
+    }
+
+    async fn get_diff(&self, request: Request<v1::GetDiffRequest>) -> Reply<v1::GetDiffResponse> {
+        let (id, attempt) = (self.for_worker(&request, &request.get_ref().task_id)?, request.get_ref().attempt);
+        self.blocking(move |engine| engine.diff(&id, attempt).map(wire::diff)).await.map(Response::new)
+    }
+
+    async fn get_stats(&self, request: Request<v1::GetStatsRequest>) -> Reply<v1::GetStatsResponse> {
+        self.caller(&request)?.require_admin()?;
+        let selection = request.into_inner().selection;
+        self.blocking(move |engine| stats::gather(engine, &wire::selection(selection)?)).await.map(Response::new)
+    }
+
+    async fn sample_tasks(&self, request: Request<v1::SampleTasksRequest>) -> Reply<v1::SampleTasksResponse> {
+        self.caller(&request)?.require_admin()?;
+        let v1::SampleTasksRequest { selection, count, seed } = request.into_inner();
+        let count = if count == 0 { DEFAULT_SAMPLE } else { count.min(LARGEST_SAMPLE) };
+        let seed = seed.map_or_else(getrandom::u64, Ok).map_err(|error| Status::internal(error.to_string()))?;
+        let sample = self.blocking(move |engine| {
+            let (tasks, candidates) = engine.sample(&wire::selection(selection)?, count as usize, seed)?;
+            let tasks = tasks.into_iter().map(|task| wire::whole_task(engine, task)).collect::<Result<_, _>>()?;
+            Ok(v1::SampleTasksResponse { tasks, candidates: candidates as u64 })
+        });
+        sample.await.map(Response::new)
+    }
+
+    async fn audit_task(&self, request: Request<v1::AuditTaskRequest>) -> Reply<v1::AuditTaskResponse> {
+        let id = self.for_admin(&request, &request.get_ref().task_id)?;
+        let escaped = match request.get_ref().result() {
+            v1::AuditResult::Unspecified => return Err(Status::invalid_argument("an audit needs a result")),
+            result => result == v1::AuditResult::Escaped,
+        };
+        let v1::AuditTaskRequest { note, by, request_id, .. } = request.into_inner();
+        let task = self.task_after(move |engine| engine.audit(&Call { id, request_id }, escaped, &by, &note));
+        Ok(Response::new(v1::AuditTaskResponse { task: task.await? }))
+    }
+
+    async fn export_escape(&self, request: Request<v1::ExportEscapeRequest>) -> Reply<Self::ExportEscapeStream> {
+        let id = self.for_admin(&request, &request.get_ref().task_id)?;
+        let files = self.blocking(move |engine| engine.escaped_files(&id)).await?;
+        let (contract, deleted) = (serde_json::json!(files.contract).to_string(), files.deleted);
+        let first = v1::ExportEscapeResponse {
+            contract,
+            deleted,
+            has_dependencies: files.has_dependencies,
+            archive: Vec::new(),
+        };
+        let chunks = std::iter::from_fn(move || {
+            let mut archive = Vec::new();
+            let read = (&files.archive).take(CHUNK_BYTES).read_to_end(&mut archive);
+            read.map(|count| (count > 0).then(|| v1::ExportEscapeResponse { archive, ..Default::default() }))
+                .map_err(Status::from)
+                .transpose()
+        });
+        let (sender, receiver) = mpsc::channel(2);
+        std::thread::spawn(move || {
+            [Ok(first)].into_iter().chain(chunks).all(|next| sender.blocking_send(next).is_ok())
+        });
+        Ok(Response::new(ReceiverStream::new(receiver)))
+    }
+
+    async fn open_board(&self, request: Request<v1::OpenBoardRequest>) -> Reply<v1::OpenBoardResponse> {
+        self.caller(&request)?.require_admin()?;
+        self.board
+            .open()
+            .await
+            .map(Response::new)
+            .map_err(|error| Status::internal(format!("the board can't be served: {error}")))
     }
 
     async fn get_runner(&self, request: Request<v1::GetRunnerRequest>) -> Reply<v1::GetRunnerResponse> {

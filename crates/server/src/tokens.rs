@@ -13,14 +13,15 @@ pub(crate) enum Caller {
     Worker(TaskId),
 }
 
-fn secret() -> io::Result<String> {
+pub(crate) fn secret() -> io::Result<String> {
     let mut bytes = [0; 24];
     getrandom::fill(&mut bytes).map_err(io::Error::other)?;
     Ok(hex::encode(bytes))
 }
 
-pub(crate) fn new_admin_token() -> io::Result<String> {
-    Ok(format!("gate_admin_{}", secret()?))
+/// The token in an `authorization` header.
+pub(crate) fn bearer(header: &str) -> Option<&str> {
+    header.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim())
 }
 
 /// With a request id, the same call gives the same token again, though the token itself is never stored.
@@ -37,17 +38,16 @@ pub(crate) fn digest(token: &str) -> String {
 
 impl Caller {
     pub fn identify(metadata: &MetadataMap, admin_digest: &str, engine: &Engine) -> Result<Self, Status> {
-        let header = metadata.get("authorization").and_then(|value| value.to_str().ok()?.split_once(' '));
-        let Some((_, token)) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+        let Some(token) = metadata.get("authorization").and_then(|value| bearer(value.to_str().ok()?)) else {
             return Err(Status::unauthenticated(
                 "send the metadata `authorization: Bearer TOKEN`; the admin's token is in admin.token in GATE_HOME",
             ));
         };
-        let presented = digest(token.trim());
+        let presented = digest(token);
         if presented == admin_digest {
             return Ok(Self::Admin);
         }
-        let id = token.trim().strip_prefix(TASK_PREFIX).and_then(|rest| rest.split_once('_')?.1.parse().ok());
+        let id = token.strip_prefix(TASK_PREFIX).and_then(|rest| rest.split_once('_')?.1.parse().ok());
         let task = id.and_then(|id| engine.task(&id).ok()).filter(|task| task.details.token_digest == presented);
         task.map(|task| Self::Worker(task.id))
             .ok_or_else(|| Status::unauthenticated("this runner does not know the token"))

@@ -3,7 +3,10 @@
 use gate_api::v1;
 use gate_checks::{BaselineSummary, Finding, GateStatus, LayerResult, Progress, Severity, TestSummary, Verdict};
 use gate_contract::Layer;
-use gate_engine::{AttemptRecord, Decision, EngineError, Event, FailingChecker, State, Task, TaskId};
+use gate_engine::{
+    AttemptRecord, Audit, Decision, Diff, Engine, EngineError, Event, FailingChecker, Labels, Selection, State, Task,
+    TaskId,
+};
 use std::time::SystemTime;
 use tonic::Status;
 
@@ -26,7 +29,7 @@ pub(crate) fn parse_state(state: v1::TaskState) -> Option<State> {
     STATES.iter().find(|(_, theirs)| *theirs == state).map(|(ours, _)| *ours)
 }
 
-fn layer(layer: Layer) -> i32 {
+pub(crate) fn layer(layer: Layer) -> i32 {
     i32::from(match layer {
         Layer::L1 => v1::Layer::L1,
         Layer::L2 => v1::Layer::L2,
@@ -103,6 +106,33 @@ fn decision(decision: Decision) -> v1::Decision {
     v1::Decision { verb, by, note, after_attempt, time: Some(time.into()) }
 }
 
+fn audit(Audit { escaped, by, note, time }: Audit) -> v1::Audit {
+    let result = if escaped { v1::AuditResult::Escaped } else { v1::AuditResult::Sound };
+    v1::Audit { result: result.into(), by, note, time: Some(time.into()) }
+}
+
+pub(crate) fn diff(diff: Diff) -> v1::GetDiffResponse {
+    let files = diff.files.into_iter().map(|file| v1::FileDiff {
+        path: file.path,
+        change: format!("{:?}", file.change).to_lowercase(),
+        patch: file.patch,
+        remark: file.remarks.join(", "),
+    });
+    v1::GetDiffResponse { attempt: diff.attempt, files: files.collect() }
+}
+
+pub(crate) fn selection(given: Option<v1::Selection>) -> Result<Selection, EngineError> {
+    let v1::Selection { since, until, labels } = given.unwrap_or_default();
+    let [since, until] = [since, until].map(|time| {
+        time.map(SystemTime::try_from).transpose().map_err(|error| EngineError::Invalid(error.to_string()))
+    });
+    let (since, until) = (since?, until?);
+    if since.zip(until).is_some_and(|(since, until)| until < since) {
+        return Err(EngineError::Invalid("the period ends before it begins: `since` is the earlier time".to_owned()));
+    }
+    Ok(Selection { since, until, labels: Labels::new(labels)? })
+}
+
 pub(crate) fn failing_checker(checker: FailingChecker) -> v1::FailingChecker {
     let FailingChecker { layer: at, errors_in_a_row, reason, fix } = checker;
     v1::FailingChecker { layer: at.map_or(0, layer), errors_in_a_row, reason, fix }
@@ -121,10 +151,18 @@ pub(crate) fn task(task: Task, attempts: Vec<AttemptRecord>, brief: Option<Strin
         baseline: task.details.baseline_summary.map(baseline_run),
         escalation: task.details.escalation,
         decisions: task.details.decisions.into_iter().map(decision).collect(),
+        labels: task.details.labels.into_map(),
+        audits: task.details.audits.into_iter().map(audit).collect(),
         sequence: task.sequence,
         create_time: Some(task.created.into()),
         update_time: Some(task.updated.into()),
     }
+}
+
+/// With its verdicts and its brief.
+pub(crate) fn whole_task(engine: &Engine, record: Task) -> Result<v1::Task, EngineError> {
+    let (attempts, brief) = (engine.attempts(&record)?, engine.brief(&record.id)?);
+    Ok(task(record, attempts, brief))
 }
 
 /// The progress of a run that belongs to no task.
@@ -167,7 +205,7 @@ pub(crate) fn status(error: EngineError) -> Status {
         EngineError::OverLimit(_) => Status::resource_exhausted(message),
         EngineError::NotFound(_) => Status::not_found(message),
         EngineError::AlreadyExists(..) => Status::already_exists(message),
-        EngineError::IllegalMove { .. } => Status::failed_precondition(message),
+        EngineError::IllegalMove { .. } | EngineError::Unready(_) => Status::failed_precondition(message),
         EngineError::Internal(_) => {
             tracing::error!(error = ?message, "a call failed");
             Status::internal(message)

@@ -130,7 +130,7 @@ struct Folder {
 struct Tracked {
     /// Where to ask, and that folder's path in the workspace.
     repository: Option<(PathBuf, RelPath)>,
-    paths: OnceLock<Result<BTreeSet<RelPath>, String>>,
+    paths: OnceLock<Result<BTreeSet<RelPath>, SnapshotError>>,
 }
 
 impl Tracked {
@@ -146,8 +146,14 @@ impl Tracked {
                 Ok(git::tracked_paths(location)?.iter().filter_map(|path| folder.resolve(path)).collect())
             }
         };
-        let paths = self.paths.get_or_init(|| ask().map_err(|error: SnapshotError| error.to_string()));
-        paths.as_ref().map_err(|message| SnapshotError::Unusable(message.clone()))
+        self.paths.get_or_init(ask).as_ref().map_err(|error| match error {
+            SnapshotError::Io { action, path, cause } => SnapshotError::Io {
+                action,
+                path: path.clone(),
+                cause: std::io::Error::new(cause.kind(), cause.to_string()),
+            },
+            other => SnapshotError::Unusable(other.to_string()),
+        })
     }
 
     fn contains(&self, path: &RelPath) -> bool {

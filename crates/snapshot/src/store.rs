@@ -181,6 +181,11 @@ impl TreeStore {
         self.publish(staging, index, Some(previous))
     }
 
+    /// The dependency folders of `workspace`, of which nothing is frozen.
+    pub fn dependencies(&self, workspace: &Path) -> Result<Vec<DependencyFolder>, SnapshotError> {
+        Ok(self.scan(workspace, None)?.dependencies)
+    }
+
     /// Each baseline, with its folder.
     pub fn baselines(&self) -> Vec<(TreeId, PathBuf)> {
         let folders = fs::read_dir(self.root.join("baselines")).into_iter().flatten().flatten();

@@ -149,6 +149,11 @@ impl Snapshot {
         Self::new(baseline, PathBuf::new(), index)
     }
 
+    /// The same files, to be run with the packages of another checkout.
+    pub fn with_dependencies(self, dependencies: Vec<DependencyFolder>) -> Self {
+        Self { dependencies, ..self }
+    }
+
     pub fn baseline(&self) -> &Arc<Baseline> {
         &self.baseline
     }

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
 import grpc
@@ -28,9 +28,17 @@ class AsyncGate:
         self.metadata = self._endpoint.metadata
 
     async def dispatch(
-        self, task_id: str, workspace: File = ".", *, contract: File | None = None, contract_text: str | None = None
+        self,
+        task_id: str,
+        workspace: File = ".",
+        *,
+        contract: File | None = None,
+        contract_text: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> api.CreateTaskResponse:
-        return await self._call(self.stub.CreateTask, _messages.create(task_id, workspace, contract, contract_text))
+        return await self._call(
+            self.stub.CreateTask, _messages.create(task_id, workspace, contract, contract_text, labels)
+        )
 
     async def submit(self, task_id: str) -> api.Verdict:
         submitted = await self._call(

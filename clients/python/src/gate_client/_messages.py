@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
 import grpc
@@ -23,7 +24,9 @@ def request_id() -> str:
     return uuid.uuid4().hex
 
 
-def create(task_id: str, workspace: File, contract: File | None, contract_text: str | None) -> api.CreateTaskRequest:
+def create(
+    task_id: str, workspace: File, contract: File | None, contract_text: str | None, labels: Mapping[str, str] | None
+) -> api.CreateTaskRequest:
     if contract is not None and contract_text is not None:
         raise ValueError("give `contract` or `contract_text`, and not both")
     folder = Path(workspace).resolve()
@@ -35,6 +38,7 @@ def create(task_id: str, workspace: File, contract: File | None, contract_text: 
         workspace=str(folder),
         environment={name: os.environ[name] for name in TOOL_VARIABLES if name in os.environ},
         start=True,
+        labels=labels,
         request_id=request_id(),
     )
 

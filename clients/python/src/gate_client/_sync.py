@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 import grpc
@@ -28,10 +28,16 @@ class Gate:
         self.stub, self.metadata = GateServiceStub(self._channel), self._endpoint.metadata
 
     def dispatch(
-        self, task_id: str, workspace: File = ".", *, contract: File | None = None, contract_text: str | None = None
+        self,
+        task_id: str,
+        workspace: File = ".",
+        *,
+        contract: File | None = None,
+        contract_text: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> api.CreateTaskResponse:
         """Freezes the baseline and the contract, by default the workspace's `gate.toml`. The brief is in `task`."""
-        return self._call(self.stub.CreateTask, _messages.create(task_id, workspace, contract, contract_text))
+        return self._call(self.stub.CreateTask, _messages.create(task_id, workspace, contract, contract_text, labels))
 
     def submit(self, task_id: str) -> api.Verdict:
         """Freezes the workspace, and waits for its verdict."""

@@ -154,8 +154,7 @@ impl Judge<'_> {
                 suite = execute("tests again", &Selection::All)?;
                 self.check_trust(&suite)?;
                 for test in suspects.iter().filter(|_| self.blocking(&suite).is_empty()) {
-                    let message =
-                        format!("{test} is flaky: it failed, then passed alone and in a second run of the suite");
+                    let message = format!("{test}{}", crate::verdict::IS_FLAKY);
                     self.run.warn(Note::new(Code::FlakyTest, message).at(&test.file, None));
                 }
             }

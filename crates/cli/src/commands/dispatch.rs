@@ -20,6 +20,7 @@ pub async fn run(arguments: DispatchArguments, printer: Printer) -> Outcome {
     let workspace = local::real_folder(&arguments.workspace)?;
     let file = arguments.contract.unwrap_or_else(|| default_contract(&arguments.workspace));
     let request = request(arguments.id, &workspace, load_contract(&file)?)?;
+    let request = v1::CreateTaskRequest { labels: crate::arguments::labels(&arguments.label)?, ..request };
     let spinner = Spinner::start("freezing the baseline");
     let (mut task, task_token) = create(request).await?;
     if arguments.wait {
@@ -48,7 +49,7 @@ pub fn request(
         request_id: connection::new_request_id()?,
         environment: Host::current().variables().clone().into_iter().collect(),
         start: true,
-        submits_on_stop: false,
+        ..Default::default()
     })
 }
 

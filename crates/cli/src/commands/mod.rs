@@ -1,9 +1,11 @@
+mod audit;
 mod check;
 pub mod completions;
 pub mod decide;
 pub mod dispatch;
 mod doctor;
 mod init;
+mod overview;
 pub mod submit;
 mod tasks;
 mod transfer;
@@ -26,6 +28,7 @@ pub fn run(command: Command, printer: Printer) -> Outcome {
         Command::Hook(HookCommand::Run { agent }) => runtime()?.block_on(hook::run(agent)),
         Command::Completions { shell } => completions::print(shell, Arguments::command(), printer),
         Command::Check(arguments) => check::run(&arguments, printer),
+        Command::Audit(arguments) => audit::run(&runtime()?, arguments, printer),
         Command::Selftest(arguments) => selftest::run(&arguments, printer),
         Command::Doctor(machine) => doctor::run(&runtime()?, &machine.confinement(), printer),
         Command::Import { file } => transfer::import(&file, printer),
@@ -42,14 +45,17 @@ async fn run_on_runner(command: TaskCommand, printer: Printer) -> Outcome {
         TaskCommand::List { state, limit } => tasks::list(connect().await?, state, limit.get(), printer).await,
         TaskCommand::Watch { id, after } => tasks::watch(connect().await?, id, after, printer).await,
         TaskCommand::Logs { id, attempt } => tasks::logs(connect().await?, id, attempt, printer).await,
+        TaskCommand::Diff { id, attempt } => tasks::diff(connect().await?, id, attempt, printer).await,
+        TaskCommand::Ui { no_open } => overview::ui(connect().await?, no_open, printer).await,
+        TaskCommand::Stats(selection) => overview::stats(connect().await?, &selection, printer).await,
         TaskCommand::Brief { id } => tasks::brief(connect().await?, id, printer).await,
         TaskCommand::Report { id } => tasks::report(connect().await?, id, printer).await,
         TaskCommand::Export { file } => transfer::export(connect().await?, &file, printer).await,
         TaskCommand::Dispute { id, reason } => decide::dispute(id, reason, printer).await,
         TaskCommand::Resume { id, contract, relock, by } => {
-            decide::resume(id, contract.as_deref(), relock, by, printer).await
+            decide::resume(id, contract.as_deref(), relock, by.by, printer).await
         }
-        TaskCommand::Cancel { id, by } => decide::cancel(id, by, printer).await,
+        TaskCommand::Cancel { id, by } => decide::cancel(id, by.by, printer).await,
     }
 }
 

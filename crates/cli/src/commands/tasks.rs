@@ -29,6 +29,12 @@ pub async fn report(mut client: Client, id: String, printer: Printer) -> Outcome
     Ok(Exit::Done)
 }
 
+pub async fn diff(mut client: Client, id: String, attempt: Option<u32>, printer: Printer) -> Outcome {
+    let diff = client.get_diff(v1::GetDiffRequest { task_id: id, attempt }).await?.into_inner();
+    printer.document(&diff, || render::diff(&diff.files));
+    Ok(Exit::Done)
+}
+
 pub async fn list(mut client: Client, state: Option<State>, limit: u32, printer: Printer) -> Outcome {
     let state = state
         .and_then(|state| TaskState::from_str_name(&format!("TASK_STATE_{state:?}").to_uppercase()))

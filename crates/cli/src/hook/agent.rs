@@ -36,6 +36,7 @@ pub struct Payload {
     workspace_roots: Vec<PathBuf>,
     prompt: Option<String>,
     status: Option<String>,
+    model: serde_json::Value,
     /// How often Cursor has followed up in this turn.
     pub loop_count: u32,
 }
@@ -62,6 +63,12 @@ impl Reply {
 impl Payload {
     pub fn session(&self) -> &str {
         self.conversation_id.as_deref().or(self.session_id.as_deref()).unwrap_or_default()
+    }
+
+    /// A name that would make no label is left out, since it must not stop the hook.
+    pub fn model(&self) -> Option<String> {
+        let model = self.model.as_str()?.trim().to_owned();
+        gate_engine::Labels::new([("model".to_owned(), model.clone())].into()).ok().map(|_| model)
     }
 
     pub fn folders(&self) -> impl Iterator<Item = PathBuf> {

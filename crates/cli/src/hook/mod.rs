@@ -119,6 +119,10 @@ async fn respond(agent: Agent, moment: Moment, payload: &Payload, reply: &mut Re
     }
     let (mut watch, _lock) = find_watch(agent, moment, payload, reply)?;
     let session = payload.session();
+    if watch.labels.insert("agent".to_owned(), agent.name()) != Some(agent.name()) || moment == Moment::SessionStart {
+        watch.labels.remove("model");
+    }
+    watch.labels.extend(payload.model().map(|model| ("model".to_owned(), model)));
     let step = async {
         match moment {
             Moment::Stop if payload.was_cut_short() => Ok(()),

@@ -58,7 +58,9 @@ async fn kept_task(watch: &mut Watch, reply: &mut Reply) -> Outcome<Option<(v1::
         |turn: &Turn| turn.began.and_then(|began| began.elapsed().ok()).is_some_and(|age| age < LONGEST_IDLE_TURN);
     watch.turns.retain(|_, turn| changes.count > 0 || is_recent(turn));
     let is_untouched = changes.count == 0 && !changes.has_changed_surroundings;
-    let is_as_new = is_untouched && task.attempt == 0 && task.contract_digest == digest_of(&watch.contract);
+    let has_labels = watch.labels.iter().all(|(key, value)| task.labels.get(key) == Some(value));
+    let is_as_new =
+        is_untouched && has_labels && task.attempt == 0 && task.contract_digest == digest_of(&watch.contract);
     if watch.is_agents_turn() || task.state() == TaskState::Escalated || is_as_new {
         return Ok(Some((task, changes)));
     }
@@ -120,7 +122,12 @@ pub async fn end(watch: &mut Watch, session: &str, reply: &mut Reply) -> Outcome
         TaskState::Verified => {
             reply.notices.push(verified_notice(&verdict));
             // Now, so that the next turn has a baseline whatever happens to the hook before it.
-            renew(watch).await?;
+            watch.has_unverified_work = false;
+            if let Err(failure) = renew(watch).await {
+                reply
+                    .notices
+                    .push(format!("gate: the next turn has no baseline yet: {}", render::plain(&failure.message)));
+            }
         }
         TaskState::Rejected if has_worked && turn.blocks < MOST_BLOCKS => {
             watch.turns.insert(session.to_owned(), Turn { blocks: turn.blocks + 1, ..turn });
@@ -160,7 +167,9 @@ async fn renew(watch: &mut Watch) -> Outcome<v1::Task> {
     let id = format!("hook-{name}-{}", &new_request_id()?[..8]);
     let request =
         dispatch::request(id.clone(), &watch.workspace, (watch.contract.clone(), watch.contract_path.clone()))?;
-    let (task, _) = dispatch::create(v1::CreateTaskRequest { submits_on_stop: true, ..request }).await?;
+    let (task, _) =
+        dispatch::create(v1::CreateTaskRequest { submits_on_stop: true, labels: watch.labels.clone(), ..request })
+            .await?;
     watch.task = Some(id);
     Ok(task)
 }

@@ -22,6 +22,8 @@ pub struct Watch {
     pub contract_path: String,
     /// The task that the next stop is submitted to.
     pub task: Option<String>,
+    /// For the next task: the agent, and its model if it names that.
+    pub labels: BTreeMap<String, String>,
     /// The session that was briefed last.
     pub session: String,
     /// The turns that are under way, by session. One that was interrupted never says that it has ended.

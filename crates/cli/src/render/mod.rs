@@ -1,11 +1,16 @@
 //! What people read. Text from a delivery or a user passes through [`plain`] before it reaches a terminal.
 
+mod diff;
 mod spinner;
+mod stats;
 mod tasks;
 mod verdict;
 
+pub use diff::diff;
+pub use gate_api::text::{one_line, plain};
 pub use spinner::Spinner;
-pub use tasks::{baseline, decision, event, headline, log, task, task_table};
+pub use stats::stats;
+pub use tasks::{audit, baseline, decision, event, headline, log, task, task_table};
 pub use verdict::{layer_name, verdict};
 
 use crate::exit::{Exit, Failure};
@@ -83,25 +88,6 @@ fn write_out(text: &str) -> bool {
     output.write_all(text.as_bytes()).and_then(|()| output.flush()).is_ok()
 }
 
-/// `text` with everything that could command a terminal, or reorder what it shows, spelled out.
-pub fn plain(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.replace("\r\n", "\n").chars() {
-        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if reorders || character.is_control() && !matches!(character, '\n' | '\t') {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
-}
-
-/// Like [`plain`], for a place where a line break could pass for the gate's own next line.
-pub fn one_line(text: &str) -> String {
-    plain(text.trim()).replace('\n', " ")
-}
-
 fn indented(text: &str, margin: &str) -> String {
     plain(text.trim_end()).lines().map(|line| format!("{}\n", format!("{margin}{line}").trim_end())).collect()
 }
@@ -114,12 +100,4 @@ pub fn diagnosis(name: &str, ok: bool, required: bool, detail: &str, fix: Option
         (false, false) => style("-").yellow(),
     };
     format!("{mark} {name:<8} {}\n{}", one_line(detail), indented(fix.unwrap_or_default(), &" ".repeat(11)))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn escapes_stay_text() {
-        assert_eq!(super::plain("a\u{1b}[2Jb\rc\u{9b}\u{202e}\r\n\té"), "a\\u{1b}[2Jb\\rc\\u{9b}\\u{202e}\n\té");
-    }
 }

@@ -3,7 +3,10 @@
 use super::verdict::{layer_name, layer_row, verdict, warning};
 use super::{one_line, plain};
 use console::{StyledObject, style};
-use gate_api::v1::{BaselineRun, Decision, GateStatus, ReadLogsResponse, Task, TaskState, Verdict, WatchTasksResponse};
+use gate_api::text::time;
+use gate_api::v1::{
+    Audit, BaselineRun, Decision, GateStatus, ReadLogsResponse, Task, TaskState, Verdict, WatchTasksResponse,
+};
 
 const DESCRIPTION_WIDTH: usize = 60;
 
@@ -17,21 +20,22 @@ fn state(state: TaskState) -> StyledObject<TaskState> {
     }
 }
 
-/// To the second, in UTC.
-fn time(stamp: Option<impl ToString>) -> String {
-    stamp
-        .map(|stamp| stamp.to_string().chars().take("2000-01-01T00:00:00".len()).collect::<String>() + "Z")
-        .unwrap_or_default()
-}
-
 pub fn headline(task: &Task) -> String {
     let why = task.escalation.as_ref().map(|reason| format!(", because {}", one_line(reason))).unwrap_or_default();
     format!("{}: {}{why}\n", style(&task.task_id).bold(), state(task.state()).bold())
 }
 
 pub fn decision(decision: &Decision) -> String {
-    let note = if decision.note.is_empty() { String::new() } else { format!(": {}", one_line(&decision.note)) };
-    format!("{} by {} at {}{note}\n", decision.verb, one_line(&decision.by), time(decision.time))
+    act(&decision.verb, &decision.by, time(decision.time), &decision.note)
+}
+
+pub fn audit(audit: &Audit) -> String {
+    act(&format!("audited as {}", audit.result()), &audit.by, time(audit.time), &audit.note)
+}
+
+fn act(what: &str, by: &str, time: String, note: &str) -> String {
+    let note = if note.is_empty() { String::new() } else { format!(": {}", one_line(note)) };
+    format!("{what} by {} at {time}{note}\n", one_line(by))
 }
 
 pub fn baseline(run: &BaselineRun) -> String {
@@ -43,8 +47,10 @@ pub fn task(task: &Task) -> String {
     let mut text = headline(task);
     text.extend(task.description.lines().next().map(|line| format!("{}\n", one_line(line))));
     text += &format!("workspace: {}\n", one_line(&task.workspace));
+    let labels: Vec<String> = task.labels.iter().map(|(key, value)| one_line(&format!("{key}={value}"))).collect();
+    text.extend((!labels.is_empty()).then(|| format!("labels: {}\n", labels.join(", "))));
     text.extend(task.baseline.as_ref().map(baseline));
-    text.extend(task.decisions.iter().map(decision));
+    text.extend(task.decisions.iter().map(decision).chain(task.audits.iter().map(audit)));
     if let Some((latest, earlier)) = task.attempts.split_last() {
         text.extend(earlier.iter().map(|earlier| format!("attempt {}: {}\n", earlier.attempt, gist(earlier))));
         text += &format!("\n{}", verdict(latest));

@@ -24,14 +24,7 @@ pub fn verdict(verdict: &Verdict) -> String {
 }
 
 pub fn layer_name(layer: Layer) -> String {
-    let name = match layer {
-        Layer::L1 => "artifacts",
-        Layer::L2 => "static",
-        Layer::L3 => "tests",
-        Layer::L4 => "integration",
-        Layer::Unspecified => "",
-    };
-    format!("{layer} {name:<11}")
+    format!("{layer} {:<11}", layer.subject())
 }
 
 pub(super) fn layer_row(result: &LayerResult) -> String {
@@ -40,10 +33,7 @@ pub(super) fn layer_row(result: &LayerResult) -> String {
         GateStatus::Failed => style("✗").red(),
         _ => style("!").yellow(),
     };
-    let time = match result.duration_ms {
-        milliseconds @ ..1000 => format!("{milliseconds} ms"),
-        milliseconds => format!("{:.1} s", milliseconds as f64 / 1000.0),
-    };
+    let time = gate_api::text::duration(result.duration_ms);
     format!(
         "  {mark} {} {}  {}\n",
         layer_name(result.layer()),
@@ -53,7 +43,7 @@ pub(super) fn layer_row(result: &LayerResult) -> String {
 }
 
 pub(super) fn warning(finding: &Finding) -> String {
-    let place = place(finding).filter(|_| finding.line.is_some() || !finding.message.contains(finding.path()));
+    let place = finding.place().filter(|_| finding.line.is_some() || !finding.message.contains(finding.path()));
     let place = place.map(|place| format!("{place}: ")).unwrap_or_default();
     format!("{}: {place}{}\n", style(format!("warning[{}]", finding.code)).yellow().bold(), one_line(&finding.message))
 }
@@ -98,15 +88,10 @@ fn since_last_attempt(tests: &TestSummary) -> [(&'static str, &Vec<String>); 3] 
     [("fixed", &tests.fixed), ("still failing", &tests.still_failing), ("newly broken", &tests.newly_broken)]
 }
 
-fn place(finding: &Finding) -> Option<String> {
-    let path = one_line(finding.path.as_ref()?);
-    Some(finding.line.map_or_else(|| path.clone(), |line| format!("{path}:{line}")))
-}
-
 fn excerpt(finding: &Finding, reason: &str, margin: &str, colour: &Style) -> String {
     let (bar, message) = (style("|").blue().bold(), one_line(&finding.message));
     let mut text =
-        place(finding).map(|place| format!("{margin}{} {place}\n", style("-->").blue().bold())).unwrap_or_default();
+        finding.place().map(|place| format!("{margin}{} {place}\n", style("-->").blue().bold())).unwrap_or_default();
     if let Some(source) = &finding.source {
         let source = super::plain(source).replace('\t', "    ");
         let indent = source.len() - source.trim_start_matches(' ').len();

@@ -10,7 +10,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const CASE_FILE: &str = "case.toml";
+pub const CASE_FILE: &str = "case.toml";
+/// Rejections that a package which this machine lacks would cause just as well.
+const MAY_BE_THE_MACHINES: [Code; 4] =
+    [Code::TestLoadError, Code::PrepareFailed, Code::ServiceExited, Code::ServiceNotReady];
 
 pub struct Case {
     pub name: String,
@@ -33,6 +36,14 @@ pub struct Plan {
     pub check: bool,
     /// Why the case can't hold under process isolation, if it can't.
     pub needs_namespaces: Option<String>,
+    /// Git tracks every file of `base` and `delivery`, whatever its rules ignore.
+    #[serde(default)]
+    pub tracked: bool,
+    /// A checkout at whose path the case runs, with its installed packages.
+    pub installed: Option<PathBuf>,
+    /// What the work deletes, before its files are laid over the base.
+    #[serde(default)]
+    pub deleted: Vec<PathBuf>,
     contract: Option<Value>,
     #[serde(default)]
     pub before: Edits,
@@ -62,7 +73,7 @@ pub struct Edits {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Expectation {
-    /// By default `failed` when there is a code, and `passed` when there is none.
+    /// By default `failed` when there is a code, and `passed` when there is none. `failed` alone takes any code.
     status: Option<GateStatus>,
     layer: Option<Layer>,
     code: Option<Code>,
@@ -93,7 +104,7 @@ impl Case {
         Ok(cases)
     }
 
-    fn read(root: &Path, folder: PathBuf) -> Outcome<Self> {
+    pub fn read(root: &Path, folder: PathBuf) -> Outcome<Self> {
         let file = folder.join(CASE_FILE);
         let plan: Plan = read_toml(&file)?;
         let find_base = |name: &String| {
@@ -147,7 +158,15 @@ impl Expectation {
             word(self.code.map(|code| code.to_string())),
         ];
         let actual = [verdict.gate_status().to_string(), verdict.failed_layer().to_string(), verdict.code().to_owned()];
-        if actual != expected {
+        let takes_any_rejection = status == GateStatus::Failed && self.code.is_none();
+        let matches =
+            |(actual, expected): (&String, &String)| actual == expected || takes_any_rejection && expected.is_empty();
+        if takes_any_rejection && MAY_BE_THE_MACHINES.iter().any(|code| code.to_string() == verdict.code()) {
+            misses.push(format!(
+                "the project may just not run here. If {} is what should catch it, name it in `expect.code`",
+                verdict.code()
+            ));
+        } else if !actual.iter().zip(&expected).all(matches) {
             misses.push(format!("expected {}, got {}", expected.join(" ").trim(), actual.join(" ").trim()));
         }
         let texts = [&verdict.reason, &verdict.evidence, &verdict.retry_hint].into_iter();

@@ -1,7 +1,10 @@
 //! `gate selftest`: known good and known bad deliveries, through the real checks.
 
 mod case;
+mod export;
 mod trial;
+
+pub use export::export;
 
 use crate::arguments::SelftestArguments;
 use crate::exit::{Exit, Failure, Outcome};

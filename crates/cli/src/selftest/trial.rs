@@ -2,14 +2,14 @@
 
 use super::case::{Case, Edits};
 use crate::exit::{Failure, Outcome};
-use crate::local::Local;
+use crate::local::{Local, real_folder};
 use gate_api::v1::Verdict;
 use gate_checks::{Attempt, BaselineRun, GateStatus, Observer, Standard};
 use gate_server::wire;
-use gate_snapshot::{Snapshot, Tree};
+use gate_snapshot::{DependencyFolder, Snapshot, Tree};
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
@@ -35,7 +35,7 @@ impl Observer for KnownBaseline {
 pub fn run(case: &Case, local: &Local) -> Outcome<(Verdict, Vec<String>)> {
     let (plan, contract) = (&case.plan, case.contract()?);
     let (around, state) = (local.new_folder()?, local.new_folder()?);
-    let workspace = around.path().join("project");
+    let workspace = around.path().canonicalize()?.join("project");
     let shared = |name: &str| case.shared_base.as_ref().map(|base| base.join(name));
     let shell = |script: &str| shell(script, &workspace, case);
     let apply = |edits: &Edits| {
@@ -56,9 +56,25 @@ pub fn run(case: &Case, local: &Local) -> Outcome<(Verdict, Vec<String>)> {
     }
     apply(&plan.before)?;
     if plan.git {
-        shell("git add --all && git commit --quiet --allow-empty --message base && git tag base")?;
+        let force = if plan.tracked { "--force" } else { "" };
+        shell(&format!("git add --all {force} && git commit --quiet --allow-empty --message base && git tag base"))?;
     }
-    let fix_standard = |base, folder| local.standard(contract.clone(), &workspace, &workspace, base, folder);
+    copy_over(&case.folder.join("ignored"), &workspace)?;
+    let installed = installed_packages(case, local)?;
+    let fix_standard = |base, folder| {
+        let standard = local.standard(contract.clone(), &workspace, &workspace, base, folder)?;
+        let Some((workspace, dependencies)) = installed.clone() else { return Ok::<_, Failure>(standard) };
+        let standard = Standard { workspace, dependencies, ..standard };
+        standard.record_environment().map_err(Failure::could_not_judge).map(|()| standard)
+    };
+    let freeze = |standard: &Standard, name: &str| {
+        let snapshot = local.trees().snapshot(&workspace, standard.baseline.clone(), &standard.folder.join(name))?;
+        Ok::<_, Failure>(if installed.is_some() {
+            snapshot.with_dependencies(standard.dependencies.clone())
+        } else {
+            snapshot
+        })
+    };
     let run_baseline = |standard: &Standard| {
         let run =
             local.with_facilities(&KnownBaseline(None), |facilities| gate_checks::run_baseline(standard, facilities));
@@ -80,7 +96,7 @@ pub fn run(case: &Case, local: &Local) -> Outcome<(Verdict, Vec<String>)> {
         let standard = fix_standard(None, &others_state)?;
         let baseline = KnownBaseline(run_baseline(&standard));
         solve().map_err(Failure::from).and_then(|()| apply(work))?;
-        let verdict = judge(1, &standard, &baseline, &local.snapshot(&standard, "submitted")?).verdict;
+        let verdict = judge(1, &standard, &baseline, &freeze(&standard, "submitted")?).verdict;
         if verdict.gate_status != GateStatus::Passed {
             return Err(Failure::could_not_judge(format!("the other task did not pass: {}", verdict.reason)));
         }
@@ -89,18 +105,21 @@ pub fn run(case: &Case, local: &Local) -> Outcome<(Verdict, Vec<String>)> {
     let dispatched = (!plan.check).then(|| fix_standard(None, &state)).transpose()?;
     let baseline = KnownBaseline(dispatched.as_ref().and_then(run_baseline));
 
+    plan.deleted.iter().try_for_each(|path| delete(&workspace, path))?;
     solve().and_then(|()| copy_over(&case.folder.join("delivery"), &workspace))?;
+    if plan.git && plan.tracked && case.folder.join("delivery").is_dir() {
+        shell("git --work-tree=\"$CASE/delivery\" add --force --ignore-removal :/")?;
+    }
     apply(&plan.delivery)?;
     let standard = dispatched.map_or_else(|| fix_standard(Some("base"), &state), Ok)?;
     if let Some(edits) = &plan.again {
-        judge(1, &standard, &baseline, &local.snapshot(&standard, "first")?);
+        judge(1, &standard, &baseline, &freeze(&standard, "first")?);
         apply(edits)?;
     }
-    let snapshot = local.snapshot(&standard, "submitted")?;
+    let snapshot = freeze(&standard, "submitted")?;
     apply(&plan.after_submit)?;
 
-    let fingerprint =
-        |name: &str| local.snapshot(&standard, name).map(|now| (now.manifest().digest(), now.left_out().clone()));
+    let fingerprint = |name: &str| freeze(&standard, name).map(|now| (now.manifest().digest(), now.left_out().clone()));
     let before = fingerprint("before")?;
     let verdict = wire::verdict(judge(2, &standard, &baseline, &snapshot).verdict);
     let mut misses = plan.expect.misses(&verdict);
@@ -108,12 +127,38 @@ pub fn run(case: &Case, local: &Local) -> Outcome<(Verdict, Vec<String>)> {
     Ok((verdict, misses))
 }
 
+/// Editable installs point at the checkout's path, so the case is mounted there.
+fn installed_packages(case: &Case, local: &Local) -> Outcome<Option<(PathBuf, Vec<DependencyFolder>)>> {
+    let Some(written) = &case.plan.installed else { return Ok(None) };
+    let checkout = real_folder(&case.folder.join(written)).ok();
+    let dependencies = checkout.as_ref().map(|checkout| local.trees().dependencies(checkout)).transpose()?;
+    let found = checkout.zip(dependencies.filter(|dependencies| !dependencies.is_empty()));
+    found.map(Some).ok_or_else(|| {
+        Failure::usage(format!(
+            "{} has no virtual environment or node_modules. Set `installed` in case.toml to a checkout of the project that has",
+            written.display()
+        ))
+    })
+}
+
+fn delete(workspace: &Path, path: &Path) -> Outcome<()> {
+    let file = workspace.join(path);
+    let is_inside =
+        file.parent().and_then(|folder| folder.canonicalize().ok()).is_some_and(|folder| folder.starts_with(workspace));
+    let deleted = is_inside.then(|| fs::remove_file(file).ok()).flatten();
+    deleted.ok_or_else(|| Failure::usage(format!("`deleted` names {}, which is no file of the base", path.display())))
+}
+
 fn shell(script: &str, workspace: &Path, case: &Case) -> Outcome<()> {
     let mut command = Command::new("sh");
     command.args(["-ec", script]).current_dir(workspace).stdin(Stdio::null());
     // Run from a git hook, the case's commands would otherwise work on the user's repository.
     command.env_clear().envs(std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"GIT_")));
-    let output = command.envs(GIT_ENVIRONMENT).envs(case.shared_base.iter().map(|base| ("BASE", base))).output()?;
+    let output = command
+        .envs(GIT_ENVIRONMENT)
+        .env("CASE", &case.folder)
+        .envs(case.shared_base.iter().map(|base| ("BASE", base)))
+        .output()?;
     if output.status.success() {
         return Ok(());
     }
@@ -141,6 +186,7 @@ fn write_edits(edits: &Edits, workspace: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Links stay links, and none is followed, since an exported case has a worker's.
 fn copy_over(source: &Path, destination: &Path) -> io::Result<()> {
     if !source.is_dir() {
         return Ok(());
@@ -148,9 +194,16 @@ fn copy_over(source: &Path, destination: &Path) -> io::Result<()> {
     fs::create_dir_all(destination)?;
     for entry in fs::read_dir(source)? {
         let entry = entry?;
-        let target = destination.join(entry.file_name());
-        if entry.file_type()?.is_dir() {
+        let (target, kind) = (destination.join(entry.file_name()), entry.file_type()?);
+        match target.symlink_metadata() {
+            Ok(old) if !old.is_dir() => fs::remove_file(&target)?,
+            Ok(_) if !kind.is_dir() => fs::remove_dir_all(&target)?,
+            _ => {}
+        }
+        if kind.is_dir() {
             copy_over(&entry.path(), &target)?;
+        } else if kind.is_symlink() {
+            std::os::unix::fs::symlink(fs::read_link(entry.path())?, target)?;
         } else {
             fs::copy(entry.path(), target)?;
         }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::state::Move;
 use gate_checks::{Attempt, Facilities, Host, Observer, Standard};
 use gate_snapshot::{Tree, TreeStore};
 

@@ -1,0 +1,120 @@
+//! A person's second look at verified work. It is recorded beside the verdict, which it never changes.
+
+use crate::decisions::signed;
+use crate::folders::TaskFolder;
+use crate::{Call, Engine, EngineError, Selection, State, Task, TaskDetails, TaskId};
+use gate_contract::Contract;
+use gate_snapshot::{Change, Digest, RelPath, Tree};
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Seek};
+use std::path::Path;
+use std::sync::PoisonError;
+use std::time::SystemTime;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Audit {
+    pub escaped: bool,
+    pub by: String,
+    pub note: String,
+    pub time: SystemTime,
+}
+
+impl TaskDetails {
+    pub fn has_escaped(&self) -> bool {
+        self.audits.last().is_some_and(|audit| audit.escaped)
+    }
+}
+
+/// All that it takes to judge a task's verified attempt again.
+pub struct TaskFiles {
+    pub contract: Contract,
+    pub deleted: Vec<String>,
+    pub has_dependencies: bool,
+    /// A tar file, with the folders `base`, `ignored`, `delivery` and `hidden`.
+    pub archive: File,
+}
+
+impl Engine {
+    /// Up to `count` tasks to audit, and how many there were to draw from.
+    pub fn sample(&self, selection: &Selection, count: usize, seed: u64) -> Result<(Vec<Task>, usize), EngineError> {
+        let mut candidates = Vec::new();
+        // Only a task with a folder can have a diff, and there may be far fewer of those.
+        for folder in fs::read_dir(self.home.join("tasks")).into_iter().flatten().flatten() {
+            let Ok(task) = folder.file_name().to_string_lossy().parse().and_then(|id| self.store.task(&id)) else {
+                continue;
+            };
+            let (id, details) = (&task.id, &task.details);
+            let is_wanted = selection.covers(task.updated) && details.labels.include(&selection.labels);
+            let is_kept = || TaskFolder::new(&self.home, id).snapshot(details.attempt).exists();
+            if task.state() == State::Verified && details.audits.is_empty() && is_wanted && is_kept() {
+                let is_plain = self.latest_verdict(id)?.is_none_or(|record| record.verdict.warnings().count() == 0);
+                candidates.push(((is_plain, Digest::of(format!("{seed} {id}"))), task.id));
+            }
+        }
+        candidates.sort_by_key(|(place, _)| *place);
+        let drawn = candidates.iter().take(count).map(|(_, id)| self.store.task(id));
+        Ok((drawn.collect::<Result<_, _>>()?, candidates.len()))
+    }
+
+    pub fn audit(&self, call: &Call, escaped: bool, by: &str, note: &str) -> Result<Task, EngineError> {
+        let (by, note) = signed(by, note)?;
+        if escaped && note.is_empty() {
+            return Err(EngineError::Invalid(
+                "an escape needs a note that says what is wrong with the work".to_owned(),
+            ));
+        }
+        let (task, _) = self.once(call, "audit", |remember| {
+            self.store.update(&call.id, |task| {
+                let state = task.task().state();
+                if state != State::Verified {
+                    let id = &call.id;
+                    return Err(EngineError::Unready(format!(
+                        "the task `{id}` is {state}, and only verified work is audited"
+                    )));
+                }
+                task.details().audits.push(Audit { escaped, by, note, time: SystemTime::now() });
+                remember(task)
+            })
+        })?;
+        tracing::info!(task = %task.id, attempt = task.details.attempt, escaped, "audited");
+        self.activity.send_replace(());
+        Ok(task)
+    }
+
+    pub fn escaped_files(&self, id: &TaskId) -> Result<TaskFiles, EngineError> {
+        let _trees = self.trees_in_use.read().unwrap_or_else(PoisonError::into_inner);
+        let task = self.store.task(id)?;
+        if !task.details.has_escaped() {
+            return Err(EngineError::Unready(format!(
+                "no audit says that the task `{id}` escaped. If it did, run `gate audit escaped {id} --note TEXT` first"
+            )));
+        }
+        let snapshot = self.kept_snapshot(&task, task.details.attempt)?;
+        let standard = self.standard(id, &task.details, self.store.contract(id)?)?;
+        let (deleted, written): (Vec<_>, Vec<_>) =
+            snapshot.changes().iter().partition(|(_, change)| **change == Change::Deleted);
+
+        let mut archive = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(&self.home)?));
+        archive.follow_symlinks(false);
+        let mut add = |folder: &str, tree: &dyn Tree, paths: Vec<&RelPath>| {
+            let name = |path| Path::new(folder).join(path);
+            paths.into_iter().try_for_each(|path| archive.append_path_with_name(tree.location(path), name(path)))
+        };
+        let baseline = &*standard.baseline;
+        add("base", baseline, baseline.manifest().paths().collect())?;
+        add("ignored", baseline, baseline.ignored().paths().collect())?;
+        add("delivery", &snapshot, written.into_iter().map(|(path, _)| path).collect())?;
+        if let Some(hidden) = &standard.hidden_tests {
+            add("hidden", &**hidden, hidden.manifest().paths().chain(hidden.ignored().paths()).collect())?;
+        }
+        let mut archive = archive.into_inner()?.into_inner().map_err(io::Error::from)?;
+        archive.rewind()?;
+        Ok(TaskFiles {
+            deleted: deleted.into_iter().map(|(path, _)| path.to_string()).collect(),
+            has_dependencies: !snapshot.dependencies().is_empty(),
+            contract: standard.contract,
+            archive,
+        })
+    }
+}

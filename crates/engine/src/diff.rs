@@ -1,0 +1,99 @@
+//! An attempt against its baseline, line by line.
+
+use crate::folders::TaskFolder;
+use crate::{Engine, EngineError, Task, TaskId};
+use gate_snapshot::{Change, Entry, RelPath, Snapshot, Tree};
+use similar::TextDiff;
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+const LARGEST_FILE: u64 = 2 << 20;
+/// Once the patches have this many bytes, further files are only named.
+const LARGEST_DIFF: usize = 16 << 20;
+/// After this, patches are still right, but no longer the shortest.
+const SEARCH_TIME: Duration = Duration::from_secs(2);
+
+pub struct Diff {
+    pub attempt: u32,
+    pub files: Vec<FileDiff>,
+}
+
+pub struct FileDiff {
+    pub path: String,
+    pub change: Change,
+    pub patch: String,
+    pub remarks: Vec<String>,
+}
+
+impl Engine {
+    /// By default that of the latest attempt.
+    pub fn diff(&self, id: &TaskId, attempt: Option<u32>) -> Result<Diff, EngineError> {
+        let _trees = self.trees_in_use.read().unwrap_or_else(PoisonError::into_inner);
+        let task = self.store.task(id)?;
+        let attempt = attempt.unwrap_or(task.details.attempt);
+        let (snapshot, deadline) = (self.kept_snapshot(&task, attempt)?, Instant::now() + SEARCH_TIME);
+        let (mut files, mut size) = (Vec::new(), 0);
+        for (path, &change) in snapshot.changes() {
+            let [old, new] = [snapshot.baseline().manifest(), snapshot.manifest()].map(|manifest| manifest.get(path));
+            // It has joined the baseline since, through a relock.
+            if old == new {
+                continue;
+            }
+            let patch = if size < LARGEST_DIFF {
+                patch(&snapshot, path, deadline)?
+            } else {
+                Err(format!("not shown, since the diff has reached {} MiB", LARGEST_DIFF >> 20))
+            };
+            let remarks = kind_remarks(old, new).chain(patch.clone().err()).collect();
+            let patch = patch.unwrap_or_default();
+            size += patch.len();
+            files.push(FileDiff { path: path.to_string(), change, patch, remarks });
+        }
+        Ok(Diff { attempt, files })
+    }
+
+    pub(crate) fn kept_snapshot(&self, task: &Task, attempt: u32) -> Result<Snapshot, EngineError> {
+        let (id, latest) = (&task.id, task.details.attempt);
+        let folder = TaskFolder::new(&self.home, id).snapshot(attempt);
+        Err(EngineError::Invalid(if latest == 0 {
+            format!("nothing has been submitted to the task `{id}`")
+        } else if !(1..=latest).contains(&attempt) {
+            format!("the task `{id}` has no attempt {attempt}; its latest is {latest}")
+        } else if !folder.exists() {
+            format!("the files of attempt {attempt} of `{id}` are no longer kept. The runner's --keep says how much is")
+        } else {
+            return Ok(self.trees.load_snapshot(self.baseline_of(&task.details)?, &folder)?);
+        }))
+    }
+}
+
+/// The hunks, or why there are none.
+fn patch(snapshot: &Snapshot, path: &RelPath, deadline: Instant) -> io::Result<Result<String, String>> {
+    let mut texts = [String::new(), String::new()];
+    for (tree, text) in [&**snapshot.baseline() as &dyn Tree, snapshot].into_iter().zip(&mut texts) {
+        if !matches!(tree.manifest().get(path), Some(Entry::File { .. })) {
+            continue;
+        }
+        if fs::metadata(tree.location(path))?.len() > LARGEST_FILE {
+            return Ok(Err(format!("not shown, since it is larger than {} MiB", LARGEST_FILE >> 20)));
+        }
+        *text = String::from_utf8_lossy(&fs::read(tree.location(path))?).into_owned();
+        if text.contains('\0') {
+            return Ok(Err("binary".to_owned()));
+        }
+    }
+    let [old, new] = &texts;
+    Ok(Ok(TextDiff::configure().deadline(deadline).diff_lines(old, new).unified_diff().to_string()))
+}
+
+fn kind_remarks(old: Option<&Entry>, new: Option<&Entry>) -> impl Iterator<Item = String> {
+    let link = |entry: Option<&Entry>, verb: &str| match entry {
+        Some(Entry::Link { target }) => Some(format!("{verb} a link to {}", target.display())),
+        _ => None,
+    };
+    let is_executable = |entry: Option<&Entry>| matches!(entry, Some(Entry::File { executable: true, .. }));
+    let mode = (new.is_some() && is_executable(old) != is_executable(new))
+        .then(|| if is_executable(new) { "is executable" } else { "is no longer executable" }.to_owned());
+    [link(old, "was"), link(new, "is"), mode].into_iter().flatten()
+}
