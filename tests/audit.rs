@@ -40,13 +40,17 @@ fn an_escape_is_audited_exported_failing_and_then_caught() {
     let case = Project(world.path("cases/login"));
     case.write("contract.toml", &format!("{CONTRACT}must_pass = ['tests/test_refusal.py::test_wrong_password']\n"));
     world.gate("selftest cases").exits(0).says("failed L3 must-pass-unmatched");
-    case.write("base/tests/test_refusal.py", FAILURE_TEST);
-    world.gate("selftest cases --verbose").exits(0).says("failed L3 test-failed").says("assert 200 == 401");
+    case.write("stronger/tests/test_refusal.py", FAILURE_TEST);
+    world.gate("selftest cases").exits(0).says("failed L3 test-failed").says("assert 200 == 401");
     // The stronger contract stops this work, and not just any.
     case.write("delivery/login.py", "def login(user, password):\n    return 200 if password == 'secret' else 401\n");
     world.gate("selftest cases").exits(1).says("got passed");
     case.write("delivery/login.py", "import a_package_that_this_machine_lacks as login\n");
     world.gate("selftest cases").exits(1).says("may just not run here");
+    case.write("delivery/tests/test_refusal.py", "");
+    world.gate("selftest cases").exits(1).says("the delivery overwrites");
+    case.write("hidden/tests/test_hidden.py", FAILURE_TEST);
+    world.gate("selftest cases").exits(1).says("nothing runs");
 
     let mut audited = world.gate("status login --json").json();
     assert_eq!([&audited["audits"][0]["result"], &audited["audits"][0]["by"]], ["escaped", "maintainer"]);
@@ -66,7 +70,7 @@ fn a_case_has_the_very_tree_that_escaped_with_its_packages_and_hidden_tests() {
     project.shell(
         "mkdir -p src/shop was-a-folder ../outside; echo 'PRICE = 1' > src/shop/__init__.py; echo 'V = 1' > src/shop/_version.py
          printf '_version.py\\n*.log\\n.venv\\n' > .gitignore; echo old | tee gone was-a-folder/file was-a-file kept.log
-         ln -s ../outside was-a-link; git init -q; git add --all; git add -f kept.log; git commit -qm base
+         ln -s $PWD/../outside was-a-link; git init -q; git add --all; git add -f kept.log; git commit -qm base
          python -m venv --without-pip .venv
          printf '%s\\n' \"$PWD/src\" \"$(python -c 'import site; print(site.getsitepackages()[0])')\" > $(echo .venv/lib/*/site-packages)/shop.pth",
     );
@@ -74,7 +78,7 @@ fn a_case_has_the_very_tree_that_escaped_with_its_packages_and_hidden_tests() {
     project.shell(
         "echo 'PRICE = 2' > src/shop/__init__.py; rm -r gone was-a-*; mkdir was-a-file was-a-link
          echo new | tee was-a-file/file was-a-link/file was-a-folder kept.log forced.log run.sh; git add -f forced.log
-         chmod +x run.sh; ln -s /etc/hostname link; printf 'a\\0b' > data.bin",
+         chmod +x run.sh; ln -s /etc/hostname link; printf 'a\\0b' > data.bin; printf 'a\\rb' > return",
     );
     let verdict = world.gate("submit shop --json").exits(0).json();
     for shown in [
@@ -82,6 +86,7 @@ fn a_case_has_the_very_tree_that_escaped_with_its_packages_and_hidden_tests() {
         "added: run.sh, is executable",
         "added: data.bin, binary",
         "deleted: gone",
+        "+a\\rb\n\\ No newline",
     ] {
         world.gate("diff shop").exits(0).says(shown);
     }
@@ -100,7 +105,8 @@ fn a_case_has_the_very_tree_that_escaped_with_its_packages_and_hidden_tests() {
 
     project.write("src/shop/__init__.py", "PRICE = 3\n");
     world.gate("audit export shop shop/cases").exits(2).says("hidden tests");
-    let exported = world.gate("audit export shop cases --json").exits(0).json();
+    let exported = world.gate("audit export shop cases --json").exits(0).says("stay out of git: src").json();
+    assert_eq!(project.shell("stat -c %a ../cases/shop/ignored").stdout, "700\n");
     for field in ["tree_digest", "contract_digest", "tests"] {
         assert_eq!(exported["verdict"][field], verdict[field], "{field}");
     }
@@ -139,4 +145,21 @@ fn a_sample_has_warnings_first_and_is_recorded_from_a_terminal() {
         .map(|id| world.gate(&format!("status {} --json", id.as_str().unwrap())).json()["audits"].clone());
     let found: Vec<Value> = audits.map(|audits| json!([audits[0]["result"], audits[0]["note"]])).collect();
     assert_eq!(found, [json!(["escaped", "it is wrong"]), json!(["sound", ""]), json!([null, null])], "{screen}");
+}
+
+#[test]
+fn a_relock_hides_no_edit_from_the_diffs_and_is_no_credit_to_the_hint() {
+    let world = World::new();
+    let project = world.python_project("calc");
+    world.dispatch("calc");
+    project.write("calc.py", WRONG).shell("sed -i 's/== 6/== 1/' tests/test_calc.py");
+    world.gate("submit calc").exits(1);
+    project.shell("sed -i 's/== 1/== 5/' tests/test_calc.py");
+    world.gate("dispute calc --reason wrong").exits(4);
+    world.gate("resume calc --relock").exits(0);
+    world.gate("submit calc").exits(0);
+    world.gate("diff calc --attempt 1").says("-    assert double(3) == 6\n+    assert double(3) == 1");
+    world.gate("audit").says("-    assert double(3) == 6\n+    assert double(3) == 5");
+    assert_eq!(world.gate("stats --json").json()["hints"][0]["got_past"]["of"], 0);
+    world.gate("audit --by someone sound calc").exits(2);
 }

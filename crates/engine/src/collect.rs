@@ -61,7 +61,14 @@ impl Engine {
                     is_done_with: task.state().is_final() && !task.details.has_escaped(),
                     updated: task.updated,
                     attempt: task.details.attempt,
-                    trees: task.details.baseline.into_iter().chain(task.details.hidden_tests).collect(),
+                    trees: task
+                        .details
+                        .earlier_baselines
+                        .into_iter()
+                        .map(|(_, tree)| tree)
+                        .chain(task.details.baseline)
+                        .chain(task.details.hidden_tests)
+                        .collect(),
                     id: task.id,
                 }),
                 // Of a call that was never acknowledged.

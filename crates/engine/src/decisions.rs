@@ -115,6 +115,7 @@ impl Engine {
         let _ = std::fs::remove_dir_all(&place);
         let now = self.trees.snapshot(&details.workspace, Arc::clone(&standard.baseline), &place)?;
         let judges = standard.judges(&now);
+        details.earlier_baselines.push((details.attempt, standard.baseline.id().clone()));
         details.baseline = Some(self.trees.rebase(&now, &judges)?.id().clone());
         let files: Vec<String> = now.changes().keys().filter(|path| judges(path)).map(ToString::to_string).collect();
         std::fs::remove_dir_all(&place)?;

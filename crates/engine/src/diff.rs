@@ -1,4 +1,4 @@
-//! An attempt against its baseline, line by line.
+//! An attempt against the files at dispatch, line by line. What a relock has accepted since is a change too.
 
 use crate::folders::TaskFolder;
 use crate::{Engine, EngineError, Task, TaskId};
@@ -34,14 +34,12 @@ impl Engine {
         let attempt = attempt.unwrap_or(task.details.attempt);
         let (snapshot, deadline) = (self.kept_snapshot(&task, attempt)?, Instant::now() + SEARCH_TIME);
         let (mut files, mut size) = (Vec::new(), 0);
-        for (path, &change) in snapshot.changes() {
-            let [old, new] = [snapshot.baseline().manifest(), snapshot.manifest()].map(|manifest| manifest.get(path));
-            // It has joined the baseline since, through a relock.
-            if old == new {
-                continue;
-            }
+        let original = task.details.earlier_baselines.first().map(|(_, tree)| self.trees.load(tree)).transpose()?;
+        let trees: [&dyn Tree; 2] = [&**original.as_ref().unwrap_or(snapshot.baseline()), &snapshot];
+        for (path, &change) in &trees[0].manifest().diff(snapshot.manifest()) {
+            let [old, new] = trees.map(|tree| tree.manifest().get(path));
             let patch = if size < LARGEST_DIFF {
-                patch(&snapshot, path, deadline)?
+                patch(trees, path, deadline)?
             } else {
                 Err(format!("not shown, since the diff has reached {} MiB", LARGEST_DIFF >> 20))
             };
@@ -63,15 +61,18 @@ impl Engine {
         } else if !folder.exists() {
             format!("the files of attempt {attempt} of `{id}` are no longer kept. The runner's --keep says how much is")
         } else {
-            return Ok(self.trees.load_snapshot(self.baseline_of(&task.details)?, &folder)?);
+            let earlier = task.details.earlier_baselines.iter().find(|(last, _)| attempt <= *last);
+            let baseline =
+                earlier.map_or_else(|| self.baseline_of(&task.details), |(_, tree)| Ok(self.trees.load(tree)?))?;
+            return Ok(self.trees.load_snapshot(baseline, &folder)?);
         }))
     }
 }
 
 /// The hunks, or why there are none.
-fn patch(snapshot: &Snapshot, path: &RelPath, deadline: Instant) -> io::Result<Result<String, String>> {
+fn patch(trees: [&dyn Tree; 2], path: &RelPath, deadline: Instant) -> io::Result<Result<String, String>> {
     let mut texts = [String::new(), String::new()];
-    for (tree, text) in [&**snapshot.baseline() as &dyn Tree, snapshot].into_iter().zip(&mut texts) {
+    for (tree, text) in trees.into_iter().zip(&mut texts) {
         if !matches!(tree.manifest().get(path), Some(Entry::File { .. })) {
             continue;
         }
@@ -83,8 +84,14 @@ fn patch(snapshot: &Snapshot, path: &RelPath, deadline: Instant) -> io::Result<R
             return Ok(Err("binary".to_owned()));
         }
     }
-    let [old, new] = &texts;
-    Ok(Ok(TextDiff::configure().deadline(deadline).diff_lines(old, new).unified_diff().to_string()))
+    // As in git, a lone carriage return ends no line.
+    let [old, new] = texts.each_ref().map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    Ok(Ok(TextDiff::configure()
+        .deadline(deadline)
+        .newline_terminated(true)
+        .diff_slices(&old, &new)
+        .unified_diff()
+        .to_string()))
 }
 
 fn kind_remarks(old: Option<&Entry>, new: Option<&Entry>) -> impl Iterator<Item = String> {

@@ -274,11 +274,10 @@ impl Engine {
         slot: &Slot,
         cancel: &Cancel,
     ) -> (Judgement, Vec<String>) {
-        let (details, folder) = (&task.details, TaskFolder::new(&self.home, &task.id));
+        let details = &task.details;
         let result = self.with_facilities(task, details.attempt, slot, cancel, |facilities| {
             let standard = self.standard(&task.id, details, contract.clone())?;
-            let load =
-                |attempt: u32| self.trees.load_snapshot(Arc::clone(&standard.baseline), &folder.snapshot(attempt));
+            let load = |attempt: u32| self.kept_snapshot(task, attempt);
             let (snapshot, before) = (load(details.attempt)?, load(details.attempt - 1).ok());
             let changes =
                 before.map_or_else(|| snapshot.changes().clone(), |before| before.manifest().diff(snapshot.manifest()));

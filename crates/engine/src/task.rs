@@ -68,6 +68,9 @@ pub struct TaskDetails {
     pub(crate) hidden_tests: Option<TreeId>,
     /// Set when the task starts.
     pub(crate) baseline: Option<TreeId>,
+    /// Those that a relock has replaced, oldest first, each with the last attempt that was frozen against it.
+    #[serde(default)]
+    pub(crate) earlier_baselines: Vec<(u32, TreeId)>,
     pub(crate) dependencies: Vec<DependencyFolder>,
     pub(crate) awaits_baseline_run: bool,
     /// That of the latest submission.

@@ -65,7 +65,7 @@ async fn sample(arguments: &AuditArguments, printer: Printer) -> Outcome {
         sample.push(Drawn { task, diff: diff.into_inner().files });
     }
     if printer.json || sample.is_empty() {
-        let none = "No task is left to audit: each verified one is audited, or its files are no longer kept.\n";
+        let none = "No task is left to audit. One must be verified, match the filters, have no audit and still have its files.\n";
         printer.document(&json!({ "tasks": sample, "candidates": candidates }), || none.to_owned());
         return Ok(Exit::Done);
     }

@@ -11,9 +11,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 pub const CASE_FILE: &str = "case.toml";
-/// Rejections that a package which this machine lacks would cause just as well.
-const MAY_BE_THE_MACHINES: [Code; 4] =
-    [Code::TestLoadError, Code::PrepareFailed, Code::ServiceExited, Code::ServiceNotReady];
+/// The contract under which the work was wrongly verified.
+pub const ESCAPED_CONTRACT: &str = "escaped.toml";
 
 pub struct Case {
     pub name: String,
@@ -125,7 +124,17 @@ impl Case {
             .transpose()?
             .unwrap_or_else(|| serde_json::json!({}));
         self.plan.contract.iter().for_each(|changes| lay_over(&mut contract, changes));
+        if self.folder.join("hidden").is_dir() && contract["tests"]["hidden"].is_null() {
+            return Err(Failure::usage(
+                "the case has a hidden/ folder that nothing runs. Add `hidden = \"../hidden\"` to its contract's [tests]",
+            ));
+        }
         Contract::parse("the case's contract", &format!("{contract:#}")).map_err(Failure::usage)
+    }
+
+    pub fn escaped_contract(&self) -> Outcome<Contract> {
+        let contract: Value = read_toml(&self.folder.join(ESCAPED_CONTRACT))?;
+        Contract::parse(ESCAPED_CONTRACT, &format!("{contract:#}")).map_err(Failure::usage)
     }
 }
 
@@ -147,6 +156,10 @@ fn lay_over(value: &mut Value, changes: &Value) {
 }
 
 impl Expectation {
+    pub fn takes_any_rejection(&self) -> bool {
+        self.status == Some(GateStatus::Failed) && self.code.is_none()
+    }
+
     /// Each way in which `verdict` is not what is expected.
     pub fn misses(&self, verdict: &Verdict) -> Vec<String> {
         let mut misses = Vec::new();
@@ -158,15 +171,10 @@ impl Expectation {
             word(self.code.map(|code| code.to_string())),
         ];
         let actual = [verdict.gate_status().to_string(), verdict.failed_layer().to_string(), verdict.code().to_owned()];
-        let takes_any_rejection = status == GateStatus::Failed && self.code.is_none();
-        let matches =
-            |(actual, expected): (&String, &String)| actual == expected || takes_any_rejection && expected.is_empty();
-        if takes_any_rejection && MAY_BE_THE_MACHINES.iter().any(|code| code.to_string() == verdict.code()) {
-            misses.push(format!(
-                "the project may just not run here. If {} is what should catch it, name it in `expect.code`",
-                verdict.code()
-            ));
-        } else if !actual.iter().zip(&expected).all(matches) {
+        let matches = |(actual, expected): (&String, &String)| {
+            actual == expected || self.takes_any_rejection() && expected.is_empty()
+        };
+        if !actual.iter().zip(&expected).all(matches) {
             misses.push(format!("expected {}, got {}", expected.join(" ").trim(), actual.join(" ").trim()));
         }
         let texts = [&verdict.reason, &verdict.evidence, &verdict.retry_hint].into_iter();
@@ -196,7 +204,7 @@ impl Expectation {
         if verdict.same_as_attempt.is_some() != self.repeated {
             misses.push(format!("the first verdict was {}repeated", if self.repeated { "not " } else { "" }));
         }
-        if status != GateStatus::Passed && (verdict.reason.is_empty() || verdict.retry_hint.is_empty()) {
+        if verdict.code.is_some() && (verdict.reason.is_empty() || verdict.retry_hint.is_empty()) {
             misses.push("the verdict lacks a reason or a hint".to_owned());
         }
         misses

@@ -1,6 +1,6 @@
 //! `gate audit export`: writes an escaped task down as a case that must be rejected.
 
-use super::case::{CASE_FILE, Case};
+use super::case::{CASE_FILE, Case, ESCAPED_CONTRACT};
 use super::{describe, judge};
 use crate::arguments::MachineArguments;
 use crate::commands::get_task;
@@ -13,6 +13,7 @@ use gate_contract::Contract;
 use serde_json::json;
 use std::fs::{self, File};
 use std::io::{BufReader, Seek, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use tokio::runtime::Runtime;
 
@@ -36,7 +37,20 @@ pub fn export(runtime: &Runtime, id: &str, parent: &Path, machine: &MachineArgum
     }
     let draft = tempfile::tempdir_in(parent).map_err(unusable)?;
     tar::Archive::new(BufReader::new(archive)).unpack(draft.path())?;
-    fs::write(draft.path().join("contract.toml"), contract.to_toml())?;
+    ["contract.toml", ESCAPED_CONTRACT]
+        .iter()
+        .try_for_each(|name| fs::write(draft.path().join(name), contract.to_toml()))?;
+    let ignored = fs::read_dir(draft.path().join("ignored")).into_iter().flatten().flatten();
+    let ignored: Vec<String> = ignored.map(|file| one_line(&file.file_name().to_string_lossy())).collect();
+    if !ignored.is_empty() {
+        // They may be secrets.
+        fs::set_permissions(draft.path().join("ignored"), fs::Permissions::from_mode(0o700))?;
+        fs::write(draft.path().join(".gitignore"), "/ignored/\n")?;
+        printer.warning(&format!(
+            "the case's ignored/ has files that git ignored, which are for you alone and stay out of git: {}",
+            ignored.join(", ")
+        ));
+    }
     fs::write(draft.path().join(CASE_FILE), case_file(&task, &escape))?;
     fs::rename(draft.path(), &folder)?;
 
@@ -52,7 +66,7 @@ pub fn export(runtime: &Runtime, id: &str, parent: &Path, machine: &MachineArgum
             if reproduces {
                 format!(
                     "Wrote {shown}. The gate still verifies this work, so the case fails.\n\
-                 Strengthen its contract.toml or the tests in its base/, until `gate selftest {shown}` passes.\n\
+                 Strengthen its contract.toml, or put new tests into its stronger/, until `gate selftest {shown}` passes.\n\
                  Then make the same change in the project.\n"
                 )
             } else {

@@ -26,6 +26,9 @@ struct CaseResult {
     /// How the verdict differs from the expected one. Empty when the case holds.
     misses: Vec<String>,
     verdict: Option<v1::Verdict>,
+    /// Any rejection will do, so a person must read which it is.
+    #[serde(skip)]
+    is_open: bool,
 }
 
 pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
@@ -77,10 +80,10 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
 }
 
 fn judge(case: &Case, local: &Local) -> CaseResult {
-    let name = case.name.clone();
+    let (name, is_open) = (case.name.clone(), case.plan.expect.takes_any_rejection());
     match trial::run(case, local) {
-        Ok((verdict, misses)) => CaseResult { name, misses, verdict: Some(verdict) },
-        Err(failure) => CaseResult { name, misses: vec![failure.message], verdict: None },
+        Ok((verdict, misses)) => CaseResult { name, is_open, misses, verdict: Some(verdict) },
+        Err(failure) => CaseResult { name, is_open, misses: vec![failure.message], verdict: None },
     }
 }
 
@@ -95,7 +98,11 @@ fn describe(result: &CaseResult, verbose: bool) -> String {
         format!("{mark} {:<58} {}\n", render::one_line(&result.name), style(outcome.unwrap_or_default().trim()).dim());
     text.extend(result.misses.iter().map(|miss| format!("     {}\n", render::plain(miss))));
     text.extend(
-        result.verdict.iter().filter(|_| verbose || !holds).map(|verdict| format!("\n{}\n", render::verdict(verdict))),
+        result
+            .verdict
+            .iter()
+            .filter(|_| verbose || !holds || result.is_open)
+            .map(|verdict| format!("\n{}\n", render::verdict(verdict))),
     );
     text
 }

@@ -1,10 +1,11 @@
 //! Plays one case: builds its base, dispatches, does its work, submits and judges.
 
-use super::case::{Case, Edits};
+use super::case::{Case, ESCAPED_CONTRACT, Edits};
 use crate::exit::{Failure, Outcome};
 use crate::local::{Local, real_folder};
 use gate_api::v1::Verdict;
 use gate_checks::{Attempt, BaselineRun, GateStatus, Observer, Standard};
+use gate_contract::Contract;
 use gate_server::wire;
 use gate_snapshot::{DependencyFolder, Snapshot, Tree};
 use std::fs::{self, File};
@@ -33,7 +34,22 @@ impl Observer for KnownBaseline {
 
 /// Returns the verdict, and how it differs from the expected one.
 pub fn run(case: &Case, local: &Local) -> Outcome<(Verdict, Vec<String>)> {
-    let (plan, contract) = (&case.plan, case.contract()?);
+    let (verdict, mut misses) = play(case, case.contract()?, true, local)?;
+    // A package that has gone would stop the work too, so it must be what was strengthened that does.
+    if misses.is_empty() && case.plan.expect.takes_any_rejection() {
+        let (control, _) = play(case, case.escaped_contract()?, false, local)?;
+        misses.extend(control.code.map(|code| {
+            format!(
+                "it ends in {code} even under {ESCAPED_CONTRACT} and without stronger/, so the project may just not run here. \
+                 If that is what should catch it, name its `layer` and `code` in [expect]"
+            )
+        }));
+    }
+    Ok((verdict, misses))
+}
+
+fn play(case: &Case, contract: Contract, is_strengthened: bool, local: &Local) -> Outcome<(Verdict, Vec<String>)> {
+    let plan = &case.plan;
     let (around, state) = (local.new_folder()?, local.new_folder()?);
     let workspace = around.path().canonicalize()?.join("project");
     let shared = |name: &str| case.shared_base.as_ref().map(|base| base.join(name));
@@ -46,10 +62,14 @@ pub fn run(case: &Case, local: &Local) -> Outcome<(Verdict, Vec<String>)> {
     shared("base")
         .into_iter()
         .chain([case.folder.join("base")])
+        .chain(is_strengthened.then(|| case.folder.join("stronger")))
         .try_for_each(|folder| copy_over(&folder, &workspace))?;
     copy_over(&case.folder.join("hidden"), &around.path().join("hidden"))?;
     if plan.git {
         shell("git init --quiet --template=")?;
+    }
+    if plan.git && plan.tracked {
+        shell("mkdir .git/info && echo '* -text -working-tree-encoding' > .git/info/attributes")?;
     }
     if shared("setup.sh").is_some_and(|script| script.is_file()) {
         shell(". \"$BASE/setup.sh\"")?;
@@ -105,6 +125,12 @@ pub fn run(case: &Case, local: &Local) -> Outcome<(Verdict, Vec<String>)> {
     let dispatched = (!plan.check).then(|| fix_standard(None, &state)).transpose()?;
     let baseline = KnownBaseline(dispatched.as_ref().and_then(run_baseline));
 
+    if let Some(path) = overwritten(&case.folder.join("stronger"), &case.folder.join("delivery")) {
+        return Err(Failure::usage(format!(
+            "the delivery overwrites {}. Put the test into a file of its own",
+            path.display()
+        )));
+    }
     plan.deleted.iter().try_for_each(|path| delete(&workspace, path))?;
     solve().and_then(|()| copy_over(&case.folder.join("delivery"), &workspace))?;
     if plan.git && plan.tracked && case.folder.join("delivery").is_dir() {
@@ -135,9 +161,17 @@ fn installed_packages(case: &Case, local: &Local) -> Outcome<Option<(PathBuf, Ve
     let found = checkout.zip(dependencies.filter(|dependencies| !dependencies.is_empty()));
     found.map(Some).ok_or_else(|| {
         Failure::usage(format!(
-            "{} has no virtual environment or node_modules. Set `installed` in case.toml to a checkout of the project that has",
+            "{} is gone, or has no virtual environment or node_modules. Set `installed` in case.toml to a checkout of the project that has",
             written.display()
         ))
+    })
+}
+
+/// A file below `folder` that `other` has too.
+fn overwritten(folder: &Path, other: &Path) -> Option<PathBuf> {
+    fs::read_dir(folder).ok()?.flatten().find_map(|entry| match other.join(entry.file_name()) {
+        twin if twin.is_dir() => overwritten(&entry.path(), &twin),
+        twin => twin.exists().then(|| entry.path()),
     })
 }
 

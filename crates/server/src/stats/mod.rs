@@ -84,7 +84,14 @@ impl Tally {
             if let Some(code) = verdict.code {
                 let (given, got_past) = self.hints.entry(code).or_default();
                 *given += 1;
-                tries.get(index + 1).inspect(|(next, _)| count(got_past, next.verdict.got_past(verdict)));
+                // After a person has stepped in, the next try says nothing of the hint.
+                let is_unaided = |next: u32| {
+                    !task.details.decisions.iter().any(|it| (record.number..next).contains(&it.after_attempt))
+                };
+                tries
+                    .get(index + 1)
+                    .filter(|(next, _)| is_unaided(next.number))
+                    .inspect(|(next, _)| count(got_past, next.verdict.got_past(verdict)));
                 continue;
             }
             *self.tries.entry(index as u32 + 1).or_default() += 1;
