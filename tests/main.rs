@@ -16,6 +16,7 @@ mod installed;
 mod lifecycle;
 mod limits;
 mod other_clients;
+mod pipeline;
 mod real_projects;
 mod runner;
 mod states;

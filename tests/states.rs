@@ -70,7 +70,9 @@ impl Driver {
                 client.watch_tasks(v1::WatchTasksRequest { task_id, ..Default::default() }).await.map(|_| None)?
             }
             "ReadLogs" => client.read_logs(v1::ReadLogsRequest { task_id, attempt: None }).await.map(|_| None)?,
-            "ListChanges" => client.list_changes(v1::ListChangesRequest { task_id }).await.map(|_| None)?,
+            "ListChanges" => {
+                client.list_changes(v1::ListChangesRequest { task_id, ..Default::default() }).await.map(|_| None)?
+            }
             "GetReport" => client.get_report(v1::GetReportRequest { task_id }).await.map(|_| None)?,
             "GetRunner" => client.get_runner(v1::GetRunnerRequest {}).await.map(|_| None)?,
             "ExportState" => {

@@ -75,6 +75,12 @@ impl Standard {
         }
     }
 
+    /// Those of `paths` that are tests or their data.
+    pub fn tests_among<'a>(&'a self, paths: impl Iterator<Item = &'a RelPath>) -> impl Iterator<Item = &'a RelPath> {
+        let scope = TestScope::of(self).and_then(Result::ok);
+        paths.filter(move |path| scope.as_ref().is_some_and(|scope| scope.is_test_material(path)))
+    }
+
     fn judging_commands(&self) -> impl Iterator<Item = &String> {
         let commands = self.contract.checks.iter().map(|check| &check.command);
         commands.chain(self.contract.integration.iter().map(|integration| &integration.command))

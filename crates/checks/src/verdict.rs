@@ -61,6 +61,9 @@ pub struct TestSummary {
     pub fixed: Vec<String>,
     pub still_failing: Vec<String>,
     pub newly_broken: Vec<String>,
+    /// The new tests, where the task is to write failing ones.
+    #[serde(default)]
+    pub failing_as_required: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -23,7 +23,7 @@ Environment:
 #[derive(Parser)]
 #[command(name = "gate", version, after_help = AFTER_HELP)]
 pub struct Arguments {
-    /// Print one JSON document on standard output (for `watch`, one a line)
+    /// Print one JSON document on standard output (for `watch` and a pipeline's progress, one a line)
     #[arg(long, global = true)]
     pub json: bool,
     #[command(subcommand)]
@@ -41,6 +41,9 @@ pub enum Command {
     Task(TaskCommand),
     /// Judge the workspace against a commit, in this process, with no runner
     Check(CheckArguments),
+    /// Have a coding agent take issues to verified branches, merges or pull requests
+    #[command(subcommand)]
+    Pipeline(crate::commands::pipeline::PipelineCommand),
     /// Read a sample of verified work, and record whether each is sound or escaped
     Audit(AuditArguments),
     /// Run known good and known bad deliveries through the checks
@@ -216,6 +219,7 @@ pub fn labels(given: &[String]) -> Outcome<BTreeMap<String, String>> {
 }
 
 #[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct AuditArguments {
     #[command(subcommand)]
     pub command: Option<AuditCommand>,

@@ -6,6 +6,7 @@ use std::sync::PoisonError;
 
 pub struct Changes {
     pub paths: Vec<String>,
+    pub test_paths: Vec<String>,
     pub tree_digest: String,
     /// An ignored file or an installed package is not as it was at dispatch.
     pub has_changed_surroundings: bool,
@@ -29,6 +30,7 @@ impl Engine {
             standard.has_other_packages(now.dependencies()).map_err(|fault| EngineError::Internal(fault.reason))?;
         Ok(Changes {
             paths: now.changes().keys().map(ToString::to_string).collect(),
+            test_paths: standard.tests_among(now.changes().keys()).map(ToString::to_string).collect(),
             tree_digest: now.manifest().digest().to_string(),
             has_changed_surroundings: has_other_packages || !now.left_out().is_empty(),
         })

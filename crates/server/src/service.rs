@@ -124,8 +124,13 @@ impl GateService for Service {
             request_id,
             submits_on_stop,
             labels,
+            validate_only,
             ..
         } = request.into_inner();
+        if validate_only {
+            let checked = self.blocking(move |_| terms(&contract, &contract_path).and(Labels::new(labels))).await;
+            return checked.map(|_| Response::new(Default::default()));
+        }
         let call = Call { id, request_id };
         let task_token = tokens::new_task_token(&call, &self.admin_token)?;
         let (token_digest, host) = (tokens::digest(&task_token), Host::current().with(environment));
@@ -211,11 +216,14 @@ impl GateService for Service {
 
     async fn list_changes(&self, request: Request<v1::ListChangesRequest>) -> Reply<v1::ListChangesResponse> {
         let id = self.for_worker(&request, &request.get_ref().task_id)?;
-        let Changes { mut paths, tree_digest, has_changed_surroundings } =
+        let Changes { mut paths, mut test_paths, tree_digest, has_changed_surroundings } =
             self.blocking(move |engine| engine.changes(&id)).await?;
         let count = paths.len() as u32;
-        paths.truncate(LARGEST_PAGE_SIZE as usize);
-        Ok(Response::new(v1::ListChangesResponse { paths, count, tree_digest, has_changed_surroundings }))
+        if !request.get_ref().all {
+            paths.truncate(LARGEST_PAGE_SIZE as usize);
+            test_paths.retain(|path| paths.contains(path));
+        }
+        Ok(Response::new(v1::ListChangesResponse { paths, test_paths, count, tree_digest, has_changed_surroundings }))
     }
 
     async fn read_logs(&self, request: Request<v1::ReadLogsRequest>) -> Reply<Self::ReadLogsStream> {

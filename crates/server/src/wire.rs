@@ -62,8 +62,9 @@ fn layer_result(result: LayerResult) -> v1::LayerResult {
 }
 
 fn test_summary(summary: TestSummary) -> v1::TestSummary {
-    let TestSummary { passed, failed, skipped, failing, fixed, still_failing, newly_broken } = summary;
-    v1::TestSummary { passed, failed, skipped, failing, fixed, still_failing, newly_broken }
+    let TestSummary { passed, failed, skipped, failing, fixed, still_failing, newly_broken, failing_as_required } =
+        summary;
+    v1::TestSummary { passed, failed, skipped, failing, fixed, still_failing, newly_broken, failing_as_required }
 }
 
 pub fn baseline_run(summary: BaselineSummary) -> v1::BaselineRun {

@@ -101,6 +101,8 @@ impl Judge<'_> {
             (note, format!("Make {test} demand the new behaviour, or remove it."))
         };
         reject_each(others.difference(&failing).filter(|test| !old.contains(test)).map(fault).collect())?;
+        self.run.tests.borrow_mut().get_or_insert_default().failing_as_required =
+            failing.difference(&old).map(Test::to_string).collect();
         match failing.difference(&old).count() {
             0 => Err(none().with_evidence(suite.last_lines()).into()),
             count => Ok(format!("{} failing as required", wording::count(count, "new test"))),

@@ -33,6 +33,7 @@ impl<'a> Selector<'a> {
         leads(self.text, &case.id)
             || leads(self.text, within_file)
             || case.test.short_name() == self.text
+            || case.test.to_string() == self.text
             // A file that failed to load, or was skipped whole, answers for the tests in it.
             || case.test.is_whole_file() && leads(file, self.text)
             || self.files.as_ref().is_some_and(|files| files.matches(file.as_ref()))

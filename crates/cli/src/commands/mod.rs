@@ -6,6 +6,7 @@ pub mod dispatch;
 mod doctor;
 mod init;
 mod overview;
+pub mod pipeline;
 pub mod submit;
 mod tasks;
 mod transfer;
@@ -28,6 +29,7 @@ pub fn run(command: Command, printer: Printer) -> Outcome {
         Command::Hook(HookCommand::Run { agent }) => runtime()?.block_on(hook::run(agent)),
         Command::Completions { shell } => completions::print(shell, Arguments::command(), printer),
         Command::Check(arguments) => check::run(&arguments, printer),
+        Command::Pipeline(command) => pipeline::run(command, printer),
         Command::Audit(arguments) => audit::run(&runtime()?, arguments, printer),
         Command::Selftest(arguments) => selftest::run(&arguments, printer),
         Command::Doctor(machine) => doctor::run(&runtime()?, &machine.confinement(), printer),

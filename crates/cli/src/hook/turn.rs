@@ -191,7 +191,7 @@ async fn open_task(watch: &Watch) -> Outcome<Option<v1::Task>> {
 }
 
 async fn list_changes(id: &str) -> Outcome<v1::ListChangesResponse> {
-    let request = v1::ListChangesRequest { task_id: id.to_owned() };
+    let request = v1::ListChangesRequest { task_id: id.to_owned(), ..Default::default() };
     persistently(async |client| Ok(client.list_changes(request.clone()).await?.into_inner())).await
 }
 

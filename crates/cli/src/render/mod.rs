@@ -1,6 +1,7 @@
 //! What people read. Text from a delivery or a user passes through [`plain`] before it reaches a terminal.
 
 mod diff;
+mod pipeline;
 mod spinner;
 mod stats;
 mod tasks;
@@ -8,6 +9,7 @@ mod verdict;
 
 pub use diff::diff;
 pub use gate_api::text::{one_line, plain};
+pub use pipeline::{PipelineProgress, pipeline_outcomes};
 pub use spinner::Spinner;
 pub use stats::stats;
 pub use tasks::{audit, baseline, decision, event, headline, log, task, task_table};

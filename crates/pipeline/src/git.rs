@@ -1,0 +1,193 @@
+//! The repository: its branches, here or at a remote.
+
+use crate::Trouble;
+use crate::checkpoint::random_name;
+use crate::error::Outcome;
+use crate::process::{Supervision, as_file};
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+const NETWORK_TIME_LIMIT: Duration = Duration::from_secs(600);
+/// A git hook that starts the pipeline has these set, and they would lead every command to the user's checkout.
+pub(crate) const LOCATING_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
+
+/// Git in one folder.
+#[derive(Clone)]
+pub(crate) struct Git {
+    pub folder: PathBuf,
+    /// The run's. Each git process holds it too, so that one which outlives a crash ends before the run is resumed.
+    pub lock: Option<Arc<File>>,
+}
+
+impl Git {
+    pub fn command(&self) -> Command {
+        let mut git = Command::new("git");
+        LOCATING_VARIABLES.iter().for_each(|name| _ = git.env_remove(name));
+        git.env("LC_ALL", "C").env("GIT_TERMINAL_PROMPT", "0").arg("-C").arg(&self.folder);
+        git.args([
+            "--literal-pathspecs",
+            "-c",
+            "gc.auto=0",
+            "-c",
+            "maintenance.auto=false",
+            "-c",
+            "core.fsmonitor=false",
+        ]);
+        git
+    }
+
+    /// Standard output, less its last line break.
+    pub fn run(&self, arguments: &[&str]) -> Outcome<String> {
+        self.run_with(arguments, None, |_| {})
+    }
+
+    pub fn run_with(
+        &self,
+        arguments: &[&str],
+        input: Option<&str>,
+        adjust: impl FnOnce(&mut Command),
+    ) -> Outcome<String> {
+        let mut git = self.command();
+        // In a group of its own, so that Ctrl-C doesn't leave git's lock files behind.
+        git.args(["-c", "core.hooksPath=/dev/null"]).args(arguments).process_group(0);
+        let input = input.map(as_file).or_else(|| self.lock.as_deref().map(File::try_clone)).transpose()?;
+        adjust(git.stdin(input.map_or_else(std::process::Stdio::null, Into::into)));
+        let output = git.output().map_err(|error| Trouble::Fatal(format!("can't run git: {error}")))?;
+        let [said, complaint] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).trim_end_matches('\n').to_owned());
+        if output.status.success() {
+            Ok(said)
+        } else {
+            Err(Trouble::Fatal(format!("git {} failed: {complaint}", arguments[0])))
+        }
+    }
+
+    /// For a command that ends each path with a NUL.
+    pub fn paths(&self, arguments: &[&str]) -> Outcome<Vec<String>> {
+        Ok(self.run(arguments)?.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    pub fn commit_of(&self, name: &str) -> Option<String> {
+        self.run(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")]).ok()
+    }
+
+    pub fn tree_of(&self, commit: &str) -> Outcome<String> {
+        self.run(&["rev-parse", &format!("{commit}^{{tree}}")])
+    }
+
+    pub fn contains(&self, commit: &str, ancestor: &str) -> bool {
+        self.run(&["merge-base", "--is-ancestor", ancestor, commit]).is_ok()
+    }
+
+    pub fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Outcome<String> {
+        let mut arguments = vec!["commit-tree", tree];
+        arguments.extend(parents.iter().flat_map(|parent| ["-p", parent]));
+        if self.run(&["config", "--bool", "commit.gpgsign"]).is_ok_and(|value| value == "true") {
+            arguments.push("-S");
+        }
+        let is_known = self.run(&["var", "GIT_COMMITTER_IDENT"]).is_ok();
+        self.run_with(&arguments, Some(&format!("{}\n", message.trim())), |git| {
+            for role in ["AUTHOR", "COMMITTER"].into_iter().filter(|_| !is_known) {
+                git.env(format!("GIT_{role}_NAME"), "gate pipeline").env(format!("GIT_{role}_EMAIL"), "gate@localhost");
+            }
+        })
+    }
+
+    /// For git's remotes and for `gh`.
+    pub fn over_network(&self, subject: &str, command: &mut Command, input: &str) -> Outcome<String> {
+        let lock = self.lock.as_deref();
+        Supervision { subject, time_limit: NETWORK_TIME_LIMIT, cancel_request: None, lock, spares_children: true }
+            .capture(command, input)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Repository {
+    /// In the folder that all worktrees share, so no command can touch the user's checkout.
+    pub git: Git,
+    /// The user's checkout.
+    pub root: PathBuf,
+    /// Where its runs are kept.
+    pub state: PathBuf,
+}
+
+pub(crate) fn reference(branch: &str) -> String {
+    format!("refs/heads/{branch}")
+}
+
+impl Repository {
+    /// Git can't list its worktrees while one is being added.
+    pub fn with_worktrees_still<T>(&self, act: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+        let lock = File::create(self.state.join("worktrees.lock"))?;
+        lock.lock()?;
+        act()
+    }
+
+    /// Remotes may be given relative to the user's checkout, and hooks such as LFS's need one.
+    fn in_checkout(&self) -> Git {
+        Git { folder: self.root.clone(), ..self.git.clone() }
+    }
+
+    pub fn tip(&self, branch: &str, remote: Option<&str>) -> Outcome<String> {
+        let Some(remote) = remote else {
+            return self
+                .git
+                .commit_of(&reference(branch))
+                .ok_or_else(|| Trouble::Usage(format!("there is no branch `{branch}`")));
+        };
+        let (git, place) = (self.in_checkout(), format!("refs/gate/{}", random_name()?));
+        let mut fetch = git.command();
+        fetch.args([
+            "fetch",
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+            "--refmap=",
+            "--",
+            remote,
+        ]);
+        fetch.arg(format!("+{}:{place}", reference(branch)));
+        self.with_worktrees_still(|| git.over_network(&format!("fetching `{branch}` from {remote}"), &mut fetch, ""))?;
+        let tip = git.run(&["rev-parse", &place]);
+        git.run(&["update-ref", "-d", &place]).and(tip)
+    }
+
+    /// Never by force.
+    pub fn push(&self, commit: &str, branch: &str, remote: &str) -> Outcome {
+        let git = self.in_checkout();
+        let mut push = git.command();
+        push.args(["push", "--quiet", "--no-follow-tags", "--", remote, &format!("{commit}:{}", reference(branch))]);
+        git.over_network(&format!("pushing `{branch}` to {remote}"), &mut push, "").map(drop)
+    }
+
+    /// Moves `branch` on, provided that it is still at `from`.
+    pub fn advance(&self, branch: &str, remote: Option<&str>, from: &str, to: &str) -> Outcome {
+        match remote {
+            Some(remote) => self.push(to, branch, remote),
+            None => {
+                self.refuse_checked_out(branch, None)?;
+                self.git.run(&["update-ref", "-m", "gate pipeline", &reference(branch), to, from]).map(drop)
+            }
+        }
+    }
+
+    /// Moving a branch under a checkout would make that look edited. `own` is the pipeline's own worktree.
+    pub fn refuse_checked_out(&self, branch: &str, own: Option<&Path>) -> Outcome {
+        let listing = self.with_worktrees_still(|| self.git.run(&["worktree", "list", "--porcelain"]))?;
+        let holders = listing
+            .split("\n\n")
+            .filter(|entry| entry.lines().any(|line| line == format!("branch {}", reference(branch))));
+        let mut folders = holders.filter_map(|entry| entry.lines().next()?.strip_prefix("worktree "));
+        let Some(folder) = folders.find(|folder| Some(Path::new(folder)) != own) else { return Ok(()) };
+        let other_way = if own.is_none() { ", or push to a remote with --remote" } else { "" };
+        Err(Trouble::Usage(format!(
+            "`{branch}` is checked out in {folder}, and the pipeline never changes a checkout. Run `git switch --detach` there{other_way}"
+        )))
+    }
+}

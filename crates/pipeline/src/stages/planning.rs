@@ -1,0 +1,78 @@
+//! From the requirement to a contract with acceptance tests.
+
+use crate::agent::Role;
+use crate::answers::{Analysis, Design};
+use crate::checkpoint::Acceptance;
+use crate::driver::Driver;
+use crate::error::Outcome;
+use crate::{Stage, Trouble};
+use gate_api::v1::{self, GateStatus};
+
+impl Driver<'_> {
+    pub(crate) fn begin(&mut self) -> Outcome {
+        let base = self.repository.tip(&self.run.base_branch, self.run.settings.remote())?;
+        let installed =
+            [".venv", "venv", "node_modules"].into_iter().find(|name| self.repository.root.join(name).exists());
+        if let Some(name) = installed.filter(|_| self.run.settings.setup.is_none()) {
+            self.record(
+                "warning",
+                format!("the worktree has no {name}, as your checkout has. --setup names a command that installs it"),
+            );
+        }
+        self.check_out(&base)?;
+        (self.run.head, self.run.baseline, self.run.base) = (base.clone(), base.clone(), base);
+        self.run.owns_branch = true;
+        self.go(Stage::Analysis)
+    }
+
+    pub(crate) fn analyse(&mut self) -> Outcome {
+        self.be_at_head()?;
+        match self.turn::<Analysis>(Role::Analysis, &self.run.settings.roles.analysis.clone())? {
+            Ok(analysis) => (self.run.analysis, self.run.feedback) = (Some(analysis), None),
+            Err(problem) => return self.repeat_turn(problem),
+        }
+        self.go(Stage::AnalysisReview)
+    }
+
+    pub(crate) fn design(&mut self) -> Outcome {
+        let contract = self.run.design_contract();
+        if !self.run.awaits_verdict {
+            return self.write_tests(&contract);
+        }
+        let Some(verdict) =
+            self.verdict_on_head(&contract)?.filter(|verdict| verdict.gate_status() == GateStatus::Passed)
+        else {
+            return Ok(());
+        };
+        let v1::ListChangesResponse { paths, test_paths, .. } = self.gate.changes(&verdict.task_id)?;
+        // A person's commit may have some, which no later task would judge.
+        if let Some(path) = paths.iter().find(|path| !test_paths.contains(path)) {
+            return Err(Trouble::Fatal(format!(
+                "the design changes {path}, which is no test. Take that out of the branch, and resume"
+            )));
+        }
+        let tests = verdict.tests.unwrap_or_default().failing_as_required;
+        self.run.acceptance = Acceptance { commit: self.run.head.clone(), files: paths, tests };
+        self.go(Stage::DesignReview)
+    }
+
+    fn write_tests(&mut self, contract: &serde_json::Value) -> Outcome {
+        let task = self.ensure_task(contract)?;
+        let answer = self.work_turn::<Design>(Role::Design, &task)?;
+        if self.is_disputed(&task)? {
+            return Ok(());
+        }
+        let design = match answer {
+            Ok(design) => design,
+            Err(problem) => return self.repeat_turn(problem),
+        };
+        self.run.design = Some(design);
+        let request = v1::CreateTaskRequest { validate_only: true, ..self.task_request(&self.run.coding_contract()) };
+        match self.gate.create(request) {
+            Err(Trouble::Usage(problem)) => {
+                self.repeat_turn(format!("The lists in the answer make no valid contract: {problem}"))
+            }
+            checked => checked.map(|_| (self.run.awaits_verdict, self.run.spent.useless_turns) = (true, 0)),
+        }
+    }
+}
