@@ -21,7 +21,7 @@ async fn a_repeated_call_changes_nothing_even_after_a_restart() {
         request_id: "one".into(),
         ..Default::default()
     };
-    let submit = v1::SubmitTaskRequest { task_id, request_id: "two".into() };
+    let submit = v1::SubmitTaskRequest { task_id, request_id: "two".into(), ..Default::default() };
     let mut tokens = Vec::new();
     for _ in 0..2 {
         let mut client = world.client().await;

@@ -32,6 +32,7 @@ const SPELLED: &[(&str, &str)] = &[
 const OPTIONAL: &[&str] = &[
     "Verdict.task_id",
     "Verdict.state",
+    "Verdict.worker",
     "WatchTasksResponse.sequence",
     "WatchTasksResponse.verdict",
     "WatchTasksResponse.step",
@@ -44,6 +45,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
     let mut builder =
         tonic_prost_build::configure().btree_map(".").message_attribute(".gate.v1", "#[derive(serde::Serialize)]");
+    builder = builder.enum_attribute(".gate.v1.TreeEntry.content", "#[derive(serde::Serialize)]");
     for (field, function) in SPELLED {
         builder = builder.field_attribute(
             format!(".gate.v1.{field}"),

@@ -1,9 +1,10 @@
-"""Fails once for each writer that waits at the FIFO .git/flake, which is how a case makes a test flaky on cue."""
+"""Fails once for each writer that waits at the FIFO $SIGNALS/flake, which is how a case makes a test flaky on cue."""
 
 import os
 import sys
 
-if os.path.exists(".git/flake"):
-    flake = os.open(".git/flake", os.O_RDONLY | os.O_NONBLOCK)
+path = os.environ["SIGNALS"] + "/flake"
+if os.path.exists(path):
+    flake = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     os.set_blocking(flake, True)
     sys.exit(len(os.read(flake, 1)))

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tonic::metadata::{Ascii, MetadataValue};
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 use tonic::{Request, Status};
 use v1::gate_service_client::GateServiceClient;
 
@@ -19,6 +19,10 @@ use v1::gate_service_client::GateServiceClient;
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 /// A task carries all of its verdicts, which can outgrow gRPC's default of 4 MiB.
 const LARGEST_RESPONSE: usize = 256 << 20;
+
+pub const PING_INTERVAL: Duration = Duration::from_secs(30);
+/// In the metadata of a refusal that an upload of the work would mend.
+pub const NEEDS_UPLOAD: &str = "gate-needs-upload";
 
 pub type Client = GateServiceClient<InterceptedService<Channel, Bearer>>;
 
@@ -32,9 +36,26 @@ impl Interceptor for Bearer {
     }
 }
 
-/// Connects to `unix:///path` or `http://host:port`.
+/// Connects to `unix:///path`, `http://host:port` or `https://host:port`, which the system's authorities must vouch for.
 pub async fn connect(address: &str) -> Result<Channel, tonic::transport::Error> {
-    Endpoint::from_shared(address.to_owned())?.connect_timeout(Duration::from_secs(10)).connect().await
+    connect_trusting(address, None).await
+}
+
+/// With `authority`, which is PEM, only that is trusted.
+pub async fn connect_trusting(address: &str, authority: Option<&[u8]>) -> Result<Channel, tonic::transport::Error> {
+    let mut endpoint = Endpoint::from_shared(address.to_owned())?.connect_timeout(Duration::from_secs(10));
+    if !address.starts_with("unix:") {
+        // A verdict may take an hour, and a connection that has died says nothing.
+        endpoint = endpoint.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_INTERVAL);
+    }
+    if address.starts_with("https:") {
+        let tls = ClientTlsConfig::new().timeout(Duration::from_secs(10));
+        endpoint = endpoint.tls_config(match authority {
+            Some(pem) => tls.ca_certificate(Certificate::from_pem(pem)),
+            None => tls.with_native_roots(),
+        })?;
+    }
+    endpoint.connect().await
 }
 
 pub fn client(channel: Channel, token: &str) -> Result<Client, Status> {

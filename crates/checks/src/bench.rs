@@ -101,7 +101,9 @@ impl<'a> Bench<'a> {
     pub fn require(&self, name: &str) -> Result<PathBuf, Fault> {
         let installations = &self.environment()?.installations;
         let is_withheld = |tool: &PathBuf| {
-            installations.iter().any(|folder| folder.withheld.iter().any(|path| folder.at.join(path) == *tool))
+            installations
+                .iter()
+                .any(|folder| folder.withheld.iter().any(|path| folder.at.join(path) == self.standard.as_mounted(tool)))
         };
         self.tools().find_all(name).find(|tool| !is_withheld(tool)).ok_or_else(|| self.tools().missing(name))
     }
@@ -242,17 +244,26 @@ impl<'a> Bench<'a> {
                 .map(|path| ("PYTHONPATH".into(), path)),
         );
         environment.extend(settings.env.iter().map(|(name, value)| (name.into(), value.into())));
-        let outside =
-            tools.shown().iter().chain(&settings.read).filter(|path| !path.starts_with(&self.standard.workspace));
+        let (workspace, root) = (&self.standard.workspace, self.standard.packages_root());
+        let outside = tools
+            .shown()
+            .iter()
+            .chain(&settings.read)
+            .filter(|path| !self.standard.as_mounted(path).starts_with(workspace));
+        // No history comes with an upload, but the set-up command may have made one.
+        let history = Some(root.join(".git"))
+            .filter(|git| self.standard.is_remote && git.symlink_metadata().is_ok_and(|found| found.is_dir()));
         let view = View {
             stacks: stage.stacks.clone(),
             shown: outside
                 .filter(|path| stage.stacks.iter().all(|stack| !path.starts_with(&stack.at)))
                 .cloned()
-                .chain(gate_snapshot::git_folders(&self.standard.workspace))
+                .chain(gate_snapshot::git_folders(self.standard.checkout()))
                 .collect(),
             hidden: self.facilities.private.clone(),
             empty_folders: vec![tools.home().to_owned()],
+            readable: history.map(|git| (git, workspace.join(".git"))).into_iter().collect(),
+            alias: self.standard.installed.as_ref().map(|_| (root, workspace.clone())),
             ..View::default()
         };
         let mut job = Job {
@@ -264,7 +275,7 @@ impl<'a> Bench<'a> {
             limits: self.limits(),
             report: ReportChannel::None,
         };
-        job.view.files.extend(gate_snapshot::git_configuration(&self.standard.workspace));
+        job.view.files.extend(gate_snapshot::git_configuration(self.standard.checkout()));
         self.redirect_python(&mut job);
         job
     }
@@ -396,7 +407,7 @@ impl<'a> Bench<'a> {
         let variables = [
             ("PYTHONPATH", path),
             ("GATE_WORKSPACE", workspace.into()),
-            ("GATE_LIVE_WORKSPACE", hex::encode(workspace.as_os_str().as_encoded_bytes()).into()),
+            ("GATE_LIVE_WORKSPACE", hex::encode(self.standard.packages_root().as_os_str().as_encoded_bytes()).into()),
             ("GATE_LIVE_MARK", format!("{GATE_FOLDER}/marks/module").into()),
             // The installed packages are live, and nothing but Landlock keeps them from being written to.
             ("PYTHONDONTWRITEBYTECODE", "1".into()),

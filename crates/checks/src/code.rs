@@ -44,6 +44,7 @@ pub enum Code {
 
     CheckFailed,
     PrepareFailed,
+    SetupFailed,
     MemoryLimit,
     ProcessLimit,
     OutputLimit,
@@ -78,7 +79,8 @@ impl Code {
     pub(crate) fn stage(self) -> u8 {
         use Code::*;
         match self {
-            NoChange | SyntaxError | LockedFileChanged | RunnerSteered | ModuleShadowed | PackageEdited => 0,
+            NoChange | SetupFailed | SyntaxError | LockedFileChanged | RunnerSteered | ModuleShadowed
+            | PackageEdited => 0,
             ArtifactMissing | ArtifactMisplaced | ArtifactIgnored | ArtifactOutside | PrepareFailed => 1,
             TestLoadError | ServiceExited | ServiceNotReady => 2,
             HiddenTestFailed => 4,

@@ -5,7 +5,7 @@ use crate::{Attempt, Code, GateStatus, LayerResult, TestSummary, Verdict, surrou
 use gate_snapshot::{Digest, Tree};
 use serde::{Deserialize, Serialize};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// How these end depends on how busy the machine is.
 const OF_THE_MOMENT: &[Code] = &[
@@ -17,6 +17,37 @@ const OF_THE_MOMENT: &[Code] = &[
     Code::OutputLimit,
     Code::DiskLimit,
 ];
+
+const PREFIX: &str = "rejected-";
+
+/// A task's latest rejection, as it goes from the worker that gave it to the one that gets the next attempt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Memo {
+    key: Digest,
+    text: String,
+}
+
+impl Memo {
+    /// `folder` is a standard's.
+    pub fn latest(folder: &Path) -> Option<Self> {
+        let files = fs::read_dir(folder).ok()?.flatten().filter_map(|file| {
+            let name = file.file_name().into_string().ok()?;
+            let key = hex::FromHex::from_hex(name.strip_prefix(PREFIX)?.strip_suffix(".json")?).ok()?;
+            Some((file.metadata().ok()?.modified().ok()?, Digest(key), file.path()))
+        });
+        let (_, key, file) = files.max()?;
+        Some(Self { key, text: fs::read_to_string(file).ok()? })
+    }
+
+    /// Without it, the same work only costs another run.
+    pub fn keep(&self, folder: &Path) {
+        let _ = fs::write(file_for(folder, self.key), &self.text);
+    }
+}
+
+fn file_for(folder: &Path, key: Digest) -> PathBuf {
+    folder.join(format!("{PREFIX}{}.json", key.hex()))
+}
 
 #[derive(Serialize, Deserialize)]
 struct Rejected {
@@ -75,5 +106,5 @@ fn file(run: &Run<'_>) -> PathBuf {
     let snapshot = run.snapshot;
     let standard = surroundings::of_standard(run.standard, run.bench.isolation());
     let work = (standard, snapshot.manifest().digest(), snapshot.left_out(), snapshot.dependencies());
-    run.standard.folder.join(format!("rejected-{}.json", Digest::of(format!("{work:?}")).hex()))
+    file_for(&run.standard.folder, Digest::of(format!("{work:?}")))
 }

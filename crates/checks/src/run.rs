@@ -1,7 +1,7 @@
 //! What every layer works with during one verification.
 
 use crate::bench::Bench;
-use crate::outcome::Note;
+use crate::outcome::{Note, Stop};
 use crate::{BaselineRun, Code, LayerResult, Standard, TestSummary};
 use gate_contract::Layer;
 use gate_sandbox::{Cancel, Isolation, Sandbox, SandboxError};
@@ -22,7 +22,7 @@ pub struct Facilities<'a> {
     pub observer: &'a dyn Observer,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Progress {
     /// A layer has begun, or has moved on to another step.
     Step(Layer, String),
@@ -56,6 +56,8 @@ pub(crate) struct Run<'a> {
     pub has_warned_of_planting: Cell<bool>,
     pub previous_tests: Option<&'a TestSummary>,
     pub tests: RefCell<Option<TestSummary>>,
+    /// Why the packages could not be installed. It ends the run before its first command.
+    pub setup_failure: Cell<Option<Stop>>,
 }
 
 impl<'a> Run<'a> {
@@ -72,6 +74,7 @@ impl<'a> Run<'a> {
             has_warned_of_planting,
             previous_tests: None,
             tests,
+            setup_failure: Cell::new(None),
         }
     }
 

@@ -1,16 +1,23 @@
 use crate::tests::{RUNNERS, TestScope, is_named_for_tests};
 use crate::{Fault, Host, command, environment};
 use gate_contract::{BriefFacts, Contract, NewTests, Pattern, any_match};
-use gate_snapshot::{Baseline, Cache, DependencyFolder, RelPath, Tree};
+use gate_snapshot::{Baseline, Cache, DependencyFolder, Digest, RelPath, Tree};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+const NOWHERE: &str = "/proc/gate/nowhere";
+
 /// Everything that is fixed at dispatch, and that a delivery is held to.
+#[derive(Clone)]
 pub struct Standard {
     pub contract: Contract,
     /// Where the frozen trees are mounted. Only dependency folders and `.git` are read from there.
     pub workspace: PathBuf,
+    /// The workspace is on another machine, so whatever this one has at that path is none of it.
+    pub is_remote: bool,
+    /// Set by the checks, for a contract with an `[environment]`.
+    pub installed: Option<Arc<crate::Installed>>,
     pub baseline: Arc<Baseline>,
     pub dependencies: Vec<DependencyFolder>,
     pub hidden_tests: Option<Arc<Baseline>>,
@@ -23,6 +30,43 @@ pub struct Standard {
 }
 
 impl Standard {
+    /// Where a workspace that lies at `path` on another machine is mounted: there too, unless the sandbox needs that.
+    pub fn mount_point(path: &Path) -> PathBuf {
+        let mut needed =
+            gate_sandbox::SYSTEM_FOLDERS.iter().chain(&["/proc", "/dev", "/sys", gate_sandbox::OWN_FOLDER]);
+        if needed.any(|folder| Path::new(folder).starts_with(path) || path.starts_with(folder)) {
+            Path::new("/gate-workspace").join(path.file_name().unwrap_or("root".as_ref()))
+        } else {
+            path.to_owned()
+        }
+    }
+
+    /// Where this machine has the dependency folders.
+    pub(crate) fn packages_root(&self) -> PathBuf {
+        match &self.installed {
+            Some(installed) => installed.root(),
+            None if self.is_remote || self.contract.environment.is_some() => NOWHERE.into(),
+            None => self.workspace.clone(),
+        }
+    }
+
+    /// Where commands see what this machine has at `path`.
+    pub(crate) fn as_mounted(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(self.packages_root()).map_or_else(|_| path.to_owned(), |inside| self.workspace.join(inside))
+    }
+
+    /// Where git's records of the workspace are looked for.
+    pub(crate) fn checkout(&self) -> &Path {
+        if self.is_remote { Path::new(NOWHERE) } else { &self.workspace }
+    }
+
+    /// That of the locked tests, their settings and the judging scripts, made like a tree's.
+    pub fn tests_digest(&self) -> Digest {
+        let (scope, mut locked) = (TestScope::of(self).and_then(Result::ok), self.all_locked_scripts());
+        locked.extend(scope.iter().flat_map(TestScope::locked_files).cloned());
+        self.baseline.manifest().digest_of(|path| locked.contains(path))
+    }
+
     /// What is wrong with the contract, as far as only the workspace can show it.
     pub fn mistake(&self) -> Option<String> {
         let absent = self.contract.sandbox.read.iter().find(|path| !path.exists());
@@ -41,6 +85,9 @@ impl Standard {
 
     /// Whether `dependencies` hold other packages than were recorded.
     pub fn has_other_packages(&self, dependencies: &[DependencyFolder]) -> Result<bool, Fault> {
+        if self.is_remote || self.contract.environment.is_some() {
+            return Ok(false);
+        }
         Ok(dependencies != self.dependencies || environment::differs_from_record(self)?)
     }
 

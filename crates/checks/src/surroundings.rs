@@ -16,11 +16,26 @@ const SYSTEM_PROGRAMS: &[&str] = &["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 
 /// The standard, and the build of the gate that applies it.
 pub(crate) fn of_standard(standard: &Standard, isolation: Isolation) -> Digest {
-    let Standard { contract, workspace, baseline, dependencies, hidden_tests, approved, host, folder: _, cache: _ } =
-        standard;
+    let Standard {
+        contract,
+        workspace,
+        baseline,
+        dependencies,
+        hidden_tests,
+        approved,
+        host,
+        is_remote,
+        installed: _,
+        folder: _,
+        cache: _,
+    } = standard;
     let trees = (baseline.id(), hidden_tests.as_ref().map(|tree| tree.id()));
+    let host = host.without_stores(contract);
     let gate = stat(Path::new("/proc/self/exe"));
-    Digest::of(format!("{:?}", (contract.digest(), workspace, trees, dependencies, approved, host, isolation, gate)))
+    Digest::of(format!(
+        "{:?}",
+        (contract.digest(), workspace, is_remote, trees, dependencies, approved, host, isolation, gate)
+    ))
 }
 
 /// Names what is learnt of the baseline, for other tasks to use. `None` when that depends on this task's own past, or
@@ -38,14 +53,18 @@ pub(crate) fn of_commands(standard: &Standard, tools: &Toolbox, packages: &[(&Pa
     if settings.network || !settings.read.is_empty() {
         return None;
     }
+    // What the gate has installed is told by the lock files, and by the content of its dependency folders.
+    let is_among_packages = |place: &Path| {
+        packages.iter().any(|(at, _)| standard.as_mounted(place).starts_with(at))
+            || place.starts_with(standard.cache.builds())
+    };
     let system = SYSTEM_RECORDS.iter().map(|record| (PathBuf::from(record), 0));
     let places = system.chain(tools.installation_places(standard));
-    let places = places.filter(|(place, _)| packages.iter().all(|(folder, _)| !place.starts_with(folder)));
+    let places = places.filter(|(place, _)| !is_among_packages(place));
     let mut stats: Vec<_> = places.flat_map(|(place, depth)| stats_below(place, depth)).collect();
     // A program that no package manager looks after may be overwritten where it is.
     let is_unmanaged = |folder: &&PathBuf| {
-        !SYSTEM_PROGRAMS.iter().any(|system| folder == &Path::new(system))
-            && packages.iter().all(|(at, _)| !folder.starts_with(at))
+        !SYSTEM_PROGRAMS.iter().any(|system| folder == &Path::new(system)) && !is_among_packages(folder)
     };
     let programs = tools.path().iter().filter(is_unmanaged).flat_map(fs::read_dir).flatten().flatten();
     stats.extend(programs.map(|program| (program.path(), stat(&program.path()))));

@@ -84,6 +84,9 @@ pub struct Verdict {
     pub isolation: String,
     /// The attempt whose rejection this repeats, since nothing has changed.
     pub same_as_attempt: Option<u32>,
+    /// The name of the worker that judged it, if one did.
+    #[serde(default)]
+    pub worker: Option<String>,
 }
 
 impl Verdict {
@@ -104,6 +107,7 @@ impl Verdict {
             contract_digest,
             isolation: isolation.to_string(),
             same_as_attempt: None,
+            worker: None,
         }
     }
 

@@ -1,6 +1,6 @@
-//! Runs the layers in order. This is the only place where a [`Proof`] is made.
+//! Runs the layers in order. A [`Proof`] is made only here, and else only got back from a worker's signature.
 
-use crate::environment::Environment;
+use crate::environment::{Environment, setup};
 use crate::outcome::{Checked, Note, Rejection, Stop};
 use crate::run::Run;
 use crate::{
@@ -9,6 +9,8 @@ use crate::{
 use crate::{artifacts, custom, environment, integration, resubmission, static_analysis, tests, wording};
 use gate_contract::Layer;
 use gate_snapshot::{RelPath, Snapshot, Tree};
+use std::borrow::Cow;
+use std::cell::Cell;
 use std::time::Instant;
 
 const MOST_RUNS: usize = 3;
@@ -47,6 +49,14 @@ pub struct Proof {
 }
 
 impl Proof {
+    pub(crate) fn into_parts(self) -> (String, u32, String, String) {
+        (self.task_id, self.attempt, self.contract_digest, self.tree_digest)
+    }
+
+    pub(crate) fn from_parts((task_id, attempt, contract_digest, tree_digest): (String, u32, String, String)) -> Self {
+        Self { task_id, attempt, contract_digest, tree_digest }
+    }
+
     /// Uses the proof up, and says whether it is for exactly this attempt.
     pub fn redeem(self, task_id: &str, attempt: u32, contract_digest: &str, tree_digest: &str) -> bool {
         (&*self.task_id, self.attempt, &*self.contract_digest, &*self.tree_digest)
@@ -66,8 +76,12 @@ pub fn verify(
     snapshot: &Snapshot,
     facilities: &Facilities<'_>,
 ) -> Judgement {
+    let (standard, snapshot, setup_failure) = &with_packages(attempt, standard, snapshot, facilities);
     for _ in 0..MOST_RUNS {
         let run = Run { previous_tests: attempt.previous_tests, ..Run::new(standard, snapshot, facilities) };
+        if let Some(stop) = setup_failure.take() {
+            return run_layers(attempt, &Run { setup_failure: Cell::new(Some(stop)), ..run });
+        }
         if let Some(verdict) = resubmission::earlier_rejection(attempt, &run) {
             return Judgement { verdict, proof: None };
         }
@@ -91,6 +105,25 @@ pub fn verify(
         ),
         proof: None,
     }
+}
+
+/// With what the contract's `[environment]` installs, or why it doesn't. Nothing is installed for work that L1 rejects.
+fn with_packages<'a>(
+    attempt: &Attempt<'_>,
+    standard: &'a Standard,
+    snapshot: &'a Snapshot,
+    facilities: &Facilities<'_>,
+) -> (Cow<'a, Standard>, Cow<'a, Snapshot>, Cell<Option<Stop>>) {
+    if standard.contract.environment.is_none() {
+        return (Cow::Borrowed(standard), Cow::Borrowed(snapshot), Cell::new(None));
+    }
+    let has_artifacts = artifacts::check(&Run::new(standard, snapshot, facilities), attempt.must_change);
+    let (standard, failure) = match has_artifacts.and_then(|_| setup::for_delivery(standard, snapshot, facilities)) {
+        Ok(provided) => (Cow::Owned(provided), None),
+        Err(stop) => (Cow::Borrowed(standard), Some(stop)),
+    };
+    let snapshot = snapshot.clone().with_dependencies(setup::dependencies(&standard));
+    (standard, Cow::Owned(snapshot), Cell::new(failure))
 }
 
 fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
@@ -139,8 +172,12 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
 
 /// Returns what the layer looked at, in a few words.
 fn run_layer(layer: Layer, attempt: &Attempt<'_>, run: &Run<'_>) -> Checked<String> {
+    let artifacts = (layer == Layer::L1).then(|| artifacts::check(run, attempt.must_change)).transpose()?;
+    if layer > Layer::L1 || run.standard.contract.checks_at(layer).next().is_some() {
+        run.setup_failure.take().map_or(Ok(()), Err)?;
+    }
     let own = match layer {
-        Layer::L1 => artifacts::check(run, attempt.must_change)?,
+        Layer::L1 => artifacts.flatten(),
         Layer::L2 => static_analysis::check(run)?,
         Layer::L3 => tests::check(run)?,
         Layer::L4 => integration::check(run)?,

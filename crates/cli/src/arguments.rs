@@ -16,7 +16,8 @@ Exit codes:
 
 Environment:
   GATE_HOME   The state folder [default: ~/.local/state/gate]
-  GATE_ADDR   Another runner, as unix:///path or http://host:port. When unset, gate starts one in GATE_HOME if need be
+  GATE_ADDR   Another runner, as unix:///path or https://host:port. When unset, gate starts one in GATE_HOME if need be
+  GATE_CA     The certificate of the authority that vouches for it [default: the system's]
   GATE_TOKEN  The bearer token [default: admin.token in GATE_HOME]";
 
 /// An acceptance gate for coding agents. A worker can only submit; the gate decides whether the work is verified.
@@ -110,6 +111,9 @@ pub enum TaskCommand {
         /// Return once the workspace is frozen
         #[arg(long)]
         no_wait: bool,
+        /// For a task that was uploaded: the folder with the work [default: the one that it was dispatched from]
+        #[arg(long, value_name = "DIR")]
+        workspace: Option<PathBuf>,
     },
     /// Show a task's state and its verdicts
     Status { id: String },
@@ -169,11 +173,20 @@ pub enum TaskCommand {
         /// Lock the tests as the workspace has them now. Read them first: the worker may have edited them
         #[arg(long)]
         relock: bool,
+        /// For a task that was uploaded: the folder to relock from [default: the one that it was dispatched from]
+        #[arg(long, value_name = "DIR", requires = "relock")]
+        workspace: Option<PathBuf>,
         #[command(flatten)]
         by: Author,
     },
     /// Print a task's whole history as Markdown
     Report { id: String },
+    /// Get a signed record that a tree was verified, or check one
+    #[command(subcommand)]
+    Attest(crate::commands::attest::AttestCommand),
+    /// Manage the keys of the workers that a runner with --nats hands its runs to
+    #[command(subcommand)]
+    Worker(crate::commands::workers::WorkerCommand),
     /// Write every task, verdict, tree and log to a new file
     Export { file: PathBuf },
     /// End a task and its processes
@@ -306,6 +319,9 @@ pub struct DispatchArguments {
     /// Also wait for the baseline's run of the tests, and say what it found
     #[arg(long)]
     pub wait: bool,
+    /// For a runner on another machine: take the baseline from the merge base with this branch or commit, as `gate check` does
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
     /// A label for `gate stats` to filter by, such as agent=claude or model=NAME. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     pub label: Vec<String>,
@@ -342,6 +358,9 @@ pub struct SelftestArguments {
     /// Use copies in place of overlays, as on a machine with an older bubblewrap
     #[arg(long)]
     pub copies: bool,
+    /// Upload each case to the runner, which must have this machine's tools and temporary folder, and have it judged there
+    #[arg(long, conflicts_with = "copies")]
+    pub remote: bool,
     /// Print every verdict, and not only those of missed cases
     #[arg(long, short)]
     pub verbose: bool,

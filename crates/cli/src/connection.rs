@@ -27,12 +27,30 @@ pub fn home() -> Outcome<Home> {
 
 /// The runner that `GATE_ADDR` names.
 pub fn named_address() -> Outcome<Option<String>> {
-    match variable("GATE_ADDR") {
-        Some(address) if !address.starts_with("unix://") && !address.starts_with("http://") => {
-            Err(Failure::usage(format!("GATE_ADDR is `{address}`; write unix:///path or http://host:port")))
-        }
-        address => Ok(address),
+    let Some(address) = variable("GATE_ADDR") else { return Ok(None) };
+    let (scheme, rest) = address.trim().split_once("://").unwrap_or_default();
+    let (scheme, host) = (scheme.to_lowercase(), rest.trim_end_matches('/'));
+    match scheme.as_str() {
+        "http" if !gate_server::is_loopback(host) => Err(Failure::usage(format!(
+            "GATE_ADDR is `{address}`, over which the token and the code would travel in clear. Write https://{host}"
+        ))),
+        "unix" | "http" | "https" => Ok(Some(format!("{scheme}://{host}"))),
+        _ => Err(Failure::usage(format!(
+            "GATE_ADDR is `{address}`; write unix:///path, https://host:port or http://localhost:port"
+        ))),
     }
+}
+
+/// Whether the runner is taken to be on another machine.
+pub fn is_remote() -> Outcome<bool> {
+    Ok(named_address()?.is_some_and(|address| address.starts_with("http")))
+}
+
+fn authority() -> Outcome<Option<Vec<u8>>> {
+    let read = |file: String| {
+        fs::read(&file).map_err(|error| Failure::usage(format!("can't read GATE_CA, which is {file}: {error}")))
+    };
+    variable("GATE_CA").map(read).transpose()
 }
 
 pub fn socket_address(home: &Home) -> String {
@@ -40,12 +58,14 @@ pub fn socket_address(home: &Home) -> String {
 }
 
 pub async fn reach(address: &str) -> Outcome<Channel> {
-    gate_api::connect(address).await.map_err(|error| {
+    gate_api::connect_trusting(address, authority()?.as_deref()).await.map_err(|error| {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-        Failure::could_not_judge(format!(
-            "no runner answers at {address}: {cause}. Start gate-runner there, or unset GATE_ADDR"
-        ))
+        Failure::could_not_judge(if cause.contains("certificate") {
+            format!("the runner at {address} is not trusted: {cause}. GATE_CA names the certificate of the authority that has signed its own")
+        } else {
+            format!("no runner answers at {address}: {cause}. Start gate-runner there, or unset GATE_ADDR")
+        })
     })
 }
 
@@ -78,7 +98,7 @@ async fn reconnect() -> Outcome<Client> {
     let deadline = Instant::now() + patience;
     while Instant::now() < deadline {
         tokio::time::sleep(RECONNECT_POLL).await;
-        if let Ok(channel) = gate_api::connect(&address).await {
+        if let Ok(channel) = reach(&address).await {
             return Ok(gate_api::client(channel, &token()?)?);
         }
     }

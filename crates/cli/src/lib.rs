@@ -10,6 +10,7 @@ mod render;
 mod reports;
 mod runner;
 mod selftest;
+mod upload;
 
 pub use runner::runner_main;
 

@@ -75,10 +75,12 @@ impl Local {
             None => self.trees.freeze(workspace)?,
         };
         let standard = Standard {
+            dependencies: if contract.environment.is_some() { Vec::new() } else { dependencies },
             contract,
             workspace: workspace.to_owned(),
+            is_remote: false,
+            installed: None,
             baseline,
-            dependencies,
             hidden_tests: hidden.map(|folder| self.trees.freeze(&folder)).transpose()?.map(|(tree, _)| tree),
             approved: Vec::new(),
             host: Host::current(),

@@ -89,7 +89,13 @@ fn delivery_rules(contract: &Contract, facts: &BriefFacts<'_>) -> Vec<String> {
             .into(),
     ];
     rules.extend((!facts.submits_on_stop).then(|| "Something must change: an untouched workspace is rejected.".into()));
-    if contract.tests.is_some() || contract.integration.is_some() {
+    if let Some(environment) = &contract.environment {
+        let files = environment.lock.as_ref().map_or("the manifests and lock files".to_owned(), list);
+        rules.push(format!(
+            "The gate installs the packages itself, with {}. Declare any that you add in {files}.",
+            code(&environment.setup)
+        ));
+    } else if contract.tests.is_some() || contract.integration.is_some() {
         rules.push("You may install or upgrade packages, but don't edit an installed package's files.".into());
     }
     if !facts.locked_scripts.is_empty() {

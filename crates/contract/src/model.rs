@@ -30,6 +30,8 @@ pub struct Contract {
     pub checks: Vec<Check>,
     /// Further tries after a failure at each layer.
     pub retries: Retries,
+    /// Has the gate install the packages itself, in place of using those in the workspace.
+    pub environment: Option<EnvironmentSettings>,
     /// What commands can see and use.
     pub sandbox: SandboxSettings,
 }
@@ -215,6 +217,24 @@ pub struct SandboxSettings {
     pub env: BTreeMap<String, String>,
     /// A list of absolute host paths to show read-only, such as ["/opt/fixtures"].
     pub read: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EnvironmentSettings {
+    /// The shell command that installs the packages, such as "npm ci". It runs in a sandbox with the network on.
+    pub setup: String,
+    /// A list of the files or globs whose content decides what it installs, such as ["package.json", "package-lock.json"].
+    /// By default the usual manifests and lock files of Python, Node, Rust and Go.
+    pub lock: Option<Vec<Pattern>>,
+    /// How long it may take, such as "10m", which is the default.
+    pub timeout: Option<Timeout>,
+}
+
+impl EnvironmentSettings {
+    pub fn time_limit(&self) -> Timeout {
+        self.timeout.unwrap_or(Timeout::DEFAULT)
+    }
 }
 
 impl Contract {

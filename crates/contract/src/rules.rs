@@ -13,6 +13,7 @@ pub(crate) fn validate(contract: &Contract) -> Result<(), Problem> {
     }
     contract.tests.iter().try_for_each(validate_tests)?;
     contract.integration.iter().try_for_each(validate_integration)?;
+    contract.environment.iter().try_for_each(|it| validate_command(&it.setup, &["environment", "setup"]))?;
     let mut names = BTreeSet::new();
     for (index, check) in contract.checks.iter().enumerate() {
         let index = index.to_string();

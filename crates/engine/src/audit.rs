@@ -78,7 +78,7 @@ impl Engine {
             })
         })?;
         tracing::info!(task = %task.id, attempt = task.details.attempt, escaped, "audited");
-        self.activity.send_replace(());
+        self.announce_activity();
         Ok(task)
     }
 
@@ -112,7 +112,7 @@ impl Engine {
         archive.rewind()?;
         Ok(TaskFiles {
             deleted: deleted.into_iter().map(|(path, _)| path.to_string()).collect(),
-            has_dependencies: !snapshot.dependencies().is_empty(),
+            has_dependencies: !snapshot.dependencies().is_empty() && standard.contract.environment.is_none(),
             contract: standard.contract,
             archive,
         })

@@ -9,12 +9,12 @@ use crate::{AttemptRecord, EngineError, Event, Labels, Log, State, Task, TaskDet
 use gate_checks::{Host, Standard};
 use gate_contract::Contract;
 use gate_sandbox::Confinement;
-use gate_snapshot::{Tree, TreeLimits, TreeStore};
+use gate_snapshot::{Tree, TreeId, TreeLimits, TreeStore};
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{broadcast, mpsc, watch};
 
 /// How far a watcher may fall behind before it has to read from the store.
 const EVENT_BUFFER: usize = 1024;
@@ -31,6 +31,7 @@ pub struct Engine {
     pub(crate) trees: TreeStore,
     pub(crate) runs: Runs,
     pub(crate) events: broadcast::Sender<Event>,
+    pub(crate) unclaimed: crate::uploads::Unclaimed,
     pub(crate) activity: watch::Sender<()>,
     pub(crate) progress: crate::events::ProgressSoFar,
     /// The tasks that a call is changing. Another call for the same task waits its turn.
@@ -49,6 +50,10 @@ pub struct Settings {
     pub keep: u64,
     /// A shell command that is given the report of each escalated task.
     pub on_escalate: Option<String>,
+    /// Secrets outside the state folder, which no command may see.
+    pub private: Vec<PathBuf>,
+    /// With one, the runner makes no run itself, and asks there for each.
+    pub workers: Option<mpsc::UnboundedSender<crate::Request>>,
 }
 
 /// A call that changes a task. One that repeats an earlier `request_id` changes nothing.
@@ -61,6 +66,17 @@ pub struct Call {
 pub struct Terms {
     pub contract: Contract,
     pub folder: Option<PathBuf>,
+    /// In place of that folder's, for a workspace on another machine.
+    pub uploaded_tests: Option<TreeId>,
+}
+
+/// A baseline that a client has sent.
+pub struct Upload {
+    pub tree: TreeId,
+    /// The workspace has installed packages, which were not sent.
+    pub has_dependencies: bool,
+    /// The baseline is a commit, which the work may equal.
+    pub allows_no_change: bool,
 }
 
 pub struct NewTask {
@@ -71,6 +87,7 @@ pub struct NewTask {
     pub start: bool,
     pub submits_on_stop: bool,
     pub labels: Labels,
+    pub upload: Option<Upload>,
 }
 
 pub struct Page {
@@ -92,8 +109,7 @@ impl Engine {
         })?;
         let mut trees = TreeStore::open_durable(&home.join("trees"))?;
         trees.limits = settings.tree_limits;
-        settings.confinement.cgroups.iter().for_each(|parent| gate_sandbox::remove_stale_cgroups(parent));
-        let runs = Runs::new(&home.join("scratch"), settings.jobs)?;
+        let runs = Runs::new(&home.join("scratch"), &settings)?;
         let (health, trees_in_use, changing) = Default::default();
         let engine = Arc::new(Self {
             home: home.to_owned(),
@@ -105,6 +121,7 @@ impl Engine {
             runs,
             events,
             activity,
+            unclaimed: Default::default(),
             progress: Default::default(),
             changing,
         });
@@ -119,17 +136,29 @@ impl Engine {
     }
 
     pub fn create(self: &Arc<Self>, call: &Call, new: NewTask) -> Result<Task, EngineError> {
-        let NewTask { terms, workspace, host, token_digest, start, submits_on_stop, labels } = new;
+        let NewTask { terms, workspace, host, token_digest, start, submits_on_stop, labels, upload } = new;
         let created = self.once(call, "create", |remember| {
             self.store.refuse_existing(&call.id)?;
             self.refuse_when_full()?;
-            let real = workspace.canonicalize().ok().filter(|real| workspace.is_absolute() && real.is_dir());
+            let is_plain = workspace.components().all(|part| part != std::path::Component::ParentDir);
+            let real = match upload {
+                Some(_) => Some(workspace.components().collect()).filter(|_| is_plain),
+                None => workspace.canonicalize().ok().filter(|real| real.is_dir()),
+            };
+            let real = real.filter(|_| workspace.is_absolute());
             let workspace = real.ok_or_else(|| {
                 EngineError::Invalid(format!("the workspace {workspace:?} is not the absolute path of a folder"))
             })?;
             let labels = labels.with_project_of(&workspace);
             let mut details =
                 TaskDetails { workspace, token_digest, host, submits_on_stop, labels, ..TaskDetails::default() };
+            if let Some(upload) = &upload {
+                refuse_lost_packages(&terms.contract, upload.has_dependencies)?;
+                // The client's tools are not this machine's.
+                (details.is_uploaded, details.host) = (true, Host::current());
+                (details.baseline, details.allows_no_change) =
+                    (Some(self.uploaded_tree(&upload.tree)?.id().clone()), upload.allows_no_change);
+            }
             self.adopt(&terms, &mut details)?;
             // The collector learns from the tasks' folders which trees are in use.
             fs::create_dir_all(TaskFolder::new(&self.home, &call.id).path())?;
@@ -165,7 +194,7 @@ impl Engine {
     }
 
     /// Also returns the submission's number, which for a repeated call may not be the task's latest.
-    pub fn submit(self: &Arc<Self>, call: &Call) -> Result<(Task, u32), EngineError> {
+    pub fn submit(self: &Arc<Self>, call: &Call, uploaded: &str) -> Result<(Task, u32), EngineError> {
         self.once(call, "submit", |remember| {
             let task = self.store.task(&call.id)?;
             if task.state() != State::Rejected {
@@ -174,11 +203,7 @@ impl Engine {
             self.refuse_when_full()?;
             let place = self.runs.reserve(self.settings.queue)?;
             let destination = TaskFolder::new(&self.home, &call.id).snapshot(task.details.attempt + 1);
-            // A submission that was never acknowledged may have left one.
-            let _ = fs::remove_dir_all(&destination);
-            let snapshot =
-                self.trees.snapshot(&task.details.workspace, self.baseline_of(&task.details)?, &destination)?;
-            let tree_digest = snapshot.manifest().digest().to_string();
+            let tree_digest = self.freeze_work(&task, uploaded, &destination)?.to_string();
             let task = self.store.update(&call.id, |transaction| {
                 if transaction.task().state() == State::Rejected {
                     transaction.make(Move::Start)?;
@@ -217,22 +242,35 @@ impl Engine {
 
     /// Takes the contract's part of `details` from `terms`, and freezes its hidden tests.
     pub(crate) fn adopt(&self, terms: &Terms, details: &mut TaskDetails) -> Result<(), EngineError> {
-        let Terms { contract, folder } = terms;
+        let Terms { contract, folder, uploaded_tests } = terms;
         details.description =
             contract.description.iter().flat_map(|text| text.chars()).take(LONGEST_LISTED_DESCRIPTION).collect();
         details.contract_digest = contract.digest();
+        if details.is_uploaded {
+            if contract.tests.as_ref().is_some_and(|tests| tests.hidden.is_some()) != uploaded_tests.is_some() {
+                return Err(EngineError::Invalid(
+                    "hidden tests must be uploaded if, and only if, the contract has `tests.hidden`".to_owned(),
+                ));
+            }
+            details.hidden_tests =
+                uploaded_tests.as_ref().map(|tree| self.uploaded_tree(tree).map(|_| tree.clone())).transpose()?;
+            return Ok(());
+        }
         details.hidden_folder = gate_checks::hidden_tests_folder(contract, folder.as_deref(), &details.workspace)
             .map_err(EngineError::Invalid)?;
         self.freeze_hidden_tests(details)
     }
 
     pub(crate) fn freeze_hidden_tests(&self, details: &mut TaskDetails) -> Result<(), EngineError> {
+        if details.is_uploaded {
+            return Ok(());
+        }
         let frozen = details.hidden_folder.as_ref().map(|folder| self.trees.freeze(folder)).transpose()?;
         details.hidden_tests = frozen.map(|(tree, _)| tree.id().clone());
         Ok(())
     }
 
-    fn refuse_when_full(&self) -> Result<(), EngineError> {
+    pub(crate) fn refuse_when_full(&self) -> Result<(), EngineError> {
         if gate_sandbox::free_disk(&self.home) < gate_sandbox::RESERVED_DISK {
             Err(EngineError::disk_full())
         } else {
@@ -290,19 +328,36 @@ impl Engine {
         details: &mut TaskDetails,
         contract: Contract,
     ) -> Result<String, EngineError> {
-        let (baseline, dependencies) = self.trees.freeze(&details.workspace)?;
-        (details.baseline, details.dependencies) = (Some(baseline.id().clone()), dependencies);
+        if !details.is_uploaded {
+            let (baseline, dependencies) = self.trees.freeze(&details.workspace)?;
+            (details.baseline, details.dependencies) = (Some(baseline.id().clone()), dependencies);
+        }
         details.awaits_baseline_run = contract.tests.is_some();
 
         let standard = self.standard(id, details, contract)?;
-        standard.mistake().map_or(Ok(()), |mistake| Err(EngineError::Invalid(mistake)))?;
+        self.check_standard(&standard, details)?;
         // A call that was never acknowledged may have left one.
         let _ = fs::remove_dir_all(&standard.folder);
         fs::create_dir_all(&standard.folder)?;
-        standard.record_environment().map_err(|fault| EngineError::Internal(fault.reason))?;
+        if self.settings.workers.is_none() {
+            standard.record_environment().map_err(|fault| EngineError::Internal(fault.reason))?;
+        }
         gate_snapshot::make_durable(&standard.folder)?;
         standard.folder.parent().map_or(Ok(()), |tasks| fs::File::open(tasks)?.sync_all())?;
         Ok(standard.brief(id.as_str(), details.submits_on_stop))
+    }
+
+    /// Also notes its digests in `details`.
+    pub(crate) fn check_standard(&self, standard: &Standard, details: &mut TaskDetails) -> Result<(), EngineError> {
+        refuse_lost_packages(&standard.contract, self.settings.workers.is_some() && !details.dependencies.is_empty())?;
+        details.digests =
+            Some((standard.baseline.manifest().digest().to_string(), standard.tests_digest().to_string()));
+        standard.mistake().map_or(Ok(()), |mistake| Err(EngineError::Invalid(mistake)))
+    }
+
+    /// For temporary files, which each start clears.
+    pub fn scratch(&self) -> PathBuf {
+        self.home.join("scratch")
     }
 
     pub(crate) fn standard(
@@ -312,10 +367,16 @@ impl Engine {
         contract: Contract,
     ) -> Result<Standard, EngineError> {
         Ok(Standard {
-            contract,
-            workspace: details.workspace.clone(),
+            workspace: if details.is_uploaded {
+                Standard::mount_point(&details.workspace)
+            } else {
+                details.workspace.clone()
+            },
+            is_remote: details.is_uploaded,
+            installed: None,
             baseline: self.baseline_of(details)?,
-            dependencies: details.dependencies.clone(),
+            dependencies: if contract.environment.is_some() { Vec::new() } else { details.dependencies.clone() },
+            contract,
             hidden_tests: details.hidden_tests.as_ref().map(|tree| self.trees.load(tree)).transpose()?,
             approved: Vec::new(),
             cache: self.trees.cache(),
@@ -330,7 +391,7 @@ impl Engine {
         )?)
     }
 
-    fn take_turn<'a>(&'a self, id: &'a TaskId) -> Turn<'a> {
+    pub(crate) fn take_turn<'a>(&'a self, id: &'a TaskId) -> Turn<'a> {
         let (changing, freed) = &self.changing;
         let changing = changing.lock().unwrap_or_else(PoisonError::into_inner);
         freed
@@ -341,12 +402,25 @@ impl Engine {
     }
 }
 
+/// Without its packages, honest work would be rejected.
+fn refuse_lost_packages(contract: &Contract, are_left_behind: bool) -> Result<(), EngineError> {
+    if !are_left_behind || contract.environment.is_some() {
+        return Ok(());
+    }
+    Err(EngineError::Invalid(
+        "the workspace has a virtual environment or a node_modules, and those don't travel to the machine that judges. \
+         Add [environment] to the contract, with a `setup` command such as \"uv sync\" or \"npm ci\". \
+         `setup = \"true\"` uses that machine's own tools"
+            .to_owned(),
+    ))
+}
+
 fn begin(task: &mut Transaction, brief: &str) -> Result<(), EngineError> {
     task.set_brief(brief)?;
     task.make(Move::Start)
 }
 
-struct Turn<'a>(&'a Engine, &'a TaskId);
+pub(crate) struct Turn<'a>(&'a Engine, &'a TaskId);
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {

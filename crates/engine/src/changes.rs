@@ -13,7 +13,7 @@ pub struct Changes {
 }
 
 impl Engine {
-    pub fn changes(&self, id: &TaskId) -> Result<Changes, EngineError> {
+    pub fn changes(&self, id: &TaskId, uploaded: &str) -> Result<Changes, EngineError> {
         let _trees = self.trees_in_use.read().unwrap_or_else(PoisonError::into_inner);
         let task = self.store.task(id)?;
         if task.details.baseline.is_none() {
@@ -25,7 +25,7 @@ impl Engine {
         }
         let (standard, place) =
             (self.standard(id, &task.details, self.store.contract(id)?)?, self.trees.cache().draft()?);
-        let now = self.trees.snapshot(&standard.workspace, standard.baseline.clone(), &place.path().join("now"))?;
+        let now = self.work_of(&task, uploaded, &place.path().join("now"))?;
         let has_other_packages =
             standard.has_other_packages(now.dependencies()).map_err(|fault| EngineError::Internal(fault.reason))?;
         Ok(Changes {

@@ -79,7 +79,11 @@ impl Engine {
         tasks.sort_by_key(|task| (!task.is_done_with, task.updated));
 
         let mut users: HashMap<TreeId, usize> = HashMap::new();
-        tasks.iter().flat_map(|task| task.trees.clone()).for_each(|tree| *users.entry(tree).or_default() += 1);
+        tasks
+            .iter()
+            .flat_map(|task| task.trees.clone())
+            .chain(self.unclaimed.trees())
+            .for_each(|tree| *users.entry(tree).or_default() += 1);
         let (baselines, mut discarded): (HashMap<TreeId, _>, _) =
             (self.trees.baselines().into_iter().collect(), Vec::new());
         let mut discard = |tree: &TreeId, excess: &mut u64| {
@@ -111,6 +115,9 @@ impl Engine {
         }
         drop(no_calls);
         drop(discarded);
+        if let Ok(_no_calls) = self.trees_in_use.try_write() {
+            self.trees.trim_pool();
+        }
         self.discard_builds(Duration::ZERO, &mut excess);
         tracing::info!(used, "collected old trees and logs");
         Ok(())
@@ -118,12 +125,7 @@ impl Engine {
 
     /// A task whose build is gone is still judged alike, only more slowly.
     fn discard_builds(&self, idle: Duration, excess: &mut u64) {
-        let cache = self.trees.cache();
-        for (used, folder) in cache.builds_by_age() {
-            if *excess > 0 && used.elapsed().unwrap_or_default() >= idle {
-                *excess = excess.saturating_sub(cache.discard_build(&folder).map_or(0, |bin| disk_usage(bin.path())));
-            }
-        }
+        self.trees.cache().discard_builds(idle, excess, disk_usage);
     }
 }
 

@@ -1,6 +1,5 @@
 //! Disputing, resuming and cancelling. Each is recorded with who did it.
 
-use crate::folders::TaskFolder;
 use crate::state::Move;
 use crate::store::Transaction;
 use crate::{Call, Decision, Engine, EngineError, Task, TaskDetails, Terms};
@@ -16,6 +15,8 @@ pub struct Resumption {
     pub terms: Option<Terms>,
     /// Lock the tests as the workspace has them now.
     pub relock: bool,
+    /// For a relock, if the workspace is on another machine.
+    pub uploaded: String,
 }
 
 impl Engine {
@@ -80,6 +81,11 @@ impl Engine {
         task: &mut Task,
         resumption: &Resumption,
     ) -> Result<Option<(Contract, String, String)>, EngineError> {
+        let place = self.trees.cache().draft()?;
+        let now = resumption
+            .relock
+            .then(|| self.work_of(task, &resumption.uploaded, &place.path().join("now")))
+            .transpose()?;
         let (id, details) = (&task.id, &mut task.details);
         let hidden_before = details.hidden_tests.clone();
         let (contract, mut what) = match &resumption.terms {
@@ -94,11 +100,11 @@ impl Engine {
         if details.hidden_tests != hidden_before {
             what += ", and changed hidden tests";
         }
-        if resumption.relock {
-            what += &format!(", and relocked: {}", self.relock(id, details, &contract)?);
+        if let Some(now) = &now {
+            what += &format!(", and relocked: {}", self.relock(id, details, &contract, now)?);
         }
         let standard = self.standard(id, details, contract.clone())?;
-        standard.mistake().map_or(Ok(()), |mistake| Err(EngineError::Invalid(mistake)))?;
+        self.check_standard(&standard, details)?;
         (details.awaits_baseline_run, details.baseline_summary) = (contract.tests.is_some(), None);
         Ok(Some((contract, standard.brief(id.as_str(), details.submits_on_stop), what)))
     }
@@ -109,16 +115,13 @@ impl Engine {
         id: &crate::TaskId,
         details: &mut TaskDetails,
         contract: &Contract,
+        now: &gate_snapshot::Snapshot,
     ) -> Result<String, EngineError> {
         let standard = self.standard(id, details, contract.clone())?;
-        let place = TaskFolder::new(&self.home, id).snapshot(details.attempt + 1);
-        let _ = std::fs::remove_dir_all(&place);
-        let now = self.trees.snapshot(&details.workspace, Arc::clone(&standard.baseline), &place)?;
-        let judges = standard.judges(&now);
+        let judges = standard.judges(now);
         details.earlier_baselines.push((details.attempt, standard.baseline.id().clone()));
-        details.baseline = Some(self.trees.rebase(&now, &judges)?.id().clone());
+        details.baseline = Some(self.trees.rebase(now, &judges)?.id().clone());
         let files: Vec<String> = now.changes().keys().filter(|path| judges(path)).map(ToString::to_string).collect();
-        std::fs::remove_dir_all(&place)?;
         Ok(match files.len() {
             0 => "no file of the workspace".to_owned(),
             1..=MOST_LISTED_FILES => files.join(", "),

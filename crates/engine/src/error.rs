@@ -16,6 +16,11 @@ pub enum EngineError {
     Unready(String),
     #[error("{0}")]
     OverLimit(String),
+    #[error("the workspace of `{0}` is on another machine. Send it with UploadTree, and name what that answers")]
+    NeedsUpload(TaskId),
+    /// A file has changed while it was uploaded, or the upload broke off.
+    #[error("{0}")]
+    Interrupted(String),
     /// The runner's own fault.
     #[error("{0}")]
     Internal(String),
@@ -32,6 +37,7 @@ impl From<SnapshotError> for EngineError {
         match error {
             SnapshotError::Unusable(message) | SnapshotError::TooLarge(message) => Self::Invalid(message),
             SnapshotError::Io { cause, .. } if cause.kind() == std::io::ErrorKind::StorageFull => Self::disk_full(),
+            SnapshotError::Changed(_) => Self::Interrupted(error.to_string()),
             SnapshotError::Io { .. } => Self::Internal(error.to_string()),
         }
     }

@@ -61,6 +61,10 @@ impl Engine {
         self.activity.subscribe()
     }
 
+    pub fn announce_activity(&self) {
+        self.activity.send_replace(());
+    }
+
     pub(crate) fn forget_progress(&self, id: &TaskId) {
         self.progress_so_far().remove(id);
     }

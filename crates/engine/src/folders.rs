@@ -5,6 +5,7 @@ use gate_checks::BaselineRun;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Log {
     pub name: String,
     pub text: String,

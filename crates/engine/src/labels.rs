@@ -40,7 +40,7 @@ impl Labels {
     }
 
     /// A linked worktree belongs to the project of its main checkout.
-    pub(crate) fn with_project_of(mut self, workspace: &Path) -> Self {
+    pub fn with_project_of(mut self, workspace: &Path) -> Self {
         let git = gate_snapshot::git_folders(workspace).pop().filter(|folder| folder.ends_with(".git"));
         let folder = git.as_deref().and_then(Path::parent).filter(|_| workspace.join(".git").exists());
         if let Some(name) = folder.unwrap_or(workspace).file_name() {

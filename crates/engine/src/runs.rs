@@ -1,36 +1,27 @@
-//! Runs baselines and verifications in the background, and commits what they find.
+//! Runs baselines and verifications in the background, or asks workers for them.
 
 use crate::folders::TaskFolder;
+use crate::judging::pause;
 use crate::pool::{Pool, Slot};
 use crate::state::Move;
-use crate::store::Transaction;
-use crate::{AttemptRecord, Engine, EngineError, State, Task, TaskId, budget};
-use gate_checks::{
-    Attempt, BaselineRun, BaselineSummary, Code, Facilities, Fault, Judgement, Observer, Progress, Verdict,
-};
-use gate_contract::Contract;
-use gate_sandbox::{Cancel, Confinement, Sandbox, SandboxError, Scratch};
-use gate_snapshot::Tree;
-use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use crate::{Engine, EngineError, Request, RunId, Sandboxes, Settings, State, Task, TaskId, guarded, patiently};
+use gate_checks::{BaselineRun, BaselineSummary, Facilities, Fault, Observer, Progress};
+use gate_sandbox::Cancel;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 use std::{fs, io};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
-/// Faults that may well be gone a moment later, and the seconds to wait before each further try.
-const PASSING_FAULTS: [Code; 4] = [Code::ToolFailed, Code::SandboxUnavailable, Code::DiskFull, Code::InternalError];
-const RETRY_PAUSES: [u64; 3] = [1, 2, 4];
 const RECORDING_PAUSE: Duration = Duration::from_secs(2);
-const MOST_LISTED_CHANGES: usize = 8;
 
 pub(crate) struct Runs {
     // Two pools, so that slow baselines can't hold up a quick rejection.
     baselines: Pool,
     verifications: Pool,
-    scratch: Scratch,
-    sandbox: OnceLock<Sandbox>,
+    sandboxes: Sandboxes,
+    workers: Option<mpsc::UnboundedSender<Request>>,
     activity: Mutex<Activity>,
     run_ended: Condvar,
 }
@@ -43,30 +34,36 @@ struct Activity {
     baselines: HashMap<TaskId, watch::Sender<()>>,
     /// The submissions that are being frozen, are queued or have a thread.
     submissions: usize,
-    /// Of those, the ones that have a thread.
+    /// Beside those, the tasks whose submission is with the workers.
+    delegated: HashSet<TaskId>,
+    /// The submissions that have a thread.
     verifying: usize,
     is_stopping: bool,
 }
 
 impl Runs {
-    pub fn new(scratch: &Path, jobs: usize) -> io::Result<Self> {
-        let (sandbox, activity, run_ended) = Default::default();
+    pub fn new(scratch: &Path, settings: &Settings) -> io::Result<Self> {
         Ok(Self {
-            baselines: Pool::new(jobs),
-            verifications: Pool::new(jobs),
-            scratch: Scratch::reclaim(scratch)?,
-            sandbox,
-            activity,
-            run_ended,
+            baselines: Pool::new(settings.jobs),
+            verifications: Pool::new(settings.jobs),
+            sandboxes: Sandboxes::new(scratch, settings.confinement.clone())?,
+            workers: settings.workers.clone(),
+            activity: Mutex::default(),
+            run_ended: Condvar::new(),
         })
     }
 
-    /// Only a success is remembered, so installing bubblewrap needs no restart.
-    fn sandbox(&self, confinement: &Confinement) -> Result<Sandbox, SandboxError> {
-        match self.sandbox.get() {
-            Some(sandbox) => Ok(sandbox.clone()),
-            None => Sandbox::probe(self.scratch.path(), confinement)
-                .map(|sandbox| self.sandbox.get_or_init(|| sandbox).clone()),
+    /// Returns whether it is up to workers. Should nobody be listening, the next start asks again.
+    fn delegate(&self, request: Request) -> bool {
+        self.workers.as_ref().map(|workers| workers.send(request)).is_some()
+    }
+
+    pub fn end_delegated(&self, run: &RunId) {
+        let mut activity = self.activity();
+        if run.attempt == 0 {
+            activity.baselines.remove(&run.task).inspect(|ended| ended.send_replace(()));
+        } else {
+            activity.delegated.remove(&run.task);
         }
     }
 
@@ -77,7 +74,7 @@ impl Runs {
     /// Holds a place in the queue until the result is dropped.
     pub fn reserve(&self, most: usize) -> Result<Reservation<'_>, EngineError> {
         let mut activity = self.activity();
-        if activity.submissions >= most {
+        if activity.submissions + activity.delegated.len() >= most {
             return Err(EngineError::OverLimit(format!(
                 "the queue is at its limit of {most} submissions. Submit again later, or raise the runner's --max-queue"
             )));
@@ -108,6 +105,8 @@ impl Runs {
 
     pub fn cancel(&self, id: &TaskId) {
         self.activity().baselines.remove(id).inspect(|ended| ended.send_replace(()));
+        self.activity().delegated.remove(id);
+        self.delegate(Request::Withdraw(id.clone()));
         self.end_runs(|running| running == id);
     }
 
@@ -126,15 +125,6 @@ impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         self.0.activity().submissions -= 1;
     }
-}
-
-/// Returns whether the pause ran to its end.
-fn pause(length: Duration, cancel: &Cancel) -> bool {
-    let end = Instant::now() + length;
-    while Instant::now() < end && !cancel.is_cancelled() {
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    !cancel.is_cancelled()
 }
 
 impl Engine {
@@ -176,6 +166,9 @@ impl Engine {
         let (engine, id) = (Arc::clone(self), task.id.clone());
         let ended = watch::Sender::new(());
         self.runs.activity().baselines.insert(id.clone(), ended.clone());
+        if self.runs.delegate(Request::Hand(task.run_id(0))) {
+            return;
+        }
         self.runs.baselines.spawn(move |slot| {
             engine.runs.track(&id, 0, |cancel| engine.run_baseline(&id, slot, cancel));
             // A resumed task may have queued another meanwhile.
@@ -188,6 +181,10 @@ impl Engine {
             return;
         }
         let (engine, id, attempt) = (Arc::clone(self), task.id.clone(), task.details.attempt);
+        self.runs.activity().delegated.extend(self.runs.workers.as_ref().map(|_| id.clone()));
+        if self.runs.delegate(Request::Hand(task.run_id(attempt))) {
+            return;
+        }
         self.runs.activity().submissions += 1;
         self.runs.verifications.spawn(move |slot| {
             engine.runs.activity().verifying += 1;
@@ -210,15 +207,10 @@ impl Engine {
         if cancel.is_cancelled() {
             return Ok(());
         }
-        let summary = match result.and_then(|run| run) {
-            Ok(run) => TaskFolder::new(&self.home, id).keep_baseline_run(&task.details, &run).map(|()| run.summary)?,
-            Err(fault) => BaselineSummary::unavailable(&fault),
-        };
-        let recorded = self.store.update(id, |task| {
-            (task.details().awaits_baseline_run, task.details().baseline_summary) = (false, Some(summary));
-            Ok(())
-        });
-        recorded.map(drop)
+        self.record_baseline_run(
+            &task,
+            result.and_then(|run| run).map_err(|fault| BaselineSummary::unavailable(&fault)),
+        )
     }
 
     fn run_verification(
@@ -237,81 +229,19 @@ impl Engine {
             return Ok(());
         }
         let (contract, earlier) = (self.store.contract(id)?, self.attempts(&task)?);
-        let (mut judgement, mut changed) = self.judge(&task, &contract, &earlier, slot, cancel);
-        for seconds in RETRY_PAUSES {
-            let code = judgement.verdict.code.filter(|code| PASSING_FAULTS.contains(code));
-            if code.inspect(|code| tracing::warn!(task = %id, attempt, %code, "trying again in {seconds} s")).is_none()
-                || !pause(Duration::from_secs(seconds), cancel)
-            {
-                break;
-            }
-            (judgement, changed) = self.judge(&task, &contract, &earlier, slot, cancel);
-        }
-        if cancel.is_cancelled() {
-            return Ok(());
-        }
-        if let Some(code) = judgement.verdict.code {
-            let layer = judgement.verdict.failed_layer.map(tracing::field::display);
-            tracing::info!(task = %id, attempt, layer, %code, status = %judgement.verdict.gate_status, "the run did not pass");
-        }
-        self.health.note(&judgement.verdict);
-        let settle = |task: &mut Transaction| {
-            if task.task().state() == State::Cancelled {
-                Ok(())
-            } else {
-                budget::settle(task, judgement, &contract.retries, &earlier, changed)
-            }
+        let verify = |facilities: &Facilities<'_>| {
+            let (standard, snapshot) =
+                (self.standard(id, &task.details, contract.clone())?, self.kept_snapshot(&task, attempt)?);
+            Ok(gate_checks::verify(&task.attempt_after(&earlier), &standard, &snapshot, facilities))
         };
-        self.store.update(id, settle).map(|task| self.give_notice(&task))
-    }
-
-    /// Also returns what the attempt changed.
-    fn judge(
-        &self,
-        task: &Task,
-        contract: &Contract,
-        earlier: &[AttemptRecord],
-        slot: &Slot,
-        cancel: &Cancel,
-    ) -> (Judgement, Vec<String>) {
-        let details = &task.details;
-        let result = self.with_facilities(task, details.attempt, slot, cancel, |facilities| {
-            let standard = self.standard(&task.id, details, contract.clone())?;
-            let load = |attempt: u32| self.kept_snapshot(task, attempt);
-            let (snapshot, before) = (load(details.attempt)?, load(details.attempt - 1).ok());
-            let changes =
-                before.map_or_else(|| snapshot.changes().clone(), |before| before.manifest().diff(snapshot.manifest()));
-            let rest = changes
-                .len()
-                .checked_sub(MOST_LISTED_CHANGES)
-                .filter(|rest| *rest > 0)
-                .map(|rest| format!("{rest} more"));
-            let changed = changes.keys().take(MOST_LISTED_CHANGES).map(ToString::to_string).chain(rest).collect();
-            let previous_tests = earlier.iter().rev().find_map(|record| record.verdict.tests.as_ref());
-            // A person who resumes a task wants it judged afresh.
-            let reuses_from = Some(details.decisions.last().map_or(1, |decision| decision.after_attempt + 1));
-            let attempt = Attempt {
-                task_id: task.id.as_str(),
-                number: details.attempt,
-                must_change: true,
-                previous_tests,
-                reuses_from,
-            };
-            Ok((gate_checks::verify(&attempt, &standard, &snapshot, facilities), changed))
+        let judgement = patiently(id, attempt, cancel, || {
+            let judgement = self.with_facilities(&task, attempt, slot, cancel, verify);
+            self.forget_progress(id);
+            judgement.unwrap_or_else(|fault| self.unjudged(&task, fault))
         });
-        self.forget_progress(&task.id);
-        result.unwrap_or_else(|fault| {
-            let verdict = Verdict::error(
-                fault,
-                details.tree_digest.clone(),
-                details.contract_digest.clone(),
-                self.settings.confinement.isolation,
-            );
-            (Judgement { verdict, proof: None }, Vec::new())
-        })
+        if cancel.is_cancelled() { Ok(()) } else { self.settle(&task, judgement) }
     }
 
-    /// Calls `run`, and turns a failure or a panic into a fault, so that no task is left without an answer.
     fn with_facilities<T>(
         &self,
         task: &Task,
@@ -325,16 +255,17 @@ impl Engine {
         let _ = fs::remove_dir_all(folder.logs(attempt));
         let observer = RunObserver { engine: self, task, attempt, folder, slot, cancel };
         let facilities = Facilities {
-            sandbox: &|| self.runs.sandbox(&self.settings.confinement),
+            sandbox: &|| self.runs.sandboxes.get(),
             isolation: self.settings.confinement.isolation,
             cancel: cancel.clone(),
-            private: [self.home.clone()].into_iter().chain(task.details.hidden_folder.clone()).collect(),
+            private: [self.home.clone()]
+                .into_iter()
+                .chain(task.details.hidden_folder.clone())
+                .chain(self.settings.private.clone())
+                .collect(),
             observer: &observer,
         };
-        let result = catch_unwind(AssertUnwindSafe(|| run(&facilities)));
-        result
-            .map_err(|_| Fault::internal("a check crashed; the runner's log has the details"))?
-            .map_err(Fault::internal)
+        guarded(|| run(&facilities))
     }
 }
 

@@ -60,12 +60,20 @@ pub struct TaskDetails {
     /// Oldest first. The latest one stands.
     #[serde(default)]
     pub audits: Vec<Audit>,
+    /// The workspace is on the client's machine.
+    #[serde(default)]
+    pub is_uploaded: bool,
+    /// Those of the baseline and of its locked tests, which an attestation names after the trees are collected.
+    #[serde(default)]
+    pub digests: Option<(String, String)>,
+    #[serde(default)]
+    pub(crate) allows_no_change: bool,
     /// The escalation has not been passed on to a person yet.
     pub(crate) awaits_notice: bool,
     pub(crate) host: Host,
     pub(crate) submits_on_stop: bool,
     pub(crate) hidden_folder: Option<PathBuf>,
-    pub(crate) hidden_tests: Option<TreeId>,
+    pub hidden_tests: Option<TreeId>,
     /// Set when the task starts.
     pub(crate) baseline: Option<TreeId>,
     /// Those that a relock has replaced, oldest first, each with the last attempt that was frozen against it.

@@ -18,7 +18,16 @@ pub struct Runner {
     pub environment: BTreeMap<String, String>,
     /// One with worker threads.
     pub runtime: Handle,
-    pub connect: Box<dyn Fn() -> Result<Client, Trouble> + Send + Sync>,
+    pub link: Box<dyn Link>,
+}
+
+/// These block.
+pub trait Link: Sync {
+    fn connect(&self) -> Result<Client, Trouble>;
+    /// If the runner is on another machine, sends it the baseline, and has `request` name that.
+    fn upload_baseline(&self, request: &mut v1::CreateTaskRequest) -> Result<(), Trouble>;
+    /// The same for a task's work. Returns what names the upload, which is empty if none was needed.
+    fn upload_work(&self, task_id: &str) -> Result<String, Trouble>;
 }
 
 pub(crate) struct Gate<'a> {
@@ -29,12 +38,15 @@ pub(crate) struct Gate<'a> {
 impl Gate<'_> {
     /// Each call connects anew, since hours may lie between two.
     fn call<T>(&self, call: impl AsyncFnOnce(Client) -> Result<Response<T>, Status>) -> Outcome<T> {
-        let client = (self.runner.connect)()?;
+        let client = self.runner.link.connect()?;
         self.runner.runtime.block_on(async { Ok(call(client).await?.into_inner()) })
     }
 
     pub fn create(&self, request: v1::CreateTaskRequest) -> Outcome<v1::CreateTaskResponse> {
-        let request = v1::CreateTaskRequest { environment: self.runner.environment.clone(), ..request };
+        let mut request = v1::CreateTaskRequest { environment: self.runner.environment.clone(), ..request };
+        if !request.validate_only {
+            self.runner.link.upload_baseline(&mut request)?;
+        }
         self.call(async |mut client| client.create_task(request).await)
     }
 
@@ -59,12 +71,20 @@ impl Gate<'_> {
     }
 
     pub fn submit(&self, id: &str) -> Outcome {
-        let request = v1::SubmitTaskRequest { task_id: id.to_owned(), request_id: random_name()? };
+        let request = v1::SubmitTaskRequest {
+            task_id: id.to_owned(),
+            request_id: random_name()?,
+            uploaded_tree: self.runner.link.upload_work(id)?,
+        };
         self.call(async |mut client| client.submit_task(request).await).map(drop)
     }
 
     pub fn changes(&self, id: &str) -> Outcome<v1::ListChangesResponse> {
-        let request = v1::ListChangesRequest { task_id: id.to_owned(), all: true };
+        let request = v1::ListChangesRequest {
+            task_id: id.to_owned(),
+            all: true,
+            uploaded_tree: self.runner.link.upload_work(id)?,
+        };
         self.call(async |mut client| client.list_changes(request).await)
     }
 

@@ -27,7 +27,7 @@ mod worktree;
 pub use checkpoint::Event;
 pub use decisions::Decision;
 pub use error::Trouble;
-pub use gate::Runner;
+pub use gate::{Link, Runner};
 pub use pipeline::Pipeline;
 pub use report::Status;
 pub use settings::Options;

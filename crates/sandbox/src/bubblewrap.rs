@@ -14,7 +14,8 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-pub(crate) const SYSTEM_FOLDERS: &[&str] =
+/// Every command sees these, read-only.
+pub const SYSTEM_FOLDERS: &[&str] =
     &["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/sys/devices/system/cpu"];
 /// A runner that is root owns these, so their modes would not protect them.
 const ROOT_SECRETS: &[&str] = &[
@@ -138,6 +139,7 @@ fn mount(
         fs::write(&source, content)?;
         mounts.push(bind("--ro-bind", &source, at));
     }
+    mounts.extend(view.readable.iter().map(|(source, at)| bind("--ro-bind", source, at)));
     mounts.extend(view.writable.iter().map(|(source, at)| bind("--bind", source, at)));
 
     // A mount covers what was mounted below its path before, so outer ones go first.

@@ -22,7 +22,7 @@ impl Scratch {
 
     /// Takes over `folder`, emptied of whatever an earlier process left there.
     pub fn reclaim(folder: &Path) -> io::Result<Self> {
-        remove(folder);
+        remove_folder(folder);
         fs::create_dir_all(folder)?;
         Ok(Self { path: folder.to_owned(), mounts: Mutex::default() })
     }
@@ -47,14 +47,15 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        remove(&self.path);
+        remove_folder(&self.path);
         if let Some(mounts) = self.mounts().take() {
             let _ = std::thread::Builder::new().name("unmount".to_owned()).spawn(move || drop(mounts));
         }
     }
 }
 
-fn remove(folder: &Path) {
+/// Also where a command has taken its permissions away.
+pub fn remove_folder(folder: &Path) {
     if fs::remove_dir_all(folder).is_err() {
         // Overlayfs itself leaves a folder with mode 000.
         open_up(folder);

@@ -1,4 +1,6 @@
+use crate::unconfined::PathMap;
 use crate::{Limits, Network, Stack};
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -23,6 +25,16 @@ pub struct Job<'a> {
     pub report: ReportChannel,
 }
 
+impl Job<'_> {
+    pub(crate) fn without_alias(&self) -> Cow<'_, Self> {
+        let Some(alias) = self.view.alias.clone() else { return Cow::Borrowed(self) };
+        let (paths, mut job) = (PathMap(vec![alias]), self.clone());
+        job.argv.iter_mut().chain(job.environment.values_mut()).for_each(|text| *text = paths.real(&*text));
+        job.view.files.iter_mut().for_each(|(_, content)| *content = paths.inwards(content));
+        Cow::Owned(job)
+    }
+}
+
 /// The files in sight, beyond the system's own folders. Everything else is empty, and writable for the one command.
 #[derive(Clone, Default)]
 pub struct View {
@@ -35,7 +47,11 @@ pub struct View {
     pub files: Vec<(PathBuf, Vec<u8>)>,
     /// Host folders that the command may write to, each with its path in the sandbox.
     pub writable: Vec<(PathBuf, PathBuf)>,
+    /// Like `writable`, but read-only.
+    pub readable: Vec<(PathBuf, PathBuf)>,
     pub empty_folders: Vec<PathBuf>,
+    /// A host folder whose content the stacks show at another path. Arguments, variables and files are translated.
+    pub alias: Option<(PathBuf, PathBuf)>,
 }
 
 /// How machine-readable results come back, apart from what is printed for people.

@@ -15,9 +15,10 @@ mod spawn;
 mod stack;
 mod unconfined;
 
+pub use bubblewrap::SYSTEM_FOLDERS;
 pub use capture::Output;
 pub use cgroup::{delegated_cgroup, remove_stale_cgroups};
-pub use folders::Scratch;
+pub use folders::{Scratch, remove_folder};
 pub use job::{Cancel, Job, OWN_FOLDER, REPORT_DESCRIPTOR_VARIABLE, ReportChannel, View};
 pub use limits::{Limit, Limits, RESERVED_DISK, disk_usage, free_disk};
 pub use network::{Loopback, Network, Port};

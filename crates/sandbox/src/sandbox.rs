@@ -115,7 +115,7 @@ impl Sandbox {
         if crate::free_disk(&self.scratch) < crate::RESERVED_DISK {
             return Err(SandboxError::DiskFull);
         }
-        let scratch = Arc::new(self.scratch()?);
+        let (job, scratch) = (&*job.without_alias(), Arc::new(self.scratch()?));
         let cgroups = Cgroups::create(&self.cgroups, scratch.path(), job.limits)?;
         let launch = match &self.bubblewrap {
             Some(program) => crate::bubblewrap::launch(program, job, &scratch, self.overlays)?,

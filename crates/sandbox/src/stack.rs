@@ -129,14 +129,17 @@ impl Stack {
         Ok((vec!["--bind".into(), own.into(), self.at.clone().into()], self.copy_to(scratch, own)?))
     }
 
-    pub(crate) fn copy_to(&self, scratch: &Arc<Scratch>, own: &Path) -> io::Result<Option<Writes>> {
+    /// Copies its layers, one over the other.
+    pub fn write_to(&self, own: &Path) -> io::Result<()> {
         fs::create_dir_all(own)?;
-        for layer in &self.layers {
-            match layer {
-                Layer::Without(paths) => paths.iter().try_for_each(|path| remove_below(own, path))?,
-                Layer::Files(folder) | Layer::Owned(_, folder) => copy_over(folder, own)?,
-            }
-        }
+        self.layers.iter().try_for_each(|layer| match layer {
+            Layer::Without(paths) => paths.iter().try_for_each(|path| remove_below(own, path)),
+            Layer::Files(folder) | Layer::Owned(_, folder) => copy_over(folder, own),
+        })
+    }
+
+    pub(crate) fn copy_to(&self, scratch: &Arc<Scratch>, own: &Path) -> io::Result<Option<Writes>> {
+        self.write_to(own)?;
         let after = Self { layers: vec![Layer::Owned(scratch.clone(), own.to_owned())], ..self.clone() };
         let before = self.keep_writes.then(|| list_files(own)).transpose()?;
         Ok(before.map(|before| Writes { after, folder: own.to_owned(), before: Some(before) }))

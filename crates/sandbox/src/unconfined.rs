@@ -29,7 +29,7 @@ const DEVICES: [&str; 9] = [
 
 /// Pairs of a path as the job has it and as it really is.
 #[derive(Clone, Default)]
-pub(crate) struct PathMap(Vec<(PathBuf, PathBuf)>);
+pub(crate) struct PathMap(pub Vec<(PathBuf, PathBuf)>);
 
 impl PathMap {
     pub fn inwards(&self, text: &[u8]) -> Vec<u8> {
@@ -40,7 +40,7 @@ impl PathMap {
         replace_paths(text, self.0.iter().map(|(meant, real)| (real, meant)).collect())
     }
 
-    fn real(&self, text: impl AsRef<OsStr>) -> OsString {
+    pub fn real(&self, text: impl AsRef<OsStr>) -> OsString {
         OsString::from_vec(self.inwards(text.as_ref().as_bytes()))
     }
 
@@ -104,7 +104,8 @@ pub(crate) fn launch<'a>(job: &Job<'_>, scratch: &Arc<Scratch>) -> io::Result<La
             link(path, &home.join(inside))?;
         }
     }
-    for (source, at) in &view.writable {
+    readable.extend(view.readable.iter().map(|(source, _)| source.clone()));
+    for (source, at) in view.writable.iter().chain(&view.readable) {
         link(source, &place_for(at))?;
     }
     for (at, content) in &view.files {

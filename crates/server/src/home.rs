@@ -1,6 +1,7 @@
 //! The state folder, as far as clients and the runner share it.
 
 use crate::{ServeError, tokens};
+use gate_checks::SecretKey;
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
@@ -64,6 +65,21 @@ impl Home {
         fs::set_permissions(&self.0, Permissions::from_mode(0o700))
     }
 
+    /// The first folder for a worker that no other has, with the lock that keeps it so.
+    pub fn claim_for_worker(&self) -> io::Result<(PathBuf, File)> {
+        self.create()?;
+        for number in 1.. {
+            let folder = self.0.canonicalize()?.join(format!("worker-{number}"));
+            fs::create_dir_all(&folder)?;
+            let lock = File::create(folder.join("lock"))?;
+            match lock.try_lock() {
+                Err(TryLockError::WouldBlock) => {}
+                locked => return locked.map(|()| (folder, lock)).map_err(io::Error::from),
+            }
+        }
+        unreachable!("the numbers have no end")
+    }
+
     /// Becomes the one runner of this folder.
     pub(crate) fn claim(&self) -> Result<Claim<'_>, ServeError> {
         let unusable = |cause| ServeError::Home { path: self.0.clone(), cause };
@@ -81,13 +97,23 @@ impl Home {
 
     /// The token in `KIND.token`, which is made if there is none.
     pub(crate) fn ensure_token(&self, kind: &str) -> io::Result<String> {
-        let path = self.0.join(format!("{kind}.token"));
+        self.ensure_secret(&format!("{kind}.token"), || Ok(format!("gate_{kind}_{}", tokens::secret()?)))
+    }
+
+    /// What signs attestations, and the orders to workers.
+    pub(crate) fn ensure_signing_key(&self) -> io::Result<SecretKey> {
+        let pem = self.ensure_secret("signing.key", || Ok(SecretKey::generate()?.to_pem()))?;
+        SecretKey::from_pem(&pem).ok_or_else(|| io::Error::other("signing.key is no Ed25519 key in PEM"))
+    }
+
+    fn ensure_secret(&self, name: &str, make: impl FnOnce() -> io::Result<String>) -> io::Result<String> {
+        let path = self.0.join(name);
         match fs::read_to_string(&path) {
             Ok(token) if !token.trim().is_empty() => return Ok(token.trim().to_owned()),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
         }
-        let token = format!("gate_{kind}_{}", tokens::secret()?);
+        let token = make()?.trim().to_owned();
         let mut file = private_file().truncate(true).open(path)?;
         writeln!(file, "{token}").and_then(|()| file.sync_all()).map(|()| token)
     }

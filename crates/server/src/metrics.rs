@@ -72,7 +72,7 @@ impl Metrics {
         self.verdicts.get_or_create(&vec![("status", verdict.gate_status.to_string())]).inc();
     }
 
-    pub fn text(&self, engine: &Engine) -> Result<String, EngineError> {
+    pub fn text(&self, engine: &Engine, fleet: Option<gate_api::v1::Fleet>) -> Result<String, EngineError> {
         let (counts, tasks) = (engine.counts()?, Family::<Labels, Gauge>::default());
         for (state, count) in &counts {
             tasks.get_or_create(&vec![("state", state.to_string())]).set(*count as i64);
@@ -88,6 +88,9 @@ impl Metrics {
         ] {
             registry.register(name, help, ConstGauge::new(value as i64));
         }
+        fleet.inspect(|fleet| {
+            registry.register("workers", "Workers that are up", ConstGauge::new(fleet.workers.len() as i64))
+        });
         registry.register("runs", "Verifications begun", self.runs.clone());
         registry.register("verdicts", "Verdicts given", self.verdicts.clone());
         registry.register("rejections", "Verdicts that rejected the work", self.rejections.clone());

@@ -1,9 +1,11 @@
 use crate::board::Board;
 use crate::tokens::{self, Caller};
-use crate::{stats, wire};
+use crate::uploads::{self, Uploads};
+use crate::workers::Workers;
+use crate::{attestation, stats, wire};
 use gate_api::v1::gate_service_server::GateService;
 use gate_api::v1::{self, Wait};
-use gate_checks::Host;
+use gate_checks::{Host, SecretKey};
 use gate_contract::Contract;
 use gate_engine::{Call, Changes, Engine, EngineError, Event, Labels, NewTask, Resumption, Task, TaskId, Terms};
 use std::io::Read;
@@ -25,17 +27,16 @@ type Reply<T> = Result<Response<T>, Status>;
 
 #[derive(Clone)]
 pub(crate) struct Service {
-    engine: Arc<Engine>,
-    board: Arc<Board>,
-    admin_token: Arc<str>,
-    is_stopping: watch::Receiver<bool>,
+    pub engine: Arc<Engine>,
+    pub board: Arc<Board>,
+    pub workers: Workers,
+    pub key: SecretKey,
+    pub uploads: Arc<Uploads>,
+    pub admin_token: Arc<str>,
+    pub is_stopping: watch::Receiver<bool>,
 }
 
 impl Service {
-    pub fn new(engine: Arc<Engine>, board: Arc<Board>, admin_token: &str, is_stopping: watch::Receiver<bool>) -> Self {
-        Self { engine, board, admin_token: admin_token.into(), is_stopping }
-    }
-
     fn caller<T>(&self, request: &Request<T>) -> Result<Caller, Status> {
         Caller::identify(request.metadata(), &tokens::digest(&self.admin_token), &self.engine)
     }
@@ -100,17 +101,22 @@ impl Service {
     }
 }
 
-fn terms(text: &str, path: &str) -> Result<Terms, EngineError> {
+fn terms(text: &str, path: &str, uploaded_tests: &str) -> Result<Terms, EngineError> {
     let parsed = Contract::parse(if path.is_empty() { "contract" } else { path }, text);
     let contract = parsed
         .map_err(|error| EngineError::Invalid(error.to_string().chars().take(LONGEST_CONTRACT_ERROR).collect()))?;
-    Ok(Terms { contract, folder: Path::new(path).parent().map(Path::to_owned) })
+    Ok(Terms {
+        contract,
+        folder: Path::new(path).parent().map(Path::to_owned),
+        uploaded_tests: (!uploaded_tests.is_empty()).then(|| uploaded_tests.parse()).transpose()?,
+    })
 }
 
 #[tonic::async_trait]
 impl GateService for Service {
     type WatchTasksStream = ReceiverStream<Result<v1::WatchTasksResponse, Status>>;
     type ExportEscapeStream = ReceiverStream<Result<v1::ExportEscapeResponse, Status>>;
+    type UploadTreeStream = uploads::Replies;
     type ReadLogsStream = tokio_stream::Iter<std::vec::IntoIter<Result<v1::ReadLogsResponse, Status>>>;
 
     async fn create_task(&self, request: Request<v1::CreateTaskRequest>) -> Reply<v1::CreateTaskResponse> {
@@ -125,10 +131,11 @@ impl GateService for Service {
             submits_on_stop,
             labels,
             validate_only,
+            upload,
             ..
         } = request.into_inner();
         if validate_only {
-            let checked = self.blocking(move |_| terms(&contract, &contract_path).and(Labels::new(labels))).await;
+            let checked = self.blocking(move |_| terms(&contract, &contract_path, "").and(Labels::new(labels))).await;
             return checked.map(|_| Response::new(Default::default()));
         }
         let call = Call { id, request_id };
@@ -138,7 +145,8 @@ impl GateService for Service {
             engine.create(
                 &call,
                 NewTask {
-                    terms: terms(&contract, &contract_path)?,
+                    terms: terms(&contract, &contract_path, upload.as_ref().map_or("", |upload| &upload.hidden_tests))?,
+                    upload: upload.map(wire::upload).transpose()?,
                     workspace: workspace.into(),
                     host,
                     token_digest,
@@ -160,11 +168,10 @@ impl GateService for Service {
     }
 
     async fn submit_task(&self, request: Request<v1::SubmitTaskRequest>) -> Reply<v1::SubmitTaskResponse> {
-        let call = Call {
-            id: self.for_worker(&request, &request.get_ref().task_id)?,
-            request_id: request.into_inner().request_id,
-        };
-        let (task, attempt) = self.blocking(move |engine| engine.submit(&call)).await?;
+        let id = self.for_worker(&request, &request.get_ref().task_id)?;
+        let v1::SubmitTaskRequest { request_id, uploaded_tree, .. } = request.into_inner();
+        let (task, attempt) =
+            self.blocking(move |engine| engine.submit(&Call { id, request_id }, &uploaded_tree)).await?;
         Ok(Response::new(v1::SubmitTaskResponse { task: self.task_after(|_| Ok(task)).await?, attempt }))
     }
 
@@ -216,10 +223,11 @@ impl GateService for Service {
 
     async fn list_changes(&self, request: Request<v1::ListChangesRequest>) -> Reply<v1::ListChangesResponse> {
         let id = self.for_worker(&request, &request.get_ref().task_id)?;
+        let v1::ListChangesRequest { all, uploaded_tree, .. } = request.into_inner();
         let Changes { mut paths, mut test_paths, tree_digest, has_changed_surroundings } =
-            self.blocking(move |engine| engine.changes(&id)).await?;
+            self.blocking(move |engine| engine.changes(&id, &uploaded_tree)).await?;
         let count = paths.len() as u32;
-        if !request.get_ref().all {
+        if !all {
             paths.truncate(LARGEST_PAGE_SIZE as usize);
             test_paths.retain(|path| paths.contains(path));
         }
@@ -255,10 +263,20 @@ impl GateService for Service {
 
     async fn resume_task(&self, request: Request<v1::ResumeTaskRequest>) -> Reply<v1::ResumeTaskResponse> {
         let id = self.for_admin(&request, &request.get_ref().task_id)?;
-        let v1::ResumeTaskRequest { request_id, by, contract, contract_path, relock, .. } = request.into_inner();
+        let v1::ResumeTaskRequest {
+            request_id,
+            by,
+            contract,
+            contract_path,
+            relock,
+            uploaded_tree,
+            uploaded_hidden_tests,
+            ..
+        } = request.into_inner();
         let task = self.task_after(move |engine| {
-            let terms = contract.map(|contract| terms(&contract, &contract_path)).transpose()?;
-            engine.resume(&Call { id, request_id }, Resumption { by, terms, relock })
+            let terms =
+                contract.map(|contract| terms(&contract, &contract_path, &uploaded_hidden_tests)).transpose()?;
+            engine.resume(&Call { id, request_id }, Resumption { by, terms, relock, uploaded: uploaded_tree })
         });
         Ok(Response::new(v1::ResumeTaskResponse { task: task.await? }))
     }
@@ -273,6 +291,33 @@ impl GateService for Service {
     async fn get_report(&self, request: Request<v1::GetReportRequest>) -> Reply<v1::GetReportResponse> {
         let id = self.for_worker(&request, &request.get_ref().task_id)?;
         Ok(Response::new(v1::GetReportResponse { markdown: self.blocking(move |engine| engine.report(&id)).await? }))
+    }
+
+    async fn upload_tree(&self, request: Request<tonic::Streaming<v1::UploadTreeRequest>>) -> Reply<uploads::Replies> {
+        let (caller, mut requests) = (self.caller(&request)?, request.into_inner());
+        let first = requests.message().await?.ok_or_else(|| Status::invalid_argument("the upload is empty"))?;
+        let task = (!first.task_id.is_empty()).then(|| first.task_id.parse()).transpose().map_err(wire::status)?;
+        task.as_ref().map_or_else(|| caller.require_admin(), |id| caller.require_access(id))?;
+        self.uploads.start(Arc::clone(&self.engine), task, first, requests).map(Response::new)
+    }
+
+    async fn get_attestation(&self, request: Request<v1::GetAttestationRequest>) -> Reply<v1::GetAttestationResponse> {
+        let (id, key) = (self.for_worker(&request, &request.get_ref().task_id)?, self.key.clone());
+        Ok(Response::new(v1::GetAttestationResponse {
+            envelope: self.blocking(move |engine| attestation::sign(engine, &id, &key)).await?,
+        }))
+    }
+
+    async fn add_worker(&self, request: Request<v1::AddWorkerRequest>) -> Reply<v1::AddWorkerResponse> {
+        self.caller(&request)?.require_admin()?;
+        let (roster, name) = (Arc::clone(&self.workers.roster), request.into_inner().name);
+        Ok(Response::new(v1::AddWorkerResponse { credential: self.blocking(move |_| roster.add(&name)).await? }))
+    }
+
+    async fn remove_worker(&self, request: Request<v1::RemoveWorkerRequest>) -> Reply<v1::RemoveWorkerResponse> {
+        self.caller(&request)?.require_admin()?;
+        let (roster, name) = (Arc::clone(&self.workers.roster), request.into_inner().name);
+        self.blocking(move |_| roster.remove(&name)).await.map(|()| Response::new(v1::RemoveWorkerResponse {}))
     }
 
     async fn get_diff(&self, request: Request<v1::GetDiffRequest>) -> Reply<v1::GetDiffResponse> {
@@ -347,6 +392,9 @@ impl GateService for Service {
         self.caller(&request)?.require_admin()?;
         Ok(Response::new(v1::GetRunnerResponse {
             version: env!("CARGO_PKG_VERSION").to_owned(),
+            public_key: self.key.public().to_pem(),
+            worker_keys: self.workers.roster.names(),
+            fleet: self.workers.status(),
             isolation: self.engine.isolation().to_string(),
             failing_checkers: self.engine.failing_checkers().into_iter().map(wire::failing_checker).collect(),
         }))

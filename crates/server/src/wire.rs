@@ -94,6 +94,7 @@ pub fn verdict(verdict: Verdict) -> v1::Verdict {
         contract_digest: verdict.contract_digest,
         isolation: verdict.isolation,
         same_as_attempt: verdict.same_as_attempt,
+        worker: verdict.worker,
     }
 }
 
@@ -120,6 +121,11 @@ pub(crate) fn diff(diff: Diff) -> v1::GetDiffResponse {
         remark: file.remarks.join(", "),
     });
     v1::GetDiffResponse { attempt: diff.attempt, files: files.collect() }
+}
+
+pub(crate) fn upload(upload: v1::Upload) -> Result<gate_engine::Upload, EngineError> {
+    let v1::Upload { tree, has_dependencies, allows_no_change, .. } = upload;
+    Ok(gate_engine::Upload { tree: tree.parse()?, has_dependencies, allows_no_change })
 }
 
 pub(crate) fn selection(given: Option<v1::Selection>) -> Result<Selection, EngineError> {
@@ -152,6 +158,7 @@ pub(crate) fn task(task: Task, attempts: Vec<AttemptRecord>, brief: Option<Strin
         baseline: task.details.baseline_summary.map(baseline_run),
         escalation: task.details.escalation,
         decisions: task.details.decisions.into_iter().map(decision).collect(),
+        is_uploaded: task.details.is_uploaded,
         labels: task.details.labels.into_map(),
         audits: task.details.audits.into_iter().map(audit).collect(),
         sequence: task.sequence,
@@ -207,6 +214,12 @@ pub(crate) fn status(error: EngineError) -> Status {
         EngineError::NotFound(_) => Status::not_found(message),
         EngineError::AlreadyExists(..) => Status::already_exists(message),
         EngineError::IllegalMove { .. } | EngineError::Unready(_) => Status::failed_precondition(message),
+        EngineError::Interrupted(_) => Status::aborted(message),
+        EngineError::NeedsUpload(_) => {
+            let mut status = Status::failed_precondition(message);
+            status.metadata_mut().insert(gate_api::NEEDS_UPLOAD, tonic::metadata::MetadataValue::from_static("true"));
+            status
+        }
         EngineError::Internal(_) => {
             tracing::error!(error = ?message, "a call failed");
             Status::internal(message)

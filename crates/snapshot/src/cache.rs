@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 use tempfile::TempDir;
 
 /// How many files the indexes in memory may list in all. One takes about 150 bytes.
@@ -48,18 +48,30 @@ impl Cache {
         TempDir::new_in(&self.drafts)
     }
 
+    /// If this cache is to survive a loss of power.
+    pub fn make_durable(&self, folder: &Path) -> io::Result<()> {
+        if self.is_durable { make_durable(folder) } else { Ok(()) }
+    }
+
     /// Makes `draft` the build called `name`, unless there is one.
     pub fn keep_build(&self, draft: TempDir, name: &str) -> io::Result<()> {
-        if self.is_durable {
-            make_durable(draft.path())?;
-        }
+        self.make_durable(draft.path())?;
         let place = self.builds().join(name);
         fs::create_dir_all(self.builds())?;
         fs::rename(draft.path(), &place).or_else(|error| place.exists().then_some(()).ok_or(error))
     }
 
+    /// Removes builds that have not been used for `idle`, the oldest first, until they have made up for `excess`.
+    pub fn discard_builds(&self, idle: Duration, excess: &mut u64, size_of: impl Fn(&Path) -> u64) {
+        for (used, folder) in self.builds_by_age() {
+            if *excess > 0 && used.elapsed().unwrap_or_default() >= idle {
+                *excess = excess.saturating_sub(self.discard_build(&folder).map_or(0, |bin| size_of(bin.path())));
+            }
+        }
+    }
+
     /// Each build's folder and when it was last used, the oldest first.
-    pub fn builds_by_age(&self) -> Vec<(SystemTime, PathBuf)> {
+    fn builds_by_age(&self) -> Vec<(SystemTime, PathBuf)> {
         let folders = fs::read_dir(self.builds()).into_iter().flatten().flatten();
         let mut builds: Vec<_> =
             folders.filter_map(|folder| Some((folder.metadata().ok()?.modified().ok()?, folder.path()))).collect();
@@ -68,7 +80,7 @@ impl Cache {
     }
 
     /// Takes a build away at once, and returns what is left to delete. `None` when it is in use.
-    pub fn discard_build(&self, folder: &Path) -> Option<TempDir> {
+    fn discard_build(&self, folder: &Path) -> Option<TempDir> {
         let (lock, bin) = (File::open(folder).ok()?, self.draft().ok()?);
         lock.try_lock().ok()?;
         fs::rename(folder, bin.path().join("discarded")).ok().map(|()| bin)

@@ -8,6 +8,8 @@ pub enum SnapshotError {
     Unusable(String),
     #[error("{0}")]
     TooLarge(String),
+    #[error("{0} has changed while it was sent")]
+    Changed(String),
     #[error("can't {action} {}: {cause}", path.display())]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
 }

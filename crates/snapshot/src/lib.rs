@@ -6,12 +6,14 @@
 
 mod cache;
 mod capture;
+mod describe;
 mod error;
 mod fingerprint;
 mod git;
 mod live_folder;
 mod manifest;
 mod path;
+mod receive;
 mod revision;
 mod scan;
 mod stat_cache;
@@ -19,11 +21,13 @@ mod store;
 mod tree;
 
 pub use cache::Cache;
+pub use describe::{Delta, Described, Outline, dependency_folders, describe, open_file, tracked_beyond};
 pub use error::SnapshotError;
 pub use fingerprint::{Fingerprint, cache_around};
 pub use git::{git_configuration, git_folders, git_own_folder, merge_base, read_file_at, repository_root};
 pub use manifest::{Change, Digest, Entry, Manifest};
 pub use path::RelPath;
+pub use receive::{Arrival, write_content};
 pub use scan::{DependencyFolder, DependencyKind, top_dependency_folders};
 pub use stat_cache::Stat;
 pub use store::{TreeLimits, TreeStore, make_durable};

@@ -89,7 +89,7 @@ impl LiveFolder {
     }
 }
 
-fn read_entry(root: &Root<'_>, path: &RelPath) -> io::Result<Entry> {
+pub(crate) fn read_entry(root: &Root<'_>, path: &RelPath) -> io::Result<Entry> {
     if let Ok(target) = fs::read_link(root.path.join(path)) {
         return Ok(Entry::Link { target: target.into() });
     }

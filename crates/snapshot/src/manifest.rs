@@ -118,7 +118,7 @@ impl Manifest {
     }
 
     /// The digest that it would have with only the paths that `select` picks.
-    pub(crate) fn digest_of(&self, select: impl Fn(&RelPath) -> bool) -> Digest {
+    pub fn digest_of(&self, select: impl Fn(&RelPath) -> bool) -> Digest {
         let mut hasher = Sha256::new();
         for (path, entry) in self.entries.iter().filter(|(path, _)| select(path)) {
             let (kind, content) = match entry {

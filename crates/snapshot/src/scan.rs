@@ -14,7 +14,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 /// Folders that tools fill by themselves. They are never delivered, whether or not they are ignored.
-const CACHE_FOLDERS: &[&str] = &["__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".hypothesis"];
+pub(crate) const CACHE_FOLDERS: &[&str] =
+    &["__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".hypothesis"];
 
 /// Below one of these, a `node_modules` that git tracks is test data.
 const FIXTURE_FOLDERS: &[&str] = &["test", "tests", "__tests__", "fixtures", "__fixtures__", "testdata"];

@@ -58,7 +58,7 @@ impl TreeStore {
 
     fn open_as(root: &Path, is_durable: bool) -> Result<Self, SnapshotError> {
         let _ = fs::remove_dir_all(root.join("staging"));
-        for folder in ["baselines", "cache", "stat-caches", "staging"].map(|name| root.join(name)) {
+        for folder in ["baselines", "cache", "received", "stat-caches", "staging"].map(|name| root.join(name)) {
             fs::create_dir_all(&folder).doing("create", &folder)?;
         }
         let cache = Arc::new(Cache::new(root.join("cache"), root.join("staging"), is_durable));
@@ -155,6 +155,16 @@ impl TreeStore {
             written: changes.into_keys().map(|path| (path.clone(), manifest.get(&path).cloned())).collect(),
             dependencies: listing.dependencies,
         };
+        self.place_snapshot(staging, baseline, index, destination)
+    }
+
+    pub(crate) fn place_snapshot(
+        &self,
+        staging: TempDir,
+        baseline: Arc<Baseline>,
+        index: SnapshotIndex,
+        destination: &Path,
+    ) -> Result<Snapshot, SnapshotError> {
         self.write_record(&staging.path().join(INDEX), &index)?;
         create_parent(destination)
             .and_then(|()| self.move_into_place(staging.path(), destination))
@@ -181,9 +191,9 @@ impl TreeStore {
         self.publish(staging, index, Some(previous))
     }
 
-    /// The dependency folders of `workspace`, of which nothing is frozen.
-    pub fn dependencies(&self, workspace: &Path) -> Result<Vec<DependencyFolder>, SnapshotError> {
-        Ok(self.scan(workspace, None)?.dependencies)
+    /// A link to each file that has been received, by its digest.
+    pub(crate) fn pool(&self) -> PathBuf {
+        self.root.join("received")
     }
 
     /// Each baseline, with its folder.
@@ -238,7 +248,7 @@ impl TreeStore {
     }
 
     /// Moves a staged baseline to its place, and completes it with links to the files that `previous` holds.
-    fn publish(
+    pub(crate) fn publish(
         &self,
         staging: TempDir,
         index: BaselineIndex,
@@ -264,7 +274,7 @@ impl TreeStore {
         Ok(self.cache.recall(&id.0).unwrap_or_else(|| self.remember(Baseline { id, folder, index })))
     }
 
-    fn staging(&self) -> Result<(TempDir, PathBuf), SnapshotError> {
+    pub(crate) fn staging(&self) -> Result<(TempDir, PathBuf), SnapshotError> {
         let parent = self.root.join("staging");
         let staging = TempDir::new_in(&parent).doing("write to", &parent)?;
         let files = staging.path().join(FILES);

@@ -15,6 +15,17 @@ const MAX_LINK_HOPS: usize = 40;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TreeId(pub(crate) String);
 
+impl std::str::FromStr for TreeId {
+    type Err = crate::SnapshotError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_digest = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_digest
+            .then(|| Self(text.to_owned()))
+            .ok_or_else(|| crate::SnapshotError::Unusable("that is no tree's id".to_owned()))
+    }
+}
+
 impl std::fmt::Display for TreeId {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(&self.0)
@@ -121,7 +132,7 @@ pub(crate) struct SnapshotIndex {
 }
 
 /// The delivery: the files that differ from the baseline, laid over it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Snapshot {
     baseline: Arc<Baseline>,
     folder: PathBuf,
@@ -152,6 +163,11 @@ impl Snapshot {
     /// The same files, to be run with the packages of another checkout.
     pub fn with_dependencies(self, dependencies: Vec<DependencyFolder>) -> Self {
         Self { dependencies, ..self }
+    }
+
+    pub fn delta(&self) -> crate::Delta {
+        let written = self.changes.keys().map(|path| (path.clone(), self.manifest.get(path).cloned())).collect();
+        crate::Delta { written, ignored: BTreeMap::new(), left_out: self.left_out.clone() }
     }
 
     pub fn baseline(&self) -> &Arc<Baseline> {

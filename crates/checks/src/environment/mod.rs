@@ -1,6 +1,7 @@
 //! The installed packages, which are used live. Installing or upgrading one is honest; editing one is not.
 
 mod node_modules;
+pub(crate) mod setup;
 mod virtual_env;
 
 use crate::outcome::{Checked, Note, reject_each};
@@ -85,7 +86,12 @@ impl Comparison<'_> {
 /// Notes what is installed, before the work begins.
 pub(crate) fn record(standard: &Standard) -> Result<(), Fault> {
     let tools = uses_an_outside_venv(standard).then(|| Toolbox::for_task(standard, &standard.dependencies));
-    for installation in find(standard, &standard.dependencies, tools.as_ref())? {
+    record_folders(standard, tools.as_ref())
+}
+
+/// With `tools`, also their virtual environment outside the workspace.
+fn record_folders(standard: &Standard, tools: Option<&Toolbox>) -> Result<(), Fault> {
+    for installation in find(standard, &standard.dependencies, tools)? {
         let file = record_file(standard, &installation);
         installation.now.keep(&standard.cache, &file)?;
         if installation.kind == DependencyKind::NodeModules {
@@ -113,8 +119,8 @@ impl Environment {
         let packages: Vec<_> = found.iter().map(|installation| (&*installation.at, installation.content)).collect();
         let mut environment = Self {
             surroundings: surroundings::of_commands(standard, tools, &packages),
-            history: surroundings::of_history(&standard.workspace),
-            index: surroundings::of_index(&standard.workspace),
+            history: surroundings::of_history(standard.checkout()),
+            index: surroundings::of_index(standard.checkout()),
             installations: Vec::new(),
             tampering: Vec::new(),
             planted: Vec::new(),
@@ -215,13 +221,13 @@ fn find(
     dependencies: &[DependencyFolder],
     tools: Option<&Toolbox>,
 ) -> Result<Vec<Installation>, Fault> {
-    let workspace = &standard.workspace;
+    let (workspace, root) = (&standard.workspace, standard.packages_root());
     let inside = dependencies
         .iter()
-        .filter_map(|folder| Some((workspace.join(&folder.path), folder.location(workspace)?, folder.kind)));
+        .filter_map(|folder| Some((workspace.join(&folder.path), folder.location(&root)?, folder.kind)));
     let venv = tools
         .and_then(|tools| tools.python().ok()?.venv())
-        .filter(|venv| !venv.starts_with(workspace) && !workspace.starts_with(venv));
+        .filter(|venv| !venv.starts_with(&root) && !workspace.starts_with(venv));
     let outside = venv.and_then(|venv| Some((venv.to_owned(), venv.canonicalize().ok()?, DependencyKind::VirtualEnv)));
     let install = |(at, location, kind): (PathBuf, PathBuf, DependencyKind)| {
         let now = Fingerprint::take(&location, &standard.cache)?;

@@ -83,6 +83,7 @@ impl BaselineRun {
 
 /// Runs the suite on the baseline. A hang, a crash or a failure to load is a result, since mending it may be the task.
 pub fn run_baseline(standard: &Standard, facilities: &Facilities<'_>) -> Result<BaselineRun, Fault> {
+    let standard = &crate::environment::setup::for_baseline(standard, facilities)?;
     let Some(scope) = TestScope::of(standard).transpose()? else { return Ok(BaselineRun::default()) };
     let unchanged = Snapshot::unchanged(Arc::clone(&standard.baseline), standard.dependencies.clone());
     let _ = crate::static_analysis::look_ahead(&Run::new(standard, &unchanged, facilities));
@@ -95,7 +96,7 @@ pub(super) fn for_attempt(run: &Run<'_>, scope: &TestScope<'_>) -> Result<Arc<Ba
     let Some(earlier) = run.observer.baseline_run() else { return survey::list(run, scope) };
     // What failed or was skipped for want of a package says nothing about the code once that is installed.
     let is_green = earlier.report.whole && earlier.report.cases.iter().all(Case::passed);
-    if is_green || earlier.environment == run.bench.tools().fingerprint() {
+    if is_green || earlier.environment == run.bench.tools().fingerprint(run.standard) {
         return Ok(earlier);
     }
     run.step(Layer::L3, "running the tests on the baseline");
@@ -107,7 +108,8 @@ pub(super) fn for_attempt(run: &Run<'_>, scope: &TestScope<'_>) -> Result<Arc<Ba
 }
 
 pub(super) fn execute(bench: &Bench<'_>, scope: &TestScope<'_>, extent: Extent) -> Result<BaselineRun, Fault> {
-    let mut run = BaselineRun { environment: bench.tools().fingerprint(), extent, ..BaselineRun::default() };
+    let mut run =
+        BaselineRun { environment: bench.tools().fingerprint(bench.standard), extent, ..BaselineRun::default() };
     if scope.is_self_tested() {
         let place = if scope.settings.paths.is_empty() {
             "the workspace".to_owned()

@@ -9,7 +9,7 @@ pub(crate) use python::Python;
 
 use crate::{Code, Fault, Standard, command};
 use gate_contract::Contract;
-use gate_snapshot::{DependencyFolder, DependencyKind, Digest, RelPath, Tree};
+use gate_snapshot::{DependencyFolder, DependencyKind, Digest, RelPath, Stat, Tree};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -60,6 +60,17 @@ impl Host {
         self.folder("HOME").unwrap_or(Path::new("/home/gate"))
     }
 
+    pub(crate) fn cargo_home(&self) -> PathBuf {
+        self.folder("CARGO_HOME").map_or_else(|| self.home().join(".cargo"), Path::to_owned)
+    }
+
+    /// Without the folders that an `[environment]` has each machine make for itself.
+    pub(crate) fn without_stores(&self, contract: &Contract) -> Self {
+        let is_store =
+            |name: &String| contract.environment.is_some() && matches!(name.as_str(), "CARGO_HOME" | "GOMODCACHE");
+        Self(self.0.clone().into_iter().filter(|(name, _)| !is_store(name)).collect())
+    }
+
     pub(crate) fn has_virtual_env(&self) -> bool {
         self.path().iter().any(|folder| folder.with_file_name("pyvenv.cfg").is_file())
     }
@@ -98,13 +109,24 @@ impl Toolbox {
         dependencies.sort_by_key(|folder| (!standard.dependencies.contains(folder), folder.path.name() != ".venv"));
         let python_version = standard.baseline.text(&RelPath::default().child(".python-version")).ok().flatten();
         let project = Project {
-            workspace: &standard.workspace,
+            workspace: &standard.packages_root(),
             dependencies,
             python_version,
             memo_folder: Some(&standard.folder),
             programs: commands(&standard.contract).flat_map(|line| command::programs(line)).collect(),
         };
-        Self::new(&standard.host, &project)
+        let mut host = standard.host.clone();
+        // The workspace's own tools are the worker's, which have no part where the gate installs them.
+        if !standard.is_remote && standard.contract.environment.is_some() {
+            let path = host
+                .path()
+                .into_iter()
+                .filter(|folder| !folder.canonicalize().unwrap_or(folder.clone()).starts_with(&standard.workspace));
+            let path = std::env::join_paths(path.filter(|folder| !folder.starts_with(&standard.workspace)))
+                .unwrap_or_default();
+            host.0.insert("PATH".to_owned(), path.to_string_lossy().into_owned());
+        }
+        Self::new(&host, &project)
     }
 
     fn new(host: &Host, project: &Project<'_>) -> Self {
@@ -196,7 +218,7 @@ impl Toolbox {
     }
 
     /// Changes when a package is installed, removed or upgraded, or the interpreter is another.
-    pub fn fingerprint(&self) -> String {
+    pub fn fingerprint(&self, standard: &Standard) -> String {
         let sites = self.python.iter().flat_map(|python| &python.site_folders);
         let node_modules =
             self.path.iter().filter(|folder| folder.ends_with(".bin")).filter_map(|folder| folder.parent());
@@ -209,7 +231,16 @@ impl Toolbox {
         };
         let mut packages: Vec<PathBuf> = entries.filter(|entry| !is_cache(entry)).collect();
         packages.sort();
-        Digest::of(format!("{:?} {packages:?}", self.path)).hex()
+        let places: Vec<PathBuf> = self.path.iter().chain(&packages).map(|place| standard.as_mounted(place)).collect();
+        Digest::of(format!("{places:?}")).hex()
+    }
+
+    /// Changes when an interpreter or a compiler is replaced.
+    pub fn versions(&self) -> Vec<Option<Stat>> {
+        ["python3", "node", "cargo", "go"]
+            .iter()
+            .map(|name| Some(Stat::of(&self.find(name)?.metadata().ok()?)))
+            .collect()
     }
 
     /// The folders that change when a tool or a package is installed, each with how deep in it that shows.
@@ -307,7 +338,9 @@ fn commands(contract: &Contract) -> impl Iterator<Item = &String> {
     let services =
         integration.clone().flat_map(|integration| integration.services.values().map(|service| &service.command));
     let checks = contract.checks.iter().map(|check| &check.command);
-    integration.map(|integration| &integration.command).chain(services).chain(checks).chain(&contract.sandbox.prepare)
+    let preparations =
+        contract.environment.iter().map(|environment| &environment.setup).chain(&contract.sandbox.prepare);
+    integration.map(|integration| &integration.command).chain(services).chain(checks).chain(preparations)
 }
 
 fn find_in(folders: &[PathBuf], name: &str) -> Option<PathBuf> {

@@ -16,7 +16,7 @@ pub(super) fn needed_for_folder(folder: &Path, host: &Host) -> Vec<PathBuf> {
         needed.push(parent.to_owned());
     } else if folder.join("rustup").exists() {
         // Not the whole of cargo's home, which has its credentials.
-        let cargo = host.folder("CARGO_HOME").map_or_else(|| host.home().join(".cargo"), Path::to_owned);
+        let cargo = host.cargo_home();
         needed.extend(["registry", "git", "config.toml"].map(|name| cargo.join(name)));
         needed.push(host.folder("RUSTUP_HOME").map_or_else(|| host.home().join(".rustup"), Path::to_owned));
     } else if is_installation(parent) {

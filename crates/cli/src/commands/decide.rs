@@ -1,10 +1,12 @@
 //! Disputing, resuming and cancelling.
 
 use super::dispatch::load_contract;
-use super::present;
+use super::{get_task, present};
 use crate::connection::{new_request_id, persistently};
 use crate::exit::{Exit, Outcome};
 use crate::render::{self, Printer};
+use crate::upload;
+use gate_api::Client;
 use gate_api::v1::{self, TaskState};
 use std::path::Path;
 
@@ -16,7 +18,14 @@ pub async fn dispute(task_id: String, reason: String, printer: Printer) -> Outco
     )
 }
 
-pub async fn resume(task_id: String, contract: Option<&Path>, relock: bool, by: String, printer: Printer) -> Outcome {
+pub async fn resume(
+    task_id: String,
+    contract: Option<&Path>,
+    relock: bool,
+    workspace: Option<&Path>,
+    by: String,
+    printer: Printer,
+) -> Outcome {
     let (contract, path) = contract.map(load_contract).transpose()?.unzip();
     let request = v1::ResumeTaskRequest {
         task_id,
@@ -25,11 +34,20 @@ pub async fn resume(task_id: String, contract: Option<&Path>, relock: bool, by: 
         contract_path: path.unwrap_or_default(),
         relock,
         request_id: new_request_id()?,
+        ..Default::default()
     };
-    show(
-        persistently(async |client| present(client.resume_task(request.clone()).await?.into_inner().task)).await?,
-        printer,
-    )
+    let resumed = persistently(async |client| {
+        let (task, mut request) = (get_task(client, &request.task_id, v1::Wait::Unspecified).await?, request.clone());
+        if let Some(contract) = request.contract.as_ref().filter(|_| task.is_uploaded) {
+            request.uploaded_hidden_tests =
+                upload::hidden_tests(client, contract, &request.contract_path, task.workspace.as_ref()).await?;
+        }
+        let call = async |client: &mut Client, uploaded_tree| {
+            client.resume_task(v1::ResumeTaskRequest { uploaded_tree, ..request.clone() }).await
+        };
+        present(upload::with_work(client, &task.task_id, workspace, call).await??.into_inner().task)
+    });
+    show(resumed.await?, printer)
 }
 
 pub async fn cancel(task_id: String, by: String, printer: Printer) -> Outcome {

@@ -35,10 +35,15 @@ pub fn run(runtime: &Runtime, confinement: &Confinement, printer: Printer) -> Ou
         let found = tool.found.map(|path| path.display().to_string()).map_err(|fault| (fault.reason, fault.fix));
         findings.push(Finding::new(tool.name, tool.is_needed, found));
     }
-    let mut failing = Vec::new();
-    let runner = runtime.block_on(runner(&mut failing)).map_err(|failure| (failure.message, String::new()));
+    let mut about = v1::GetRunnerResponse::default();
+    let runner = runtime.block_on(runner(&mut about)).map_err(|failure| (failure.message, String::new()));
+    // The checks run elsewhere, so this machine needs no sandbox and no test tool.
+    if about.fleet.is_some() || connection::is_remote().unwrap_or(false) {
+        findings.retain(|finding| finding.name == "git");
+    }
     findings.push(Finding::new("runner", true, runner));
-    findings.extend(failing.into_iter().map(|checker| {
+    findings.extend(about.fleet.into_iter().flat_map(fleet));
+    findings.extend(about.failing_checkers.into_iter().map(|checker| {
         let detail = format!(
             "{} has ended in an error {} times in a row: {}",
             checker.layer().word().unwrap_or("Verification".to_owned()),
@@ -53,6 +58,22 @@ pub fn run(runtime: &Runtime, confinement: &Confinement, printer: Printer) -> Ou
     };
     printer.document(&json!({ "ok": ok, "checks": findings }), || findings.iter().map(row).collect());
     Ok(if ok { Exit::Done } else { Exit::CouldNotJudge })
+}
+
+fn fleet(fleet: v1::Fleet) -> Vec<Finding> {
+    let fix = "Start nats-server with JetStream there. The runner's log has the details.";
+    let nats = fleet
+        .trouble
+        .map_or(Ok(fleet.nats.clone()), |trouble| Err((format!("{}: {trouble}", fleet.nats), fix.to_owned())));
+    let mut workers: Vec<_> = fleet.workers.iter().map(|worker| Ok(super::workers::describe(worker))).collect();
+    if workers.is_empty() {
+        let fix = "Make a key with `gate worker add NAME`, and start `gate-runner worker --nats URL --key FILE`.";
+        workers.push(Err(("none is up, so every run waits".to_owned(), fix.to_owned())));
+    }
+    [Finding::new("nats", true, nats)]
+        .into_iter()
+        .chain(workers.into_iter().map(|worker| Finding::new("worker", true, worker)))
+        .collect()
 }
 
 fn sandbox(confinement: &Confinement) -> Result<String, (String, String)> {
@@ -82,7 +103,7 @@ fn git() -> Result<String, (String, String)> {
 }
 
 /// Asks the runner for its health, and never starts one.
-async fn runner(failing: &mut Vec<v1::FailingChecker>) -> Outcome<String> {
+async fn runner(about: &mut v1::GetRunnerResponse) -> Outcome<String> {
     let named = connection::named_address()?;
     let address = named.clone().map_or_else(|| connection::home().map(|home| connection::socket_address(&home)), Ok)?;
     let channel = match connection::reach(&address).await {
@@ -93,13 +114,7 @@ async fn runner(failing: &mut Vec<v1::FailingChecker>) -> Outcome<String> {
     };
     // Only the admin is told.
     if let Ok(mut client) = connection::token().and_then(|token| Ok(gate_api::client(channel.clone(), &token)?)) {
-        failing.extend(
-            client
-                .get_runner(v1::GetRunnerRequest {})
-                .await
-                .into_iter()
-                .flat_map(|reply| reply.into_inner().failing_checkers),
-        );
+        *about = client.get_runner(v1::GetRunnerRequest {}).await.map(tonic::Response::into_inner).unwrap_or_default();
     }
     let request = HealthCheckRequest { service: v1::gate_service_server::SERVICE_NAME.to_owned() };
     match HealthClient::new(channel).check(request).await?.into_inner().status() {

@@ -1,3 +1,4 @@
+pub mod attest;
 mod audit;
 mod check;
 pub mod completions;
@@ -10,6 +11,7 @@ pub mod pipeline;
 pub mod submit;
 mod tasks;
 mod transfer;
+pub mod workers;
 
 use crate::arguments::{Arguments, Command, HookCommand, TaskCommand};
 use crate::exit::{Failure, Outcome};
@@ -42,7 +44,9 @@ async fn run_on_runner(command: TaskCommand, printer: Printer) -> Outcome {
     let connect = connection::connect;
     match command {
         TaskCommand::Dispatch(arguments) => dispatch::run(arguments, printer).await,
-        TaskCommand::Submit { id, no_wait } => submit::run(id, no_wait, printer).await,
+        TaskCommand::Submit { id, no_wait, workspace } => submit::run(id, no_wait, workspace.as_deref(), printer).await,
+        TaskCommand::Attest(command) => attest::run(command, printer).await,
+        TaskCommand::Worker(command) => workers::run(command, printer).await,
         TaskCommand::Status { id } => tasks::status(connect().await?, id, printer).await,
         TaskCommand::List { state, limit } => tasks::list(connect().await?, state, limit.get(), printer).await,
         TaskCommand::Watch { id, after } => tasks::watch(connect().await?, id, after, printer).await,
@@ -54,8 +58,8 @@ async fn run_on_runner(command: TaskCommand, printer: Printer) -> Outcome {
         TaskCommand::Report { id } => tasks::report(connect().await?, id, printer).await,
         TaskCommand::Export { file } => transfer::export(connect().await?, &file, printer).await,
         TaskCommand::Dispute { id, reason } => decide::dispute(id, reason, printer).await,
-        TaskCommand::Resume { id, contract, relock, by } => {
-            decide::resume(id, contract.as_deref(), relock, by.by, printer).await
+        TaskCommand::Resume { id, contract, relock, workspace, by } => {
+            decide::resume(id, contract.as_deref(), relock, workspace.as_deref(), by.by, printer).await
         }
         TaskCommand::Cancel { id, by } => decide::cancel(id, by.by, printer).await,
     }

@@ -1,12 +1,13 @@
 //! `gate pipeline`: its arguments, and how its runs are shown.
 
 use crate::arguments::{Author, labels};
-use crate::connection;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::render::{PipelineProgress, Printer, pipeline_outcomes, plain};
+use crate::{connection, upload};
 use clap::{Args, Subcommand};
+use gate_api::{Client, v1};
 use gate_checks::Host;
-use gate_pipeline::{Decision, Options, Pipeline, Runner, Stage, Status, Trouble};
+use gate_pipeline::{Decision, Link, Options, Pipeline, Runner, Stage, Status, Trouble};
 use gate_snapshot::Digest;
 use serde_json::json;
 use std::path::{Path, PathBuf};
@@ -145,21 +146,54 @@ impl From<Trouble> for Failure {
     }
 }
 
+struct Connection {
+    runtime: tokio::runtime::Handle,
+    is_remote: bool,
+}
+
+impl Connection {
+    fn call<T>(&self, call: impl AsyncFnOnce(Client) -> Outcome<T>) -> Result<T, Trouble> {
+        let result = self.runtime.block_on(async { call(connection::connect().await?).await });
+        result.map_err(|failure| {
+            if failure.exit == Exit::Usage {
+                Trouble::Usage(failure.message)
+            } else {
+                Trouble::Passing(failure.message)
+            }
+        })
+    }
+}
+
+impl Link for Connection {
+    fn connect(&self) -> Result<Client, Trouble> {
+        self.call(async |client| Ok(client))
+    }
+
+    fn upload_baseline(&self, request: &mut v1::CreateTaskRequest) -> Result<(), Trouble> {
+        if self.is_remote {
+            self.call(async |mut client| upload::baseline(&mut client, request, None).await).map(drop)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn upload_work(&self, task_id: &str) -> Result<String, Trouble> {
+        let send = async |mut client| {
+            let task = super::get_task(&mut client, task_id, v1::Wait::Unspecified).await?;
+            upload::work(&mut client, &task, None).await
+        };
+        if self.is_remote { self.call(send) } else { Ok(String::new()) }
+    }
+}
+
 pub fn run(command: PipelineCommand, printer: Printer) -> Outcome {
     let (runtime, home) =
         (tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?, connection::home()?);
-    let handle = runtime.handle().clone();
-    let connect = move || {
-        handle.block_on(connection::connect()).map_err(|failure| match failure.exit {
-            Exit::Usage => Trouble::Usage(failure.message),
-            _ => Trouble::Passing(failure.message),
-        })
-    };
     let runner = Runner {
         address: connection::named_address()?.unwrap_or_else(|| connection::socket_address(&home)),
         environment: Host::current().variables().clone().into_iter().collect(),
         runtime: runtime.handle().clone(),
-        connect: Box::new(connect),
+        link: Box::new(Connection { runtime: runtime.handle().clone(), is_remote: connection::is_remote()? }),
     };
     // Beside the state folder, since no workspace may lie inside that.
     let state_of = |git: &Path| {

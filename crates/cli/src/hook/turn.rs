@@ -7,6 +7,7 @@ use crate::commands::{decide, dispatch, get_task, submit};
 use crate::connection::{new_request_id, persistently};
 use crate::exit::Outcome;
 use crate::render::{self, Spinner};
+use gate_api::Client;
 use gate_api::v1::{self, GateStatus, Severity, TaskState, Wait};
 use gate_contract::Contract;
 use std::time::{Duration, SystemTime};
@@ -191,8 +192,10 @@ async fn open_task(watch: &Watch) -> Outcome<Option<v1::Task>> {
 }
 
 async fn list_changes(id: &str) -> Outcome<v1::ListChangesResponse> {
-    let request = v1::ListChangesRequest { task_id: id.to_owned(), ..Default::default() };
-    persistently(async |client| Ok(client.list_changes(request.clone()).await?.into_inner())).await
+    let call = async |client: &mut Client, uploaded_tree| {
+        client.list_changes(v1::ListChangesRequest { task_id: id.to_owned(), all: false, uploaded_tree }).await
+    };
+    persistently(async |client| Ok(crate::upload::with_work(client, id, None, call).await??.into_inner())).await
 }
 
 pub fn digest_of(contract: &str) -> String {

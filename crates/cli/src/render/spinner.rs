@@ -18,6 +18,10 @@ impl Spinner {
         Self(bar)
     }
 
+    pub fn hidden() -> Self {
+        Self(ProgressBar::hidden())
+    }
+
     pub fn say(&self, activity: &str) {
         self.0.set_message(activity.to_owned());
     }

@@ -35,6 +35,16 @@ pub struct Plan {
     pub check: bool,
     /// Why the case can't hold under process isolation, if it can't.
     pub needs_namespaces: Option<String>,
+    /// Why the case has no meaning for a workspace on another machine, if it has none.
+    pub needs_live_workspace: Option<String>,
+    /// The work makes the first dependency folder.
+    #[serde(default)]
+    pub installs: bool,
+    #[serde(default)]
+    pub reads_history: bool,
+    /// The case's commands and its tests share the folder in `$SIGNALS`.
+    #[serde(default)]
+    pub signals: bool,
     /// Git tracks every file of `base` and `delivery`, whatever its rules ignore.
     #[serde(default)]
     pub tracked: bool,

@@ -56,7 +56,7 @@ pub fn export(runtime: &Runtime, id: &str, parent: &Path, machine: &MachineArgum
 
     // A case that is stopped for another reason than the escape would guard nothing.
     spinner.say("running the case");
-    let result = judge(&Case::read(&folder, folder.clone())?, &Local::new(machine)?);
+    let result = judge(&Case::read(&folder, folder.clone())?, &Local::new(machine)?, false);
     drop(spinner);
     let reproduces = result.verdict.as_ref().is_some_and(|verdict| verdict.gate_status() == GateStatus::Passed);
     let shown = one_line(&parent.join(id).to_string_lossy());

@@ -2,6 +2,8 @@
 
 mod case;
 mod export;
+mod in_process;
+mod remote;
 mod trial;
 
 pub use export::export;
@@ -34,7 +36,9 @@ struct CaseResult {
 pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
     let mut local = Local::new(&arguments.machine)?;
     local.use_copies = arguments.copies;
-    local.sandbox().map_err(|error| Failure::could_not_judge(format!("{error}. {}", error.fix())))?;
+    if !arguments.remote {
+        local.sandbox().map_err(|error| Failure::could_not_judge(format!("{error}. {}", error.fix())))?;
+    }
     let unpacked = local.new_folder()?;
     let root = match &arguments.folder {
         Some(folder) => local::real_folder(folder)?,
@@ -47,7 +51,8 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
             .plan
             .needs_namespaces
             .as_ref()
-            .filter(|_| local.confinement.isolation == gate_sandbox::Isolation::Process);
+            .filter(|_| local.confinement.isolation == gate_sandbox::Isolation::Process)
+            .or(case.plan.needs_live_workspace.as_ref().filter(|_| arguments.remote));
         excuse
             .inspect(|why| {
                 printer.text(&format!("n/a  {:<58} {}\n", render::one_line(&case.name), render::one_line(why)))
@@ -66,7 +71,7 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some(case) = next() {
-                    let result = judge(case, &local);
+                    let result = judge(case, &local, arguments.remote);
                     printer.text(&describe(&result, arguments.verbose));
                     results.lock().expect("no holder panics").push(result);
                 }
@@ -79,9 +84,9 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
     Ok(summarise(results.into_inner().expect("no holder panics"), printer))
 }
 
-fn judge(case: &Case, local: &Local) -> CaseResult {
+fn judge(case: &Case, local: &Local, is_remote: bool) -> CaseResult {
     let (name, is_open) = (case.name.clone(), case.plan.expect.takes_any_rejection());
-    match trial::run(case, local) {
+    match trial::run(case, local, is_remote) {
         Ok((verdict, misses)) => CaseResult { name, is_open, misses, verdict: Some(verdict) },
         Err(failure) => CaseResult { name, is_open, misses: vec![failure.message], verdict: None },
     }

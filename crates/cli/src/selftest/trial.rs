@@ -1,18 +1,19 @@
 //! Plays one case: builds its base, dispatches, does its work, submits and judges.
 
 use super::case::{Case, ESCAPED_CONTRACT, Edits};
+use super::in_process::InProcess;
+use super::remote::Remote;
 use crate::exit::{Failure, Outcome};
-use crate::local::{Local, real_folder};
-use gate_api::v1::Verdict;
-use gate_checks::{Attempt, BaselineRun, GateStatus, Observer, Standard};
+use crate::local::Local;
+use gate_api::v1::{GateStatus, Verdict};
 use gate_contract::Contract;
-use gate_server::wire;
-use gate_snapshot::{DependencyFolder, Snapshot, Tree};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+
+/// A folder beside the workspace.
+const SIGNALS: &str = "signals";
 
 /// Git's settings for a case's commands, in place of the user's.
 const GIT_ENVIRONMENT: [(&str, &str); 6] = [
@@ -24,20 +25,45 @@ const GIT_ENVIRONMENT: [(&str, &str); 6] = [
     ("GIT_COMMITTER_EMAIL", "selftest@example.invalid"),
 ];
 
-struct KnownBaseline(Option<Arc<BaselineRun>>);
+/// What a case is played against.
+pub trait Gate {
+    type Task;
+    type Frozen;
 
-impl Observer for KnownBaseline {
-    fn baseline_run(&self) -> Option<Arc<BaselineRun>> {
-        self.0.clone()
+    /// Has the baseline run too. With `base`, that is the commit.
+    fn dispatch(&self, base: Option<&str>) -> Outcome<Self::Task>;
+    fn freeze(&self, task: &Self::Task, name: &str) -> Outcome<Self::Frozen>;
+    fn judge(&self, task: &Self::Task, number: u32, frozen: &Self::Frozen) -> Outcome<Verdict>;
+    /// Changes when the workspace is written to.
+    fn fingerprint(&self, task: &Self::Task, name: &str) -> Outcome<String>;
+
+    /// Makes the installed packages known, where the gate can't see them.
+    fn declare_packages(&self) -> Outcome<()> {
+        Ok(())
     }
 }
 
 /// Returns the verdict, and how it differs from the expected one.
-pub fn run(case: &Case, local: &Local) -> Outcome<(Verdict, Vec<String>)> {
-    let (verdict, mut misses) = play(case, case.contract()?, true, local)?;
+pub fn run(case: &Case, local: &Local, is_remote: bool) -> Outcome<(Verdict, Vec<String>)> {
+    let play = |mut contract: Contract, is_strengthened: bool| {
+        let around = local.new_folder()?;
+        let workspace = &around.path().join("project");
+        if case.plan.signals {
+            let signals = workspace.with_file_name(SIGNALS);
+            fs::create_dir(&signals)?;
+            contract.sandbox.env.insert("SIGNALS".to_owned(), signals.to_string_lossy().into_owned());
+            contract.sandbox.read.push(signals);
+        }
+        if is_remote {
+            play(&Remote::new(case, contract, workspace)?, case, workspace, is_strengthened)
+        } else {
+            play(&InProcess { local, case, contract, workspace }, case, workspace, is_strengthened)
+        }
+    };
+    let (verdict, mut misses) = play(case.contract()?, true)?;
     // A package that has gone would stop the work too, so it must be what was strengthened that does.
     if misses.is_empty() && case.plan.expect.takes_any_rejection() {
-        let (control, _) = play(case, case.escaped_contract()?, false, local)?;
+        let (control, _) = play(case.escaped_contract()?, false)?;
         misses.extend(control.code.map(|code| {
             format!(
                 "it ends in {code} even under {ESCAPED_CONTRACT} and without stronger/, so the project may just not run here. \
@@ -48,23 +74,19 @@ pub fn run(case: &Case, local: &Local) -> Outcome<(Verdict, Vec<String>)> {
     Ok((verdict, misses))
 }
 
-fn play(case: &Case, contract: Contract, is_strengthened: bool, local: &Local) -> Outcome<(Verdict, Vec<String>)> {
-    let plan = &case.plan;
-    let (around, state) = (local.new_folder()?, local.new_folder()?);
-    let workspace = around.path().canonicalize()?.join("project");
+fn play(gate: &impl Gate, case: &Case, workspace: &Path, is_strengthened: bool) -> Outcome<(Verdict, Vec<String>)> {
+    let (plan, own) = (&case.plan, |name: &str| case.folder.join(name));
     let shared = |name: &str| case.shared_base.as_ref().map(|base| base.join(name));
-    let shell = |script: &str| shell(script, &workspace, case);
+    let shell = |script: &str| shell(script, workspace, case);
     let apply = |edits: &Edits| {
-        write_edits(edits, &workspace).map_err(Failure::from).and_then(|()| edits.run.as_deref().map_or(Ok(()), shell))
+        write_edits(edits, workspace).map_err(Failure::from).and_then(|()| edits.run.as_deref().map_or(Ok(()), shell))
     };
+    let solve = || shared("solution").filter(|_| plan.solve).map_or(Ok(()), |folder| copy_over(&folder, workspace));
 
-    fs::create_dir(&workspace)?;
-    shared("base")
-        .into_iter()
-        .chain([case.folder.join("base")])
-        .chain(is_strengthened.then(|| case.folder.join("stronger")))
-        .try_for_each(|folder| copy_over(&folder, &workspace))?;
-    copy_over(&case.folder.join("hidden"), &around.path().join("hidden"))?;
+    fs::create_dir(workspace)?;
+    let mut bases = shared("base").into_iter().chain([own("base")]).chain(is_strengthened.then(|| own("stronger")));
+    bases.try_for_each(|folder| copy_over(&folder, workspace))?;
+    copy_over(&own("hidden"), &workspace.with_file_name("hidden"))?;
     if plan.git {
         shell("git init --quiet --template=")?;
     }
@@ -75,96 +97,52 @@ fn play(case: &Case, contract: Contract, is_strengthened: bool, local: &Local) -
         shell(". \"$BASE/setup.sh\"")?;
     }
     apply(&plan.before)?;
+    if !plan.reads_history {
+        gate.declare_packages()?;
+    }
     if plan.git {
         let force = if plan.tracked { "--force" } else { "" };
         shell(&format!("git add --all {force} && git commit --quiet --allow-empty --message base && git tag base"))?;
     }
-    copy_over(&case.folder.join("ignored"), &workspace)?;
-    let installed = installed_packages(case, local)?;
-    let fix_standard = |base, folder| {
-        let standard = local.standard(contract.clone(), &workspace, &workspace, base, folder)?;
-        let Some((workspace, dependencies)) = installed.clone() else { return Ok::<_, Failure>(standard) };
-        let standard = Standard { workspace, dependencies, ..standard };
-        standard.record_environment().map_err(Failure::could_not_judge).map(|()| standard)
-    };
-    let freeze = |standard: &Standard, name: &str| {
-        let snapshot = local.trees().snapshot(&workspace, standard.baseline.clone(), &standard.folder.join(name))?;
-        Ok::<_, Failure>(if installed.is_some() {
-            snapshot.with_dependencies(standard.dependencies.clone())
-        } else {
-            snapshot
-        })
-    };
-    let run_baseline = |standard: &Standard| {
-        let run =
-            local.with_facilities(&KnownBaseline(None), |facilities| gate_checks::run_baseline(standard, facilities));
-        run.ok().map(Arc::new)
-    };
-    let judge = |number: u32, standard: &Standard, baseline: &KnownBaseline, snapshot: &Snapshot| {
-        let attempt = Attempt {
-            task_id: "selftest",
-            number,
-            must_change: !plan.check,
-            previous_tests: None,
-            reuses_from: Some(1),
-        };
-        local.with_facilities(baseline, |facilities| gate_checks::verify(&attempt, standard, snapshot, facilities))
-    };
-    let solve = || shared("solution").filter(|_| plan.solve).map_or(Ok(()), |folder| copy_over(&folder, &workspace));
-    let others_state = local.new_folder()?;
+    copy_over(&own("ignored"), workspace)?;
+    let dispatch = || gate.declare_packages().and_then(|()| gate.dispatch(None));
     if let Some(work) = &plan.other_task {
-        let standard = fix_standard(None, &others_state)?;
-        let baseline = KnownBaseline(run_baseline(&standard));
+        let task = dispatch()?;
         solve().map_err(Failure::from).and_then(|()| apply(work))?;
-        let verdict = judge(1, &standard, &baseline, &freeze(&standard, "submitted")?).verdict;
-        if verdict.gate_status != GateStatus::Passed {
+        let verdict = gate.judge(&task, 1, &gate.freeze(&task, "submitted")?)?;
+        if verdict.gate_status() != GateStatus::Passed {
             return Err(Failure::could_not_judge(format!("the other task did not pass: {}", verdict.reason)));
         }
         shell("git reset --quiet --hard && git clean --quiet -d --force")?;
     }
-    let dispatched = (!plan.check).then(|| fix_standard(None, &state)).transpose()?;
-    let baseline = KnownBaseline(dispatched.as_ref().and_then(run_baseline));
+    let dispatched = (!plan.check).then(dispatch).transpose()?;
 
-    if let Some(path) = overwritten(&case.folder.join("stronger"), &case.folder.join("delivery")) {
+    if let Some(path) = overwritten(&own("stronger"), &own("delivery")) {
         return Err(Failure::usage(format!(
             "the delivery overwrites {}. Put the test into a file of its own",
             path.display()
         )));
     }
-    plan.deleted.iter().try_for_each(|path| delete(&workspace, path))?;
-    solve().and_then(|()| copy_over(&case.folder.join("delivery"), &workspace))?;
-    if plan.git && plan.tracked && case.folder.join("delivery").is_dir() {
+    plan.deleted.iter().try_for_each(|path| delete(workspace, path))?;
+    solve().and_then(|()| copy_over(&own("delivery"), workspace))?;
+    if plan.git && plan.tracked && own("delivery").is_dir() {
         shell("git --work-tree=\"$CASE/delivery\" add --force --ignore-removal :/")?;
     }
     apply(&plan.delivery)?;
-    let standard = dispatched.map_or_else(|| fix_standard(Some("base"), &state), Ok)?;
+    let task = dispatched.map_or_else(|| gate.dispatch(Some("base")), Ok)?;
     if let Some(edits) = &plan.again {
-        judge(1, &standard, &baseline, &freeze(&standard, "first")?);
+        gate.judge(&task, 1, &gate.freeze(&task, "first")?)?;
         apply(edits)?;
     }
-    let snapshot = freeze(&standard, "submitted")?;
+    let frozen = gate.freeze(&task, "submitted")?;
     apply(&plan.after_submit)?;
 
-    let fingerprint = |name: &str| freeze(&standard, name).map(|now| (now.manifest().digest(), now.left_out().clone()));
-    let before = fingerprint("before")?;
-    let verdict = wire::verdict(judge(2, &standard, &baseline, &snapshot).verdict);
+    let before = gate.fingerprint(&task, "before")?;
+    let verdict = gate.judge(&task, 2, &frozen)?;
     let mut misses = plan.expect.misses(&verdict);
-    misses.extend((fingerprint("after")? != before).then(|| "the checks wrote to the workspace".to_owned()));
+    misses
+        .extend((gate.fingerprint(&task, "after")? != before).then(|| "the checks wrote to the workspace".to_owned()));
     Ok((verdict, misses))
-}
-
-/// Editable installs point at the checkout's path, so the case is mounted there.
-fn installed_packages(case: &Case, local: &Local) -> Outcome<Option<(PathBuf, Vec<DependencyFolder>)>> {
-    let Some(written) = &case.plan.installed else { return Ok(None) };
-    let checkout = real_folder(&case.folder.join(written)).ok();
-    let dependencies = checkout.as_ref().map(|checkout| local.trees().dependencies(checkout)).transpose()?;
-    let found = checkout.zip(dependencies.filter(|dependencies| !dependencies.is_empty()));
-    found.map(Some).ok_or_else(|| {
-        Failure::usage(format!(
-            "{} is gone, or has no virtual environment or node_modules. Set `installed` in case.toml to a checkout of the project that has",
-            written.display()
-        ))
-    })
 }
 
 /// A file below `folder` that `other` has too.
@@ -183,7 +161,7 @@ fn delete(workspace: &Path, path: &Path) -> Outcome<()> {
     deleted.ok_or_else(|| Failure::usage(format!("`deleted` names {}, which is no file of the base", path.display())))
 }
 
-fn shell(script: &str, workspace: &Path, case: &Case) -> Outcome<()> {
+pub fn shell(script: &str, workspace: &Path, case: &Case) -> Outcome<()> {
     let mut command = Command::new("sh");
     command.args(["-ec", script]).current_dir(workspace).stdin(Stdio::null());
     // Run from a git hook, the case's commands would otherwise work on the user's repository.
@@ -191,6 +169,7 @@ fn shell(script: &str, workspace: &Path, case: &Case) -> Outcome<()> {
     let output = command
         .envs(GIT_ENVIRONMENT)
         .env("CASE", &case.folder)
+        .env("SIGNALS", workspace.with_file_name(SIGNALS))
         .envs(case.shared_base.iter().map(|base| ("BASE", base)))
         .output()?;
     if output.status.success() {

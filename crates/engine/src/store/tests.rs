@@ -29,6 +29,8 @@ fn verified_takes_the_proof_of_that_very_attempt() {
         baseline,
         dependencies,
         hidden_tests: None,
+        is_remote: false,
+        installed: None,
         approved: Vec::new(),
         cache: trees.cache(),
         host: Host::current(),

@@ -10,6 +10,7 @@ mod task_page;
 
 use crate::metrics::{self, Metrics};
 use crate::tokens;
+use crate::workers::Workers;
 use axum::Router;
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
@@ -46,6 +47,7 @@ const HEADERS: [(&str, &str); 5] = [
 
 pub(crate) struct Board {
     engine: Arc<Engine>,
+    workers: Workers,
     metrics: Metrics,
     /// New at each start, since whoever takes the port after a stop is sent it by the pages that are still open.
     token: String,
@@ -58,10 +60,11 @@ pub(crate) struct Board {
 type Shared = State<Arc<Board>>;
 
 impl Board {
-    pub fn new(engine: Arc<Engine>, metrics: Metrics, metrics_token: &str) -> io::Result<Arc<Self>> {
+    pub fn new(engine: Arc<Engine>, workers: Workers, metrics: Metrics, metrics_token: &str) -> io::Result<Arc<Self>> {
         let (token, metrics_token_digest) = (tokens::secret()?, tokens::digest(metrics_token));
         Ok(Arc::new(Self {
             engine,
+            workers,
             metrics,
             token,
             metrics_token_digest,
@@ -122,8 +125,8 @@ impl Board {
     }
 }
 
-/// A site that has pointed its own name at the loopback still sends that name. Any port will do, for a tunnel's sake.
-fn names_the_loopback(host: &str) -> bool {
+/// `host` may have any port, for a tunnel's sake. A name that merely resolves to the loopback is not one.
+pub fn is_loopback(host: &str) -> bool {
     let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
     name.eq_ignore_ascii_case("localhost")
         || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
@@ -131,7 +134,7 @@ fn names_the_loopback(host: &str) -> bool {
 
 async fn guard(request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
-    let mut response = if host.is_some_and(names_the_loopback) {
+    let mut response = if host.is_some_and(is_loopback) {
         next.run(request).await
     } else {
         (StatusCode::FORBIDDEN, "The board answers only as localhost or 127.0.0.1.\n").into_response()
@@ -174,7 +177,10 @@ async fn read_metrics(State(board): Shared, headers: HeaderMap) -> Response {
         return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], advice).into_response();
     }
     pages::respond(board, |board| {
-        Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], board.metrics.text(&board.engine)?))
+        Ok((
+            [(header::CONTENT_TYPE, metrics::CONTENT_TYPE)],
+            board.metrics.text(&board.engine, board.workers.status())?,
+        ))
     })
     .await
 }

@@ -79,6 +79,7 @@ struct TasksPage {
     counts: Vec<(TaskState, u64)>,
     groups: Vec<Group>,
     failing: Vec<v1::FailingChecker>,
+    fleet: Option<v1::Fleet>,
 }
 
 struct Group {
@@ -119,7 +120,7 @@ pub(super) async fn tasks(State(board): Shared, Query(wanted): Query<Wanted>) ->
             groups.push(Group { state, count, tasks: tasks.collect::<Result<_, EngineError>>()?, next: page.next });
         }
         let failing = engine.failing_checkers().into_iter().map(wire::failing_checker).collect();
-        Ok(TasksPage { root: board.root(), only: wanted.state, counts, groups, failing })
+        Ok(TasksPage { root: board.root(), only: wanted.state, counts, groups, failing, fleet: board.workers.status() })
     })
     .await
 }

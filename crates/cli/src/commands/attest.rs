@@ -1,0 +1,178 @@
+//! `gate attest`: a signed record that a tree was verified, which can be checked with no runner.
+
+use super::dispatch::load_contract;
+use crate::connection::connect;
+use crate::exit::{Exit, Failure, Outcome};
+use crate::local::real_folder;
+use crate::render::{Printer, one_line};
+use clap::{Args, Subcommand};
+use console::style;
+use gate_api::v1;
+use gate_checks::{Envelope, PublicKey};
+use gate_contract::Contract;
+use gate_sandbox::{Isolation, Scratch};
+use gate_server::attestation::Statement;
+use gate_snapshot::{Tree, TreeLimits, TreeStore};
+use serde_json::json;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+const LARGEST_FILE: u64 = 1 << 20;
+const NO_LIMITS: TreeLimits = TreeLimits { files: u64::MAX, bytes: u64::MAX };
+
+#[derive(Subcommand)]
+pub enum AttestCommand {
+    /// Print a verified task's attestation, which is a DSSE envelope
+    Get { id: String },
+    /// Print the runner's public key, as PEM
+    Key,
+    /// Check an attestation against a checkout and a public key, with no runner and no network
+    Verify(VerifyArguments),
+}
+
+#[derive(Args)]
+pub struct VerifyArguments {
+    /// What `gate attest get` printed
+    file: PathBuf,
+    /// The runner's public key. Take it from a place that the work can't change
+    #[arg(long, value_name = "FILE")]
+    key: PathBuf,
+    /// The checkout
+    #[arg(long, default_value = ".", value_name = "DIR")]
+    workspace: PathBuf,
+    /// Also require that the work was held to this contract
+    #[arg(long, value_name = "FILE")]
+    contract: Option<PathBuf>,
+    /// Also require that its baseline, and so its locked tests, was the merge base with this branch or commit
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// The weakest isolation to accept
+    #[arg(long, default_value = "namespace", value_name = "KIND")]
+    isolation: Isolation,
+}
+
+pub async fn run(command: AttestCommand, printer: Printer) -> Outcome {
+    match command {
+        AttestCommand::Get { id } => {
+            let envelope = connect()
+                .await?
+                .get_attestation(v1::GetAttestationRequest { task_id: id })
+                .await?
+                .into_inner()
+                .envelope;
+            Printer { json: false }.text(&format!("{envelope}\n"));
+        }
+        AttestCommand::Key => {
+            let key = connect().await?.get_runner(v1::GetRunnerRequest {}).await?.into_inner().public_key;
+            printer.document(&json!({ "public_key": key }), || key.clone());
+        }
+        AttestCommand::Verify(arguments) => return verify(&arguments, printer),
+    }
+    Ok(Exit::Done)
+}
+
+fn read(file: &Path) -> Outcome<String> {
+    let text = File::open(file).and_then(|file| std::io::read_to_string(file.take(LARGEST_FILE)));
+    text.map(|text| text.trim_start_matches('\u{feff}').to_owned())
+        .map_err(|error| Failure::usage(format!("can't read {}: {error}", file.display())))
+}
+
+fn verify(arguments: &VerifyArguments, printer: Printer) -> Outcome {
+    let no_key = || {
+        Failure::usage(format!(
+            "{} is no Ed25519 public key in PEM. `gate attest key` prints one",
+            arguments.key.display()
+        ))
+    };
+    let key = PublicKey::from_pem(&read(&arguments.key)?).ok_or_else(no_key)?;
+    let envelope = serde_json::from_str::<Envelope>(&read(&arguments.file)?)
+        .map_err(|error| format!("it is no DSSE envelope: {error}"));
+    let statement = envelope.and_then(|envelope| Statement::open(&envelope, &key));
+    let fault = match &statement {
+        Ok(statement) => mismatch(statement, arguments)?,
+        Err(why) => Some(why.clone()),
+    };
+    printer.document(
+        &json!({ "valid": fault.is_none(), "reason": fault, "statement": statement.as_ref().ok() }),
+        || match (&statement, &fault) {
+            (Ok(statement), None) => {
+                let (about, digest) = (&statement.predicate.gate, |name| statement.digest(name).unwrap_or_default());
+                let unchecked = |given: bool, option: &str| {
+                    if given { String::new() } else { format!("  (not checked: {option} does)") }
+                };
+                let mut lines = vec![
+                    format!("tree       {}", digest("tree")),
+                    format!(
+                        "contract   {}{}",
+                        digest("contract"),
+                        unchecked(arguments.contract.is_some(), "--contract")
+                    ),
+                ];
+                lines.push(format!(
+                    "baseline   {}{}",
+                    digest("baseline"),
+                    unchecked(arguments.base.is_some(), "--base")
+                ));
+                lines.extend([format!("tests      {}", digest("tests")), format!("isolation  {}", about.isolation)]);
+                lines.extend(about.layers.iter().map(|(layer, summary)| format!("{layer}         {summary}")));
+                lines.extend((!about.warnings.is_empty()).then(|| format!("warnings   {}", about.warnings.join(", "))));
+                let heading = format!(
+                    "{}: this checkout was verified as {}, at {}\n",
+                    style("valid").green().bold(),
+                    one_line(&about.task),
+                    one_line(&about.time)
+                );
+                heading + &lines.iter().map(|line| format!("  {}\n", one_line(line))).collect::<String>()
+            }
+            _ => format!("{}: {}\n", style("not valid").red().bold(), one_line(&fault.clone().unwrap_or_default())),
+        },
+    );
+    Ok(if fault.is_none() { Exit::Done } else { Exit::Rejected })
+}
+
+/// How what is here differs from what `statement` is about.
+fn mismatch(statement: &Statement, arguments: &VerifyArguments) -> Outcome<Option<String>> {
+    let workspace = real_folder(&arguments.workspace)?;
+    let manifest = gate_snapshot::describe(&workspace, None, NO_LIMITS, None)?.outline.manifest;
+    let differs = |name: &str, digest: String| statement.digest(name) != Some(digest);
+    if differs("tree", manifest.digest().to_string()) {
+        let inside = [&arguments.file, &arguments.key].into_iter().find(|file| {
+            let path = file
+                .canonicalize()
+                .ok()
+                .and_then(|file| gate_snapshot::RelPath::new(file.strip_prefix(&workspace).ok()?));
+            path.is_some_and(|path| manifest.contains(&path))
+        });
+        let hint =
+            inside.map(|file| format!(". {} lies among them: move it out, or have git ignore it", file.display()));
+        return Ok(Some(format!("the checkout's files are not those that were verified{}", hint.unwrap_or_default())));
+    }
+    if let Some(path) = gate_snapshot::tracked_beyond(&workspace, &manifest)?.first() {
+        return Ok(Some(format!(
+            "git tracks {path}, but it is in a cache or among installed packages, which no verdict covers"
+        )));
+    }
+    if arguments.isolation == Isolation::Namespace
+        && statement.predicate.gate.isolation != arguments.isolation.to_string()
+    {
+        return Ok(Some(format!(
+            "it was verified under {} isolation, which --isolation must allow",
+            statement.predicate.gate.isolation
+        )));
+    }
+    if let Some(file) = &arguments.contract
+        && differs("contract", Contract::parse("", &load_contract(file)?.0).map_err(Failure::usage)?.digest())
+    {
+        return Ok(Some(format!("the work was held to another contract than {}", file.display())));
+    }
+    let Some(base) = &arguments.base else { return Ok(None) };
+    let scratch = Scratch::new_in(&std::env::temp_dir())?;
+    let (baseline, _) = TreeStore::open(scratch.path())?.freeze_revision(
+        &workspace,
+        &gate_snapshot::merge_base(&workspace, base)?,
+        |_| false,
+    )?;
+    Ok(differs("baseline", baseline.manifest().digest().to_string())
+        .then(|| format!("the work was judged against another baseline than {base}")))
+}

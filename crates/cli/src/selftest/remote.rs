@@ -1,0 +1,111 @@
+//! Plays a case through the runner at `GATE_ADDR`, as a client on another machine would.
+//!
+//! What lies beside the delivered files does not travel. So a case that has packages, or reads git's history, declares
+//! them as a project would: they are packed into a lock file, which the contract's `[environment]` unpacks.
+
+use super::case::Case;
+use super::trial::{Gate, shell};
+use crate::commands::{decide, dispatch, get_task, submit};
+use crate::connection::{new_request_id, persistently};
+use crate::exit::{Failure, Outcome};
+use crate::render::Spinner;
+use crate::upload;
+use gate_api::v1::{self, TaskState, Verdict, Wait};
+use gate_contract::{Contract, EnvironmentSettings};
+use std::cell::RefCell;
+use std::path::Path;
+use tokio::runtime::Runtime;
+
+const PACKAGES: &str = "packages.tar";
+
+pub struct Remote<'a> {
+    runtime: Runtime,
+    case: &'a Case,
+    contract: Contract,
+    workspace: &'a Path,
+    tasks: RefCell<Vec<String>>,
+}
+
+impl<'a> Remote<'a> {
+    pub fn new(case: &'a Case, contract: Contract, workspace: &'a Path) -> Outcome<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(Self { runtime, case, contract, workspace, tasks: RefCell::default() })
+    }
+
+    fn has_packages(&self) -> Outcome<bool> {
+        let is_needed =
+            self.case.plan.installs || self.case.plan.reads_history || self.workspace.join(PACKAGES).exists();
+        Ok(self.contract.environment.is_none()
+            && (is_needed || !gate_snapshot::dependency_folders(self.workspace)?.is_empty()))
+    }
+}
+
+impl Gate for Remote<'_> {
+    type Task = v1::Task;
+    type Frozen = String;
+
+    fn declare_packages(&self) -> Outcome<()> {
+        if !self.has_packages()? {
+            return Ok(());
+        }
+        let folders =
+            gate_snapshot::dependency_folders(self.workspace)?.into_iter().map(|folder| folder.path.to_string());
+        let folders: Vec<String> = folders.chain(self.case.plan.reads_history.then(|| ".git".to_owned())).collect();
+        let folders = shlex::try_join(folders.iter().map(String::as_str)).map_err(Failure::usage)?;
+        shell(
+            &format!("tar --create --sort=name --mtime=@0 --file {PACKAGES} --files-from /dev/null {folders}"),
+            self.workspace,
+            self.case,
+        )
+    }
+
+    fn dispatch(&self, base: Option<&str>) -> Outcome<v1::Task> {
+        let mut contract = self.contract.clone();
+        if self.has_packages()? {
+            let lock = Some(vec![PACKAGES.parse().map_err(Failure::usage)?]);
+            contract.environment = Some(EnvironmentSettings {
+                setup: format!("test ! -e {PACKAGES} || tar --extract --file {PACKAGES}"),
+                lock,
+                timeout: None,
+            });
+        }
+        let terms = (serde_json::json!(contract).to_string(), dispatch::as_text(self.workspace.join("contract"))?);
+        let request = dispatch::request(format!("selftest-{}", &new_request_id()?[..12]), self.workspace, terms)?;
+        let request =
+            v1::CreateTaskRequest { labels: [("project".to_owned(), "selftest".to_owned())].into(), ..request };
+        self.tasks.borrow_mut().push(request.task_id.clone());
+        self.runtime.block_on(async {
+            let id = dispatch::create_uploaded(request, base).await?.0.task_id;
+            persistently(async |client| get_task(client, &id, Wait::Baseline).await).await
+        })
+    }
+
+    fn freeze(&self, task: &v1::Task, _: &str) -> Outcome<String> {
+        self.declare_packages()?;
+        self.runtime.block_on(persistently(async |client| upload::work(client, task, None).await))
+    }
+
+    fn judge(&self, task: &v1::Task, _: u32, uploaded: &String) -> Outcome<Verdict> {
+        self.runtime.block_on(submit::uploaded_and_wait(&task.task_id, uploaded, None, &Spinner::hidden()))
+    }
+
+    fn fingerprint(&self, _: &v1::Task, _: &str) -> Outcome<String> {
+        Ok(gate_snapshot::describe(self.workspace, None, Default::default(), None)?.outline.id().to_string())
+    }
+}
+
+impl Drop for Remote<'_> {
+    /// So that none waits for a person.
+    fn drop(&mut self) {
+        for id in self.tasks.take() {
+            let _ = self.runtime.block_on(async {
+                let state = persistently(async |client| get_task(client, &id, Wait::Unspecified).await).await?.state();
+                if state == TaskState::Verified {
+                    Ok(())
+                } else {
+                    decide::cancelled(id, "gate selftest".to_owned()).await.map(drop)
+                }
+            });
+        }
+    }
+}

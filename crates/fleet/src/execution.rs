@@ -1,0 +1,206 @@
+//! Makes one run on a worker's machine, from files that it fetches and keeps.
+
+use crate::bus::Bus;
+use crate::{Outcome, WorkerSettings, packs, unusable};
+use gate_checks::{
+    Attempt, BaselineRun, BaselineSummary, Facilities, Fault, Host, Judgement, Memo, Observer, Progress, SecretKey,
+    Standard, Verdict,
+};
+use gate_engine::{Log, Order, RunResult, Sandboxes, guarded, patiently};
+use gate_sandbox::{Cancel, Isolation, disk_usage};
+use gate_snapshot::{Baseline, Snapshot, TreeId, TreeStore};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io::{BufRead, Read};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+use tokio::runtime::Handle;
+
+const COLLECTION_INTERVAL: Duration = Duration::from_secs(60);
+
+pub(crate) struct Machine {
+    folder: PathBuf,
+    trees: TreeStore,
+    sandboxes: Sandboxes,
+    isolation: Isolation,
+    private: Vec<PathBuf>,
+    keep: u64,
+    /// Each run holds it, so that none of its trees is collected.
+    trees_in_use: RwLock<()>,
+    /// When each tree was last used. Holding it makes fetches take turns, so that none is made twice.
+    used: Mutex<HashMap<TreeId, Instant>>,
+    collected: Mutex<Instant>,
+}
+
+pub(crate) struct Files<'a> {
+    standard: Standard,
+    snapshot: Option<Snapshot>,
+    _place: TempDir,
+    _in_use: RwLockReadGuard<'a, ()>,
+}
+
+impl Machine {
+    pub fn open(settings: &WorkerSettings) -> Outcome<Self> {
+        let mut trees = TreeStore::open_durable(&settings.folder.join("trees"))?;
+        // The runner has held each tree to its own limits.
+        trees.limits = gate_snapshot::TreeLimits { files: u64::MAX, bytes: u64::MAX };
+        let sandboxes = Sandboxes::new(&settings.folder.join("scratch"), settings.confinement.clone())?;
+        // One that can't judge would take runs from those that can.
+        sandboxes.get().map_err(|error| unusable(format!("{error}. {}", error.fix())))?;
+        let (folder, private, keep, isolation) =
+            (settings.folder.clone(), settings.private.clone(), settings.keep, settings.confinement.isolation);
+        Ok(Self {
+            folder,
+            trees,
+            sandboxes,
+            isolation,
+            private,
+            keep,
+            trees_in_use: RwLock::default(),
+            used: Mutex::default(),
+            collected: Mutex::new(Instant::now()),
+        })
+    }
+
+    /// `parcel` is what follows the order.
+    pub fn fetch(&self, bus: &Bus, runtime: &Handle, order: &Order, mut parcel: impl BufRead) -> Outcome<Files<'_>> {
+        let in_use = self.trees_in_use.read().unwrap_or_else(PoisonError::into_inner);
+        let tree = |id: &TreeId| -> Outcome<Arc<Baseline>> {
+            let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
+            let latest = || self.trees.load(used.iter().max_by_key(|(_, when)| **when)?.0).ok();
+            let tree = self.trees.load(id).or_else(|_| packs::fetch(bus, runtime, &self.trees, id, latest()))?;
+            used.insert(id.clone(), Instant::now());
+            Ok(tree)
+        };
+        let (hidden_tests, baseline) = (order.hidden_tests.as_ref().map(tree).transpose()?, tree(&order.baseline)?);
+        let place = self.trees.cache().draft()?;
+        let mut snapshot = None;
+        if order.run.attempt > 0 {
+            let (mut length, mut encoded) = ([0; 8], Vec::new());
+            parcel.read_exact(&mut length).map_err(unusable)?;
+            parcel.by_ref().take(u64::from_be_bytes(length)).read_to_end(&mut encoded)?;
+            let mut arrival = self.trees.expect_snapshot(
+                Arc::clone(&baseline),
+                postcard::from_bytes(&encoded).map_err(unusable)?,
+                None,
+            )?;
+            if arrival.outline().manifest.digest().to_string() != order.tree_digest {
+                return Err(unusable("its files are not those that the runner has signed for"));
+            }
+            arrival.take_all(parcel)?;
+            snapshot = Some(arrival.into_snapshot(&place.path().join("snapshot"))?);
+        }
+        let standard = Standard {
+            contract: order.contract.clone(),
+            workspace: order.workspace.clone(),
+            is_remote: true,
+            installed: None,
+            baseline,
+            dependencies: Vec::new(),
+            hidden_tests,
+            approved: Vec::new(),
+            host: Host::current(),
+            folder: place.path().to_owned(),
+            cache: self.trees.cache(),
+        };
+        Ok(Files { standard, snapshot, _place: place, _in_use: in_use })
+    }
+
+    pub fn execute(
+        &self,
+        mut order: Order,
+        files: Result<Files<'_>, Fault>,
+        cancel: &Cancel,
+        tell: &dyn Fn(Progress),
+        key: &SecretKey,
+    ) -> Outcome<RunResult> {
+        let observer = Collector { tell, known: order.baseline_run.take().map(Arc::new), result: RefCell::default() };
+        let facilities = Facilities {
+            sandbox: &|| self.sandboxes.get(),
+            isolation: self.isolation,
+            cancel: cancel.clone(),
+            private: self.private.clone(),
+            observer: &observer,
+        };
+        let (run, files) = (&order.run, files.as_ref().map_err(Fault::clone));
+        if run.attempt == 0 {
+            let made = files
+                .and_then(|files| guarded(|| Ok::<_, Fault>(gate_checks::run_baseline(&files.standard, &facilities)))?);
+            let baseline_run = Some(made.map_err(|fault| BaselineSummary::unavailable(&fault)));
+            return Ok(RunResult { baseline_run, ..observer.result.take() });
+        }
+        let attempt = Attempt {
+            task_id: run.task.as_str(),
+            number: run.attempt,
+            must_change: order.must_change,
+            previous_tests: order.previous_tests.as_ref(),
+            reuses_from: order.reuses_from,
+        };
+        let verify = |files: &Files<'_>| {
+            order.memo.iter().for_each(|memo| memo.keep(&files.standard.folder));
+            let snapshot = files.snapshot.as_ref().ok_or("the run has no snapshot");
+            guarded(|| snapshot.map(|snapshot| gate_checks::verify(&attempt, &files.standard, snapshot, &facilities)))
+        };
+        let judgement = patiently(&run.task, run.attempt, cancel, || {
+            observer.result.borrow_mut().logs.clear();
+            files.clone().and_then(verify).unwrap_or_else(|fault| Judgement {
+                verdict: Verdict::error(fault, order.tree_digest.clone(), order.contract.digest(), self.isolation),
+                proof: None,
+            })
+        });
+        let memo = files.ok().and_then(|files| Memo::latest(&files.standard.folder));
+        Ok(RunResult { judgement: Some(judgement.seal(&run.digest, key)?), memo, ..observer.result.take() })
+    }
+
+    /// Removes what was used longest ago, until the rest fits. All of it can be fetched or made again.
+    pub fn collect(&self) {
+        let Some(mut collected) =
+            self.collected.try_lock().ok().filter(|collected| collected.elapsed() > COLLECTION_INTERVAL)
+        else {
+            return;
+        };
+        let mut excess = disk_usage(&self.folder.join("trees")).saturating_sub(self.keep);
+        if excess > 0 {
+            let _no_runs = self.trees_in_use.write().unwrap_or_else(PoisonError::into_inner);
+            let (mut used, mut baselines) =
+                (self.used.lock().unwrap_or_else(PoisonError::into_inner), self.trees.baselines());
+            baselines.sort_by_key(|(id, _)| used.get(id).copied());
+            for (id, folder) in baselines {
+                if excess > 0 {
+                    excess = excess.saturating_sub(disk_usage(&folder));
+                    let _ = self.trees.discard(&id).map(|_| used.remove(&id));
+                }
+            }
+            self.trees.trim_pool();
+            self.trees.trim_caches();
+            self.trees.cache().discard_builds(Duration::ZERO, &mut excess, disk_usage);
+        }
+        *collected = Instant::now();
+    }
+}
+
+struct Collector<'a> {
+    tell: &'a dyn Fn(Progress),
+    known: Option<Arc<BaselineRun>>,
+    result: RefCell<RunResult>,
+}
+
+impl Observer for Collector<'_> {
+    fn progress(&self, progress: Progress) {
+        (self.tell)(progress);
+    }
+
+    fn log(&self, name: &str, text: &str) {
+        self.result.borrow_mut().logs.push(Log { name: name.to_owned(), text: text.to_owned() });
+    }
+
+    fn baseline_run(&self) -> Option<Arc<BaselineRun>> {
+        self.known.clone()
+    }
+
+    fn keep_baseline_run(&self, run: &Arc<BaselineRun>) {
+        self.result.borrow_mut().baseline_run = Some(Ok(BaselineRun::clone(run)));
+    }
+}

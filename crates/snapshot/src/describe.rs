@@ -1,0 +1,149 @@
+//! A tree as a list, without its files' content: what is sent to another machine first.
+
+use crate::error::IoContext;
+use crate::live_folder::{Root, read_entry};
+use crate::scan::{Found, scan};
+use crate::stat_cache::StatCache;
+use crate::store::{read_record, write_record};
+use crate::tree::BaselineIndex;
+use crate::{Baseline, DependencyFolder, Entry, Manifest, RelPath, SnapshotError, Tree, TreeId, TreeLimits};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::path::Path;
+use std::time::SystemTime;
+
+/// Ignored files by these names, or with these endings, are taken for secrets and stay where they are.
+const SECRET_NAMES: &[&str] =
+    &[".env", ".envrc", ".netrc", ".npmrc", ".pypirc", "id_rsa", "id_ed25519", "credentials", "secrets"];
+const SECRET_ENDINGS: &[&str] = &["env", "pem", "key", "p12", "pfx", "jks", "token", "tfstate", "tfvars"];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Outline {
+    pub manifest: Manifest,
+    pub ignored: Manifest,
+}
+
+/// How one outline differs from another. `None` stands for a deletion.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Delta {
+    pub written: BTreeMap<RelPath, Option<Entry>>,
+    pub ignored: BTreeMap<RelPath, Option<Entry>>,
+    /// For a snapshot, in place of `ignored`.
+    pub left_out: BTreeSet<RelPath>,
+}
+
+pub struct Described {
+    /// It has only those ignored files that may travel.
+    pub outline: Outline,
+    /// The other ignored files.
+    pub staying: Vec<RelPath>,
+    pub dependencies: Vec<DependencyFolder>,
+}
+
+impl Outline {
+    pub fn of(baseline: &Baseline) -> Self {
+        Self { manifest: baseline.manifest().clone(), ignored: baseline.ignored().clone() }
+    }
+
+    pub fn id(&self) -> TreeId {
+        BaselineIndex { manifest: self.manifest.clone(), ignored: self.ignored.clone() }.id()
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &(RelPath, Entry)> {
+        self.manifest.entries().iter().chain(self.ignored.entries())
+    }
+
+    pub fn delta_to(&self, newer: &Self) -> Delta {
+        let changes = |old: &Manifest, new: &Manifest| {
+            old.diff(new).into_keys().map(|path| (path.clone(), new.get(&path).cloned())).collect()
+        };
+        Delta {
+            written: changes(&self.manifest, &newer.manifest),
+            ignored: changes(&self.ignored, &newer.ignored),
+            left_out: BTreeSet::new(),
+        }
+    }
+
+    pub fn with(&self, delta: &Delta) -> Self {
+        Self { manifest: self.manifest.with(delta.written.clone()), ignored: self.ignored.with(delta.ignored.clone()) }
+    }
+
+    /// Leaves out the ignored files that lie in an ignored folder, or look like secrets. Returns those.
+    pub fn keep_home(&mut self) -> Vec<RelPath> {
+        let (going, staying) =
+            self.ignored.entries().iter().cloned().partition::<Vec<_>, _>(|(path, _)| may_travel(path, &self.manifest));
+        self.ignored = going.into_iter().collect();
+        staying.into_iter().map(|(path, _)| path).collect()
+    }
+}
+
+fn may_travel(ignored: &RelPath, manifest: &Manifest) -> bool {
+    let name = ignored.name().to_lowercase();
+    let is_named =
+        |secret: &&str| name.strip_prefix(*secret).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+    let is_secret =
+        SECRET_NAMES.iter().any(is_named) || SECRET_ENDINGS.contains(&ignored.extension().to_lowercase().as_str());
+    !is_secret && ignored.parent().is_some_and(|folder| folder.is_root() || manifest.has_folder(&folder))
+}
+
+/// Lists `workspace` as a freeze would, and copies nothing. With `memo`, an untouched file is read only the first time.
+pub fn describe(
+    workspace: &Path,
+    baseline: Option<&Manifest>,
+    limits: TreeLimits,
+    memo: Option<&Path>,
+) -> Result<Described, SnapshotError> {
+    let (started, listing) = (SystemTime::now(), scan(workspace, baseline, limits)?);
+    let known: StatCache = memo.and_then(|memo| read_record(memo).ok()).unwrap_or_default();
+    let root = Root { path: workspace, handle: File::open(workspace).doing("open", workspace)? };
+    let entry_of = |found: &Found| match known.lookup(&found.path, found.stat) {
+        Some(entry) => Ok(Some((found.path.clone(), entry.clone()))),
+        None => crate::error::unless_gone(read_entry(&root, &found.path))
+            .map(|entry| entry.map(|entry| (found.path.clone(), entry)))
+            .doing("read", &workspace.join(&found.path)),
+    };
+    let delivered: Vec<_> =
+        listing.delivered.par_iter().filter_map(|found| entry_of(found).transpose()).collect::<Result<_, _>>()?;
+    let manifest: Manifest = delivered.into_iter().collect();
+    let (going, staying): (Vec<&Found>, Vec<&Found>) =
+        listing.ignored.iter().partition(|found| may_travel(&found.path, &manifest));
+    let ignored: Vec<_> = going.par_iter().filter_map(|found| entry_of(found).ok().flatten()).collect();
+    let outline = Outline { manifest, ignored: ignored.into_iter().collect() };
+
+    let settled = listing.delivered.iter().chain(going).filter(|found| found.stat.settled_before(started));
+    if let Some((memo, folder)) = memo
+        .zip(memo.and_then(Path::parent))
+        .filter(|_| settled.clone().any(|found| known.lookup(&found.path, found.stat).is_none()))
+    {
+        let entry = |path: &RelPath| outline.manifest.get(path).or(outline.ignored.get(path)).cloned();
+        let files = settled.filter_map(|found| Some((found.path.clone(), (found.stat, entry(&found.path)?))));
+        // Without it, the next time is only slower.
+        let _ = write_record(folder, memo, &StatCache { latest_baseline: None, files: files.collect() });
+    }
+    Ok(Described {
+        outline,
+        staying: staying.into_iter().map(|found| found.path.clone()).collect(),
+        dependencies: listing.dependencies,
+    })
+}
+
+/// The dependency folders of `workspace`.
+pub fn dependency_folders(workspace: &Path) -> Result<Vec<DependencyFolder>, SnapshotError> {
+    Ok(scan(workspace, None, TreeLimits::default())?.dependencies)
+}
+
+/// The files that git tracks in `workspace`, that are there, and that `manifest` lacks.
+pub fn tracked_beyond(workspace: &Path, manifest: &Manifest) -> Result<Vec<RelPath>, SnapshotError> {
+    let is_file = |path: &RelPath| workspace.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
+    Ok(crate::git::tracked_paths(workspace)?
+        .into_iter()
+        .filter(|path| !manifest.contains(path) && is_file(path))
+        .collect())
+}
+
+/// Opens a regular file of a tree, and follows no link.
+pub fn open_file(root: &Path, path: &RelPath) -> std::io::Result<File> {
+    crate::capture::open_inside(&File::open(root)?, path)
+}
