@@ -84,3 +84,51 @@ fn work_that_is_only_in_staging_never_reaches_production_with_another_issue() {
     assert_eq!(shop.merges("staging").len(), 2);
     shop.assert_is_tidy();
 }
+
+#[test]
+fn issues_that_all_change_one_file_each_go_back_once_and_all_land() {
+    let shop = Shop::new();
+    shop.scripts.write(
+        "coding",
+        &format!(
+            "{}; {CODING}; echo $id >> notes.txt; sed -i '/^[<=>]/d' notes.txt; sort -uo notes.txt notes.txt",
+            meeting(4)
+        ),
+    );
+    shop.start("a b c d", "--mode trust --production main").exits(0);
+    assert_eq!(shop.git("show main:notes.txt"), "a\nb\nc\nd");
+    assert_eq!(
+        ["a", "b", "c", "d"].map(|id| shop.script(&format!("{id}.coding.turns")).len()).iter().sum::<usize>(),
+        7
+    );
+}
+
+#[test]
+fn what_the_base_branch_or_the_designer_has_changed_is_not_held_against_the_coder() {
+    let shop = Shop::new();
+    shop.git("worktree add -q ../other main; cd ../other; echo '# more' | tee -a gate.toml >> tests/test_old.py; git add -A; git commit -qm ahead; git worktree remove .");
+    shop.scripts.write("design", &DESIGN.replace("\\\"artifacts", "\\\"forbid\\\": [\\\"tests/**\\\"], \\\"artifacts"));
+    shop.start("one", "--mode trust --staging staging --production main").exits(0);
+    assert_eq!(shop.status("one")["design"]["forbid"], json!(["tests/**"]));
+    assert_eq!(shop.git("diff main staging"), "");
+}
+
+#[test]
+fn a_pull_request_is_verified_against_a_base_that_has_moved() {
+    let shop = Shop::new();
+    shop.scripts.write("one.coding.1", "echo 'from shared import limit; value = limit - 1' > one.py");
+    let pipeline = |line: &str| shop.with_github(&mut shop.command(line));
+    pipeline(&shop.starting("one", "--base main --pr")).exits(4);
+    shop.git("clone -qb main ../origin ../colleague; cd ../colleague; echo 'limit = 3' > shared.py; git commit -qam theirs; git push -q");
+    pipeline("approve one").exits(0).says("it does not work with the latest main");
+    assert_eq!(shop.git("-C ../origin show gate/one:one.py"), "value = 1");
+}
+
+#[test]
+fn a_target_that_is_being_rebased_is_left_alone() {
+    let shop = Shop::new();
+    shop.git(
+        "worktree add -q ../other main; cd ../other; git -c sequence.editor='sed -i s/^pick/edit/' rebase -qi --root",
+    );
+    shop.start("one", "--production main").exits(2).says("`main` is being rebased");
+}

@@ -118,3 +118,16 @@ fn cancel_ends_a_run_that_another_process_drives() {
     shop.pipeline("cancel one").exits(2);
     shop.assert_is_tidy();
 }
+
+#[test]
+fn wrong_acceptance_tests_can_be_sent_back_to_the_designer() {
+    let shop = Shop::new();
+    shop.scripts.write("one.design.1", &DESIGN.replace("== 1", "== 7"));
+    shop.scripts
+        .write("one.coding.1", &format!("{CODING}; {GATE} dispute $GATE_TASK_ID --reason 'it wants 7' || true"));
+    shop.start("one", "--mode trust --production main").exits(4).says("gate pipeline reject one");
+    shop.pipeline("reject one --note 'the value is 1'").exits(0);
+    assert!(shop.git("show main:tests/test_one.py").contains("== 1"));
+    assert_eq!(shop.git("diff --name-only main^ main"), "one.py\ntests/test_one.py");
+    shop.assert_is_tidy();
+}

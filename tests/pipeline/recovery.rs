@@ -84,6 +84,23 @@ fn a_kill_takes_the_agent_along_and_a_merge_that_has_landed_is_not_repeated() {
     shop.assert_is_tidy();
 }
 
+#[test]
+fn neither_a_lasting_rate_limit_nor_a_crash_loses_work_on_the_branch() {
+    let shop = Shop::new();
+    shop.scripts.write("coding", "echo half > one.py; exit 75");
+    shop.start("one", "--mode trust").exits(4);
+    assert_eq!(shop.git("log --format=%s mine..gate/one -- one.py"), "Unfinished: Add one");
+
+    shop.scripts.write("coding", "touch $scripts/working; sleep 600");
+    let mut process = shop.command("resume one").stdout(Stdio::null()).spawn().unwrap();
+    eventually("the agent works", || shop.world.path("scripts/working").exists());
+    process.kill().and_then(|()| process.wait()).unwrap();
+    shop.git("update-ref refs/heads/gate/one $(git commit-tree -p gate/one -m 'by hand' gate/one^{tree})");
+    shop.scripts.write("coding", CODING);
+    shop.pipeline("resume").exits(0).says("They are kept as gate/one-aside-");
+    assert_eq!(shop.git("branch --list '*aside*' --format='%(subject)'"), "by hand");
+}
+
 /// `cargo test --test end_to_end -- --ignored kills_at_seeded_moments`
 #[test]
 #[ignore = "a long soak"]

@@ -119,6 +119,38 @@ fn a_critical_finding_goes_back_once_and_prose_decides_nothing() {
 }
 
 #[test]
+fn after_a_review_the_coder_must_change_something_and_may_change_its_own_tests() {
+    let shop = Shop::new();
+    shop.git("config core.hooksPath ../scripts; echo helper.py >> .git/info/exclude");
+    shop.scripts.write("one.review.1", CRITICAL).write("one.coding.3", "true");
+    shop.scripts.write("one.coding.1", "echo 'value = 1' > helper.py; echo 'from helper import value' > one.py");
+    shop.scripts.write("one.coding.2", &format!("grep -q 'no part of the work: helper.py' $GATE_PROMPT_FILE; {CODING}; echo 'def test_mine(): assert 1' > tests/test_mine.py"));
+    shop.scripts.write("one.coding.4", "rm tests/test_mine.py");
+    shop.start("one", "--mode trust --production main --setup true").exits(0).says("still the same that was sent back");
+    assert_eq!(shop.git("diff --name-only main^ main"), "one.py\ntests/test_one.py");
+}
+
+#[test]
+fn an_old_failure_is_tolerated_beside_acceptance_tests_that_do_not_compile_yet() {
+    let shop = Shop::new();
+    let test = |name: &str, body: &str| {
+        format!(
+            "printf 'package shop\\nimport \"testing\"\\nfunc Test{name}(t *testing.T) {{ {body} }}\\n' > {name}_test.go"
+        )
+    };
+    shop.git(&format!("worktree add -q ../other main; cd ../other; echo 'module shop' > go.mod; echo 'package shop' > shop.go; {}; git add -A; git commit -qm go; git worktree remove .", test("Old", "t.Fail()")));
+    shop.scripts
+        .write("go.toml", "[tests]\nrunner = 'go'\nmust_pass = []\n")
+        .write("coding", "echo 'const Value = 1' >> shop.go");
+    shop.scripts.write(
+        "design",
+        &format!("{}; answer '{{\"summary\": \"a value\"}}'", test("New", "if Value != 1 { t.Fail() }")),
+    );
+    shop.start("one", "--mode trust --production main --contract ../scripts/go.toml").exits(0);
+    assert_eq!(shop.script("one.coding.turns").len(), 1);
+}
+
+#[test]
 fn what_lands_is_what_was_verified_whatever_the_agent_does_with_git_and_its_token() {
     let shop = Shop::new();
     let submit = format!("{GATE} submit $GATE_TASK_ID");

@@ -89,6 +89,8 @@ pub struct Tests {
     /// A list of files or test ids that must pass. When given, other tests that failed at the baseline are
     /// tolerated, so [] means "no regressions". When absent, no test may fail.
     pub must_pass: Option<Vec<String>>,
+    /// With must_pass: a list of the ids of old failures that the baseline can't show, since their file does not load.
+    pub known_failures: Vec<String>,
     /// What new tests must do: "must-pass", or "must-fail" when the task is to write tests that today's code fails.
     pub new: NewTests,
     /// When a locked file is edited: "reject", or "restore" to judge by the originals and then run the edited ones.

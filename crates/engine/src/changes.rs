@@ -4,9 +4,13 @@ use crate::{Engine, EngineError, TaskId};
 use gate_snapshot::Tree;
 use std::sync::PoisonError;
 
+const MOST_LEFT_OUT: usize = 20;
+
 pub struct Changes {
     pub paths: Vec<String>,
     pub test_paths: Vec<String>,
+    /// The first few of the ignored files that are new or changed.
+    pub left_out: Vec<String>,
     pub tree_digest: String,
     /// An ignored file or an installed package is not as it was at dispatch.
     pub has_changed_surroundings: bool,
@@ -31,6 +35,7 @@ impl Engine {
         Ok(Changes {
             paths: now.changes().keys().map(ToString::to_string).collect(),
             test_paths: standard.tests_among(now.changes().keys()).map(ToString::to_string).collect(),
+            left_out: now.left_out().iter().take(MOST_LEFT_OUT).map(ToString::to_string).collect(),
             tree_digest: now.manifest().digest().to_string(),
             has_changed_surroundings: has_other_packages || !now.left_out().is_empty(),
         })

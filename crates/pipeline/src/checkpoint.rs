@@ -55,6 +55,8 @@ pub(crate) struct Checkpoint {
     pub awaits_verdict: bool,
     /// The files in which the merge that `head` has left conflicts.
     pub conflicts: Vec<String>,
+    /// The ignored files that the latest turn made, which no commit has.
+    pub left_out: Vec<String>,
 
     pub analysis: Option<Analysis>,
     pub design: Option<Design>,
@@ -106,6 +108,8 @@ pub(crate) struct Acceptance {
     pub commit: String,
     pub files: Vec<String>,
     pub tests: Vec<String>,
+    /// The tests that failed before these were written.
+    pub old_failures: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -18,7 +18,10 @@ pub(crate) fn read(file: &Path, check: impl FnOnce(&str) -> Outcome) -> Outcome<
         .or_else(|_| toml::from_str(&text))
         .map_err(|error| Trouble::Usage(error.to_string()))?;
     if !contract["tests"].is_object() {
-        return Err(Trouble::Usage(format!("{} has no [tests], which acceptance tests need", file.display())));
+        return Err(Trouble::Usage(format!(
+            "{} has no [tests], which acceptance tests need. Add that table, with a line such as runner = \"pytest\"",
+            file.display()
+        )));
     }
     Ok(contract)
 }
@@ -56,7 +59,6 @@ impl Checkpoint {
         let (mut contract, design) = (self.contract.0.clone(), self.design.clone().unwrap_or_default());
         contract["description"] = json!(self.issue.title);
         extend(&mut contract, "artifacts", "paths", &design.artifacts);
-        extend(&mut contract, "artifacts", "forbid", &design.forbid);
         // Or the work could loosen the gate for all work after it.
         extend(&mut contract, "artifacts", "forbid", &[DEFAULT_CONTRACT.to_owned(), SETTINGS_FILE.to_owned()]);
         extend(&mut contract, "tests", "unlock", &design.unlock);
@@ -70,7 +72,12 @@ impl Checkpoint {
 
     pub(crate) fn coding_contract(&self) -> Value {
         let mut contract = self.merge_contract();
+        extend(&mut contract, "artifacts", "forbid", &self.design.clone().unwrap_or_default().forbid);
         extend(&mut contract, "artifacts", "forbid", &self.acceptance.files);
+        // Acceptance tests that don't compile yet hide the old failures beside them.
+        if contract["tests"]["must_pass"].is_array() && !self.acceptance.old_failures.is_empty() {
+            extend(&mut contract, "tests", "known_failures", &self.acceptance.old_failures);
+        }
         contract
     }
 }

@@ -35,14 +35,15 @@ impl Driver<'_> {
         if matches!(decision, Decision::Cancel) {
             return Ok(());
         }
-        let (pause, was_held) = (self.run.pause.take(), self.run.is_held_by_review());
+        let (pause, was_held, was_escalated) =
+            (self.run.pause.take(), self.run.is_held_by_review(), self.run.stop.is_some());
         let question = if let Some(Pause::Question(question)) = &pause {
             format!("To \"{}\": ", question.text)
         } else {
             String::new()
         };
         self.run.remarks.extend(words.map(|words| format!("{question}{words}")));
-        if pause.is_some() || self.run.stop.is_some() {
+        if pause.is_some() || was_escalated {
             self.run.spent = Default::default();
         }
 
@@ -51,7 +52,11 @@ impl Driver<'_> {
         let next = match decision {
             Decision::Reject(note) => {
                 self.run.feedback = Some(format!("A person has rejected it: {note}"));
-                if stage == Stage::AnalysisReview { Stage::Analysis } else { writing }
+                match stage {
+                    Stage::AnalysisReview => Stage::Analysis,
+                    _ if was_escalated => self.undo_coding().map(|()| Stage::Design)?,
+                    _ => writing,
+                }
             }
             // What a person commits goes through the gate like anything else.
             _ if has_commits => {
@@ -70,7 +75,7 @@ impl Driver<'_> {
         let run = &self.run;
         let (is_allowed, words) = match decision {
             Decision::Approve => (matches!(run.pause, Some(Pause::Review)) || run.is_held_by_review(), None),
-            Decision::Reject(note) => (matches!(run.pause, Some(Pause::Review)), Some(note)),
+            Decision::Reject(note) => (matches!(run.pause, Some(Pause::Review)) || run.can_be_redesigned(), Some(note)),
             Decision::Answer(text) => (matches!(run.pause, Some(Pause::Question(_))), Some(text)),
             // For one that has ended, it only finishes the tidying.
             Decision::Resume(..) => (run.pause.is_none(), None),

@@ -8,7 +8,8 @@ use crate::git::{Repository, reference};
 use crate::prompt::quoted;
 use crate::worktree::Worktree;
 use crate::{Checkpoint, Event, Stage, Trouble, github, report};
-use std::fs;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
 use std::time::{Duration, Instant};
 
 /// The seconds to wait before each further try after a passing error.
@@ -27,10 +28,13 @@ pub(crate) struct Driver<'a> {
     pub holds: Option<String>,
     /// Why the set-up command fails there, which is for the agent to mend.
     pub setup_fault: Option<String>,
+    /// By branch, the turn to land. Work that goes back to coding keeps it, so that no other issue gets in its way again.
+    pub landing_turns: BTreeMap<String, File>,
 }
 
 impl Driver<'_> {
     pub fn drive(mut self) -> Outcome<Checkpoint> {
+        self.set_strange_commits_aside()?;
         loop {
             let is_cancelled = self.folder.cancel_request().exists() && !self.run.stage.is_final();
             if !is_cancelled && !self.run.is_runnable() {
@@ -47,6 +51,21 @@ impl Driver<'_> {
                 Err(trouble) => self.stop(&trouble.to_string())?,
             }
         }
+    }
+
+    /// After a crash the branch may have commits that the checkpoint lacks, and those may be a person's.
+    fn set_strange_commits_aside(&mut self) -> Outcome {
+        let (git, branch) = (&self.repository.git, self.run.branch());
+        let tip =
+            git.commit_of(&reference(&branch)).filter(|tip| self.run.owns_branch && !git.contains(&self.run.head, tip));
+        let Some(tip) = tip else { return Ok(()) };
+        let aside = format!("{branch}-aside-{}", &tip[..8]);
+        git.run(&["update-ref", "-m", "gate pipeline", &reference(&aside), &tip])?;
+        self.record(
+            "warning",
+            format!("{branch} has commits that the pipeline did not make. They are kept as {aside}"),
+        );
+        Ok(())
     }
 
     fn step(&mut self) -> Outcome {

@@ -4,7 +4,7 @@ use crate::Trouble;
 use crate::checkpoint::random_name;
 use crate::error::Outcome;
 use crate::process::{Supervision, as_file};
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -184,10 +184,28 @@ impl Repository {
             .split("\n\n")
             .filter(|entry| entry.lines().any(|line| line == format!("branch {}", reference(branch))));
         let mut folders = holders.filter_map(|entry| entry.lines().next()?.strip_prefix("worktree "));
-        let Some(folder) = folders.find(|folder| Some(Path::new(folder)) != own) else { return Ok(()) };
+        let Some(folder) = folders.find(|folder| Some(Path::new(folder)) != own) else {
+            return self.refuse_being_rebased(branch, own);
+        };
         let other_way = if own.is_none() { ", or push to a remote with --remote" } else { "" };
         Err(Trouble::Usage(format!(
             "`{branch}` is checked out in {folder}, and the pipeline never changes a checkout. Run `git switch --detach` there{other_way}"
         )))
+    }
+
+    /// Git lists such a checkout as detached, and the rebase would fail at its end or undo the move.
+    fn refuse_being_rebased(&self, branch: &str, own: Option<&Path>) -> Outcome {
+        let linked = fs::read_dir(self.git.folder.join("worktrees")).into_iter().flatten().flatten();
+        let is_own = |folder: &PathBuf| {
+            fs::read_to_string(folder.join("gitdir")).is_ok_and(|file| Path::new(file.trim_end()).parent() == own)
+        };
+        let folders =
+            linked.map(|entry| entry.path()).filter(|folder| !is_own(folder)).chain([self.git.folder.clone()]);
+        let mut names =
+            folders.flat_map(|folder| ["rebase-merge", "rebase-apply"].map(|kind| folder.join(kind).join("head-name")));
+        if names.any(|file| fs::read_to_string(file).is_ok_and(|name| name.trim_end() == reference(branch))) {
+            return Err(Trouble::Usage(format!("`{branch}` is being rebased. Finish or abort that, and switch away")));
+        }
+        Ok(())
     }
 }

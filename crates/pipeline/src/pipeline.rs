@@ -219,6 +219,7 @@ impl<'a> Pipeline<'a> {
             listener: self.listener,
             holds: None,
             setup_fault: None,
+            landing_turns: Default::default(),
             run,
             folder,
             repository,

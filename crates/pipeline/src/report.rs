@@ -128,6 +128,9 @@ impl Checkpoint {
             _ => return Vec::new(),
         };
         steps.extend(self.is_held_by_review().then(|| format!("{} overrules the review.", command("approve", ""))));
+        steps.extend(self.can_be_redesigned().then(|| {
+            format!("If the acceptance tests are wrong, {} has them written again.", command("reject", " --note TEXT"))
+        }));
         if self.stage == Stage::DesignReview {
             steps.insert(0, format!("`git diff {}...{}` shows the acceptance tests.", &self.base[..8], self.branch()));
         }
@@ -138,6 +141,11 @@ impl Checkpoint {
     pub(crate) fn is_held_by_review(&self) -> bool {
         let is_reviewed = self.reviews >= self.settings.reviewers().len();
         self.stop.as_ref().is_some_and(|stop| stop.stage == Stage::CodeReview) && is_reviewed
+    }
+
+    /// It is escalated after its design, and no branch has its tests yet.
+    pub(crate) fn can_be_redesigned(&self) -> bool {
+        self.stop.as_ref().is_some_and(|stop| stop.stage > Stage::DesignReview) && self.landings.is_empty()
     }
 
     fn evidence(&self) -> String {

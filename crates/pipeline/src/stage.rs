@@ -40,7 +40,7 @@ const TABLE: &[(Stage, &[Stage])] = {
         (StagingReview, &[DeployProduction, Coding, Escalated, Cancelled]),
         (DeployProduction, &[Completed, Coding, Escalated, Cancelled]),
         (Failed, &[Pending, Cancelled]),
-        // Only a person moves it on, to the stage in which it stopped or to coding.
+        // Only a person moves it on, to the stage in which it stopped, or back to design or coding.
         (
             Escalated,
             &[

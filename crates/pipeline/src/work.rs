@@ -99,7 +99,7 @@ impl Driver<'_> {
     /// Commits the files that the gate sees as changed, so that no cache and no installed package is among them.
     /// Returns the others, which are thrown away if `only_tests`.
     pub(crate) fn commit_turn(&mut self, task: &OpenTask, subject: &str, only_tests: bool) -> Outcome<Vec<String>> {
-        let v1::ListChangesResponse { paths, test_paths, .. } = self.gate.changes(&task.id)?;
+        let v1::ListChangesResponse { paths, test_paths, left_out, .. } = self.gate.changes(&task.id)?;
         let kept = if only_tests { &test_paths } else { &paths };
         let tree = self.worktree.tree_with(&self.run.baseline, kept)?;
         let message = format!("{subject}: {}\n\nGate-Task: {}", self.run.issue.title, task.id);
@@ -108,7 +108,7 @@ impl Driver<'_> {
         // Packages that the agent has installed by hand go too, if the set-up command is there to put back the declared ones.
         self.holds = (dropped.is_empty() && self.run.settings.setup.is_none()).then(|| commit.clone());
         self.record("commit", format!("{} {subject}", &commit[..8]));
-        self.run.head = commit;
+        (self.run.head, self.run.left_out) = (commit, left_out);
         Ok(dropped)
     }
 
@@ -158,7 +158,12 @@ impl Driver<'_> {
         } else {
             self.run.task = Some(OpenTask { heeded: verdict.attempt, ..task });
         }
-        self.run.feedback = verdict.code.is_some().then(|| format!("The gate rejected it.\n\n{}", in_words(&verdict)));
+        let ignored = match self.run.left_out.join(", ") {
+            names if names.is_empty() => names,
+            names => format!("\n\nGit ignores these files of yours, so they are no part of the work: {names}"),
+        };
+        self.run.feedback =
+            verdict.code.is_some().then(|| format!("The gate rejected it.\n\n{}{ignored}", in_words(&verdict)));
         self.run.awaits_verdict = false;
         Ok(Some(verdict))
     }

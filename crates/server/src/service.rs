@@ -224,14 +224,21 @@ impl GateService for Service {
     async fn list_changes(&self, request: Request<v1::ListChangesRequest>) -> Reply<v1::ListChangesResponse> {
         let id = self.for_worker(&request, &request.get_ref().task_id)?;
         let v1::ListChangesRequest { all, uploaded_tree, .. } = request.into_inner();
-        let Changes { mut paths, mut test_paths, tree_digest, has_changed_surroundings } =
+        let Changes { mut paths, mut test_paths, left_out, tree_digest, has_changed_surroundings } =
             self.blocking(move |engine| engine.changes(&id, &uploaded_tree)).await?;
         let count = paths.len() as u32;
         if !all {
             paths.truncate(LARGEST_PAGE_SIZE as usize);
             test_paths.retain(|path| paths.contains(path));
         }
-        Ok(Response::new(v1::ListChangesResponse { paths, test_paths, count, tree_digest, has_changed_surroundings }))
+        Ok(Response::new(v1::ListChangesResponse {
+            paths,
+            test_paths,
+            left_out,
+            count,
+            tree_digest,
+            has_changed_surroundings,
+        }))
     }
 
     async fn read_logs(&self, request: Request<v1::ReadLogsRequest>) -> Reply<Self::ReadLogsStream> {

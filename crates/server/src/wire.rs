@@ -68,8 +68,8 @@ fn test_summary(summary: TestSummary) -> v1::TestSummary {
 }
 
 pub fn baseline_run(summary: BaselineSummary) -> v1::BaselineRun {
-    let BaselineSummary { passed, failed, skipped, warnings } = summary;
-    v1::BaselineRun { passed, failed, skipped, warnings: warnings.into_iter().map(finding).collect() }
+    let BaselineSummary { passed, failed, skipped, failing, warnings } = summary;
+    v1::BaselineRun { passed, failed, skipped, failing, warnings: warnings.into_iter().map(finding).collect() }
 }
 
 /// A verdict that belongs to no task.

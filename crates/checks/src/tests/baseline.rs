@@ -18,6 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 const LOG: &str = "tests (baseline)";
+const MOST_FAILING: usize = 200;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct BaselineRun {
@@ -48,6 +49,8 @@ pub struct BaselineSummary {
     pub passed: u32,
     pub failed: u32,
     pub skipped: u32,
+    #[serde(default)]
+    pub failing: Vec<String>,
     pub warnings: Vec<Finding>,
 }
 
@@ -188,7 +191,8 @@ fn summarise(scope: &TestScope<'_>, report: &Report, end: End, last_lines: &str)
         warnings.push(warning(Code::AlreadyPassing, message.to_owned()));
     }
     let [passed, failed, skipped] = super::count_outcomes(&report.cases);
-    BaselineSummary { passed, failed, skipped, warnings }
+    let failing = report.failures().filter(|case| !case.test.is_whole_file()).take(MOST_FAILING);
+    BaselineSummary { passed, failed, skipped, failing: failing.map(|case| case.id.clone()).collect(), warnings }
 }
 
 fn warning(code: Code, message: String) -> Finding {

@@ -77,7 +77,7 @@ impl Judge<'_> {
         } else if matches!(self.before.prior(case), Prior::Passed) {
             "It passed before your change."
         } else if matches!(self.before.prior(case), Prior::Unloaded) && self.scope.settings.must_pass.is_some() {
-            "Its file did not load at the baseline, so it can't count as an old failure. Change the code."
+            "Its file did not load at the baseline, so it can't count as an old failure. Change the code or, if it is one, dispute the task: it belongs in `tests.known_failures`."
         } else if self.scope.is_locked(&path) {
             "Change the code; the tests are locked."
         } else {

@@ -191,8 +191,8 @@ impl<'a> Judge<'a> {
         let failed_before = |case: &Case| match self.before.prior(case) {
             // Ids may be random or repeated, so the test as a whole must be no worse either.
             Prior::Failed(_) => failures(now.cases_of(&case.test)) <= failures(self.before.cases_of(&case.test)),
-            // Once its file loads, nothing shows that a test's failure is an old one.
-            Prior::Unloaded => case.test.is_whole_file(),
+            // Once its file loads, only the contract can say that a test's failure is an old one.
+            Prior::Unloaded => case.test.is_whole_file() || self.scope.settings.known_failures.contains(&case.id),
             _ => false,
         };
         let tolerates = self.scope.settings.must_pass.is_some() && suite.report.whole;

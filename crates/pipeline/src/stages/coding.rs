@@ -1,11 +1,11 @@
 //! The agent writes code, and the gate alone says whether it is done.
 
+use crate::Stage;
 use crate::agent::Role;
 use crate::checkpoint::{OpenTask, Verified};
 use crate::driver::Driver;
 use crate::error::Outcome;
 use crate::gate::in_words;
-use crate::{Stage, Trouble};
 use gate_api::v1::{GateStatus, TaskState};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -15,9 +15,7 @@ impl Driver<'_> {
         let (roles, is_design) = (&self.run.settings.roles, role == Role::Design);
         let answer = self.turn(role, &if is_design { roles.design.clone() } else { roles.coding.clone() });
         let subject = match &answer {
-            // The next try goes on in the same worktree.
-            Err(Trouble::Passing(_)) => return answer,
-            Err(_) if self.gate.changes(&task.id).is_ok_and(|changes| changes.count == 0) => return answer,
+            Err(_) if self.is_all_committed(task).unwrap_or(false) => return answer,
             Err(_) => "Unfinished".to_owned(),
             Ok(_) if is_design => "Acceptance tests".to_owned(),
             Ok(_) => {
@@ -35,6 +33,11 @@ impl Driver<'_> {
         answer
     }
 
+    fn is_all_committed(&self, task: &OpenTask) -> Outcome<bool> {
+        let tree = self.worktree.tree_with(&self.run.baseline, &self.gate.changes(&task.id)?.paths)?;
+        Ok(tree == self.repository.git.tree_of(&self.run.head)?)
+    }
+
     /// If the agent has disputed its task, the gate's answer comes before anything else.
     pub(crate) fn is_disputed(&mut self, task: &OpenTask) -> Outcome<bool> {
         self.run.awaits_verdict = self.gate.settled_task(&task.id)?.state() == TaskState::Escalated;
@@ -46,6 +49,11 @@ impl Driver<'_> {
             let task = self.ensure_task(&self.run.coding_contract())?;
             if let Err(problem) = self.work_turn::<IgnoredAny>(Role::Coding, &task)? {
                 return self.repeat_turn(problem);
+            }
+            let git = &self.repository.git;
+            let sent_back = self.run.verified.as_ref().map(|verified| git.tree_of(&verified.commit)).transpose()?;
+            if sent_back == Some(git.tree_of(&self.run.head)?) && !self.is_disputed(&task)? {
+                return self.repeat_turn("The work is still the same that was sent back.".to_owned());
             }
         }
         // The gate parses only some kinds of file.
@@ -81,8 +89,6 @@ impl Driver<'_> {
         if verdict.tests.as_ref().is_some_and(|tests| tests.failed > 0) {
             self.run.sound_on = None;
         }
-        // Any further work is judged against this, which has passed.
-        self.run.baseline = self.run.head.clone();
         self.run.verified = Some(Verified { commit: self.run.head.clone(), verdict: in_words(&verdict) });
         (self.run.findings, self.run.reviews) = (Vec::new(), 0);
         self.go(Stage::CodeReview)

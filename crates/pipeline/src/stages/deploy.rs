@@ -28,19 +28,35 @@ impl Driver<'_> {
         let Target { branch, command } =
             if is_staging { settings.staging.clone() } else { settings.production.clone() };
         if let Some(branch) = branch {
-            // Issues land in turn, so that each is verified once, and deployed in order.
-            let lock = self.repository.state.join(format!("landing-{}.lock", branch.replace('/', " ")));
-            self.tell("step", format!("waiting to land on {branch}"));
-            let _turn = self.wait_until(|| Ok(try_lock(&lock)?))?;
+            self.await_turn(&branch)?;
             match self.land(&branch)? {
                 Merged::Landed => command.map_or(Ok(()), |command| self.run_deployment(&branch, &command))?,
                 Merged::Overtaken => return Ok(()),
                 Merged::Broken(tip, why) => return self.return_to_coding(&branch, &tip, why),
             }
+            self.landing_turns.remove(&branch);
         } else if self.run.settings.pr && !is_staging {
+            let branch = self.run.base_branch.clone();
+            let tip = self.tip(&branch)?;
+            if !self.repository.git.contains(&tip, &self.run.head)
+                && let Err(why) = self.verified_merge(&tip)?
+            {
+                return self.return_to_coding(&branch, &tip, why);
+            }
             self.open_pull_request()?;
         }
         self.go(if is_staging { Stage::StagingReview } else { Stage::Completed })
+    }
+
+    /// Issues land in turn, so that each is verified once, and deployed in order.
+    fn await_turn(&mut self, branch: &str) -> Outcome {
+        if !self.landing_turns.contains_key(branch) {
+            let lock = self.repository.state.join(format!("landing-{}.lock", branch.replace('/', " ")));
+            self.tell("step", format!("waiting to land on {branch}"));
+            let turn = self.wait_until(|| Ok(try_lock(&lock)?))?;
+            self.landing_turns.insert(branch.to_owned(), turn);
+        }
+        Ok(())
     }
 
     fn tip(&self, branch: &str) -> Outcome<String> {
@@ -58,22 +74,10 @@ impl Driver<'_> {
             self.run.landings.insert(branch.to_owned(), Landing { work: head, commit: tip, has_landed: false });
             return self.note_landing(branch);
         }
-        self.holds = None;
-        let is_unmoved = self.run.sound_on.as_ref() == Some(&tip);
-        let tree = match (!is_unmoved).then(|| self.worktree.merge(&tip, &head)).transpose()? {
-            None => self.repository.git.tree_of(&head)?,
-            Some(merge) if merge.conflicts.is_empty() => merge.tree,
-            Some(merge) => {
-                return Ok(Merged::Broken(tip, format!("These files have conflicts: {}", merge.conflicts.join(", "))));
-            }
+        let commit = match self.verified_merge(&tip)? {
+            Ok(commit) => commit,
+            Err(why) => return Ok(Merged::Broken(tip, why)),
         };
-        let source = self.run.issue.url.as_ref().map(|url| format!("\n\nIssue: {url}")).unwrap_or_default();
-        let message = format!("Merge {}: {}{source}", self.run.branch(), self.run.issue.title);
-        let commit = self.repository.git.commit(&tree, &[&tip, &head], &message)?;
-        if !is_unmoved && let Some(why) = self.fault_of_merge(&tip, &commit)? {
-            return Ok(Merged::Broken(tip, why));
-        }
-
         self.run.landings.insert(branch.to_owned(), Landing { work: head, commit: commit.clone(), has_landed: false });
         self.save()?;
         self.wait_until(|| Ok(Some(())))?;
@@ -90,6 +94,29 @@ impl Driver<'_> {
             self.record("landed", message);
         }
         self.save().map(|()| Merged::Landed)
+    }
+
+    /// The commit that merges the work into `tip`, or why the two don't work together.
+    fn verified_merge(&mut self, tip: &str) -> Outcome<Result<String, String>> {
+        let source = self.run.issue.url.as_ref().map(|url| format!("\n\nIssue: {url}")).unwrap_or_default();
+        let message = format!("Merge {}: {}{source}", self.run.branch(), self.run.issue.title);
+        let (git, head, base) = (self.repository.git.clone(), self.run.head.clone(), self.run.base.clone());
+        if self.run.sound_on.as_deref() == Some(tip) {
+            return git.commit(&git.tree_of(&head)?, &[tip, &head], &message).map(Ok);
+        }
+        self.holds = None;
+        let merge = self.worktree.merge(tip, &head)?;
+        if !merge.conflicts.is_empty() {
+            return Ok(Err(format!("These files have conflicts: {}", merge.conflicts.join(", "))));
+        }
+        let commit = git.commit(&merge.tree, &[tip, &head], &message)?;
+        // A target that lags, as staging may, also gets the base branch's commits, which are not the agent's work.
+        let baseline = if git.contains(tip, &base) {
+            tip.to_owned()
+        } else {
+            git.commit(&self.worktree.merge(tip, &base)?.tree, &[tip, &base], &message)?
+        };
+        Ok(self.fault_of_merge(&baseline, &commit)?.map_or(Ok(commit), Err))
     }
 
     /// Has the gate judge the whole change against the target's tip, under whose tests it must hold too.

@@ -6,7 +6,7 @@ use crate::checkpoint::Acceptance;
 use crate::driver::Driver;
 use crate::error::Outcome;
 use crate::{Stage, Trouble};
-use gate_api::v1::{self, GateStatus};
+use gate_api::v1::{self, GateStatus, Wait};
 
 impl Driver<'_> {
     pub(crate) fn begin(&mut self) -> Outcome {
@@ -52,8 +52,20 @@ impl Driver<'_> {
             )));
         }
         let tests = verdict.tests.unwrap_or_default().failing_as_required;
-        self.run.acceptance = Acceptance { commit: self.run.head.clone(), files: paths, tests };
+        let old_failures = self.gate.task_after(&verdict.task_id, Wait::Baseline)?.baseline.unwrap_or_default().failing;
+        self.run.acceptance = Acceptance { commit: self.run.head.clone(), files: paths, tests, old_failures };
         self.go(Stage::DesignReview)
+    }
+
+    /// Takes the coder's work off the branch's tip, though not out of its history, so that the tests can be written again.
+    pub(crate) fn undo_coding(&mut self) -> Outcome {
+        let (git, run) = (&self.repository.git, &mut self.run);
+        let message = format!("Back to the acceptance tests: {}", run.issue.title);
+        run.remarks.push(format!("The code that was written for the earlier tests is in the commit {}.", run.head));
+        run.head = git.commit(&git.tree_of(&run.baseline)?, &[&run.head], &message)?;
+        (run.baseline, run.awaits_verdict, run.verified, run.task) = (run.base.clone(), false, None, None);
+        (run.findings, run.conflicts) = (Vec::new(), Vec::new());
+        Ok(())
     }
 
     fn write_tests(&mut self, contract: &serde_json::Value) -> Outcome {
