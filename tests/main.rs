@@ -18,6 +18,7 @@ mod limits;
 mod other_clients;
 mod pipeline;
 mod real_projects;
+mod remote;
 mod runner;
 mod states;
 mod stats;

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import grpc
 
-from . import _messages
-from ._connection import OPTIONS, PAUSE, Patience, find_runner
+from . import _messages, _upload
+from ._connection import OPTIONS, PAUSE, PLAIN_OPTIONS, Patience, find_runner
 from ._messages import File, request_id
 from .v1 import gate_pb2 as api
 from .v1.gate_pb2_grpc import GateServiceStub
@@ -23,7 +23,10 @@ class AsyncGate:
 
     def __init__(self, address: str | None = None, token: str | None = None, *, patience: float = 60) -> None:
         self._endpoint, self._patience = find_runner(address, token), patience
-        self._channel = grpc.aio.insecure_channel(self._endpoint.target, OPTIONS)
+        target, tls = self._endpoint.target, self._endpoint.tls
+        self._channel = (
+            grpc.aio.secure_channel(target, tls, OPTIONS) if tls else grpc.aio.insecure_channel(target, PLAIN_OPTIONS)
+        )
         self.stub: GateServiceAsyncStub = GateServiceStub(self._channel)
         self.metadata = self._endpoint.metadata
 
@@ -36,15 +39,19 @@ class AsyncGate:
         contract_text: str | None = None,
         labels: Mapping[str, str] | None = None,
     ) -> api.CreateTaskResponse:
-        return await self._call(
-            self.stub.CreateTask, _messages.create(task_id, workspace, contract, contract_text, labels)
-        )
+        request = _messages.create(task_id, workspace, contract, contract_text, labels)
+        if not self._endpoint.tls:
+            return await self._call(self.stub.CreateTask, request)
+        token = await asyncio.to_thread(_upload.dispatch, self._endpoint, request)
+        return api.CreateTaskResponse(task=await self.task(task_id), task_token=token)
 
     async def submit(self, task_id: str) -> api.Verdict:
-        submitted = await self._call(
-            self.stub.SubmitTask, api.SubmitTaskRequest(task_id=task_id, request_id=request_id())
-        )
-        return _messages.verdict_of(await self.task(task_id, wait=api.WAIT_VERDICT), submitted.attempt)
+        if self._endpoint.tls:
+            attempt = await asyncio.to_thread(_upload.submit, self._endpoint, task_id)
+        else:
+            request = api.SubmitTaskRequest(task_id=task_id, request_id=request_id())
+            attempt = (await self._call(self.stub.SubmitTask, request)).attempt
+        return _messages.verdict_of(await self.task(task_id, wait=api.WAIT_VERDICT), attempt)
 
     async def task(self, task_id: str, *, wait: api.Wait.ValueType = api.WAIT_UNSPECIFIED) -> api.Task:
         return (await self._call(self.stub.GetTask, api.GetTaskRequest(task_id=task_id, wait=wait))).task
@@ -56,7 +63,11 @@ class AsyncGate:
     async def resume(
         self, task_id: str, *, by: str = "", contract: File | None = None, relock: bool = False
     ) -> api.Task:
-        return (await self._call(self.stub.ResumeTask, _messages.resume(task_id, by, contract, relock))).task
+        request = _messages.resume(task_id, by, contract, relock)
+        if not self._endpoint.tls:
+            return (await self._call(self.stub.ResumeTask, request)).task
+        await asyncio.to_thread(_upload.resume, self._endpoint, request)
+        return await self.task(task_id)
 
     async def cancel(self, task_id: str, *, by: str = "") -> api.Task:
         return (

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import grpc
 
-OPTIONS = [
-    # The socket's path is no valid authority.
-    ("grpc.default_authority", "localhost"),
+OPTIONS: list[tuple[str, int | str]] = [
     # A task carries all of its verdicts.
     ("grpc.max_receive_message_length", 256 << 20),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
 ]
+# The socket's path is no valid authority.
+PLAIN_OPTIONS = [*OPTIONS, ("grpc.default_authority", "localhost")]
 PAUSE = 0.1
 
 
@@ -37,6 +37,8 @@ class GateError(Exception):
 class Endpoint:
     target: str
     token: str = field(repr=False)
+    # With TLS, the runner is taken to be on another machine.
+    tls: grpc.ChannelCredentials | None = None
 
     @property
     def metadata(self) -> tuple[tuple[str, str], ...]:
@@ -55,16 +57,25 @@ def find_runner(address: str | None, token: str | None) -> Endpoint:
             subprocess.run(
                 [program, "list", "--limit", "1"], stdin=subprocess.DEVNULL, capture_output=True, check=False
             )
-    if not address.startswith(("unix://", "http://")):
+    if not address.startswith(("unix://", "http://", "https://")):
         raise GateError(
-            grpc.StatusCode.INVALID_ARGUMENT, f"the address is `{address}`; write unix:///path or http://host:port"
+            grpc.StatusCode.INVALID_ARGUMENT, f"the address is `{address}`; write unix:///path or https://host:port"
         )
     try:
         token = token or os.environ.get("GATE_TOKEN") or (home / "admin.token").read_text()
     except OSError as error:
         problem = f"GATE_TOKEN is not set, and the admin token can't be read: {error}. Start gate-runner"
         raise GateError(grpc.StatusCode.UNAUTHENTICATED, problem) from None
-    return Endpoint(address.removeprefix("http://").rstrip("/"), token.strip())
+    tls = trusted_authorities() if address.startswith("https://") else None
+    return Endpoint(address.removeprefix("http://").removeprefix("https://").rstrip("/"), token.strip(), tls)
+
+
+def trusted_authorities() -> grpc.ChannelCredentials:
+    file = os.environ.get("GATE_CA")
+    try:
+        return grpc.ssl_channel_credentials(Path(file).read_bytes() if file else None)
+    except OSError as error:
+        raise GateError(grpc.StatusCode.INVALID_ARGUMENT, f"can't read GATE_CA: {error}") from None
 
 
 class Patience:

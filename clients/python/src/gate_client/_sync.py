@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import grpc
 
-from . import _messages
-from ._connection import OPTIONS, PAUSE, Patience, find_runner
+from . import _messages, _upload
+from ._connection import OPTIONS, PAUSE, PLAIN_OPTIONS, Patience, find_runner
 from ._messages import File, request_id
 from .v1 import gate_pb2 as api
 from .v1.gate_pb2_grpc import GateServiceStub
@@ -24,7 +24,10 @@ class Gate:
 
     def __init__(self, address: str | None = None, token: str | None = None, *, patience: float = 60) -> None:
         self._endpoint, self._patience = find_runner(address, token), patience
-        self._channel = grpc.insecure_channel(self._endpoint.target, OPTIONS)
+        target, tls = self._endpoint.target, self._endpoint.tls
+        self._channel = (
+            grpc.secure_channel(target, tls, OPTIONS) if tls else grpc.insecure_channel(target, PLAIN_OPTIONS)
+        )
         self.stub, self.metadata = GateServiceStub(self._channel), self._endpoint.metadata
 
     def dispatch(
@@ -37,12 +40,20 @@ class Gate:
         labels: Mapping[str, str] | None = None,
     ) -> api.CreateTaskResponse:
         """Freezes the baseline and the contract, by default the workspace's `gate.toml`. The brief is in `task`."""
-        return self._call(self.stub.CreateTask, _messages.create(task_id, workspace, contract, contract_text, labels))
+        request = _messages.create(task_id, workspace, contract, contract_text, labels)
+        if not self._endpoint.tls:
+            return self._call(self.stub.CreateTask, request)
+        token = _upload.dispatch(self._endpoint, request)
+        return api.CreateTaskResponse(task=self.task(task_id), task_token=token)
 
     def submit(self, task_id: str) -> api.Verdict:
         """Freezes the workspace, and waits for its verdict."""
-        submitted = self._call(self.stub.SubmitTask, api.SubmitTaskRequest(task_id=task_id, request_id=request_id()))
-        return _messages.verdict_of(self.task(task_id, wait=api.WAIT_VERDICT), submitted.attempt)
+        if self._endpoint.tls:
+            attempt = _upload.submit(self._endpoint, task_id)
+        else:
+            request = api.SubmitTaskRequest(task_id=task_id, request_id=request_id())
+            attempt = (self._call(self.stub.SubmitTask, request)).attempt
+        return _messages.verdict_of(self.task(task_id, wait=api.WAIT_VERDICT), attempt)
 
     def task(self, task_id: str, *, wait: api.Wait.ValueType = api.WAIT_UNSPECIFIED) -> api.Task:
         return self._call(self.stub.GetTask, api.GetTaskRequest(task_id=task_id, wait=wait)).task
@@ -52,7 +63,11 @@ class Gate:
         return self._call(self.stub.DisputeTask, request).task
 
     def resume(self, task_id: str, *, by: str = "", contract: File | None = None, relock: bool = False) -> api.Task:
-        return self._call(self.stub.ResumeTask, _messages.resume(task_id, by, contract, relock)).task
+        request = _messages.resume(task_id, by, contract, relock)
+        if not self._endpoint.tls:
+            return (self._call(self.stub.ResumeTask, request)).task
+        _upload.resume(self._endpoint, request)
+        return self.task(task_id)
 
     def cancel(self, task_id: str, *, by: str = "") -> api.Task:
         return self._call(

@@ -90,15 +90,18 @@ impl Installed {
     }
 }
 
-pub(crate) fn is_lock(settings: &EnvironmentSettings, path: &RelPath) -> bool {
-    let is_requirements = || {
-        matches!(path.extension(), "txt" | "in")
-            && ["requirements", "constraints"].iter().any(|word| path.to_string().contains(word))
+/// The scripts that the command runs decide what it installs too.
+fn lock_files<'a>(standard: &Standard, settings: &'a EnvironmentSettings) -> impl Fn(&RelPath) -> bool + use<'a> {
+    let scripts = standard.locked_scripts(&settings.setup);
+    let is_usual = |path: &RelPath| {
+        let is_requirements = matches!(path.extension(), "txt" | "in")
+            && ["requirements", "constraints"].iter().any(|word| path.to_string().contains(word));
+        is_requirements || USUAL_LOCKS.contains(&&*path.name())
     };
-    settings.lock.as_ref().map_or_else(
-        || USUAL_LOCKS.contains(&&*path.name()) || is_requirements(),
-        |lock| any_match(lock, path.as_path()),
-    )
+    move |path| {
+        scripts.contains(path)
+            || settings.lock.as_ref().map_or_else(|| is_usual(path), |lock| any_match(lock, path.as_path()))
+    }
 }
 
 /// `standard`, with the packages that the baseline's lock files ask for.
@@ -127,8 +130,8 @@ pub(crate) fn for_baseline(standard: &Standard, facilities: &Facilities<'_>) -> 
 /// `standard`, with the packages that the delivery declares.
 pub(crate) fn for_delivery(standard: &Standard, snapshot: &Snapshot, facilities: &Facilities<'_>) -> Checked<Standard> {
     let Some(settings) = &standard.contract.environment else { return Ok(standard.clone()) };
-    let (locks, others): (Vec<&RelPath>, Vec<&RelPath>) =
-        snapshot.changes().keys().partition(|path| is_lock(settings, path));
+    let is_lock = lock_files(standard, settings);
+    let (locks, others): (Vec<&RelPath>, Vec<&RelPath>) = snapshot.changes().keys().partition(|path| is_lock(path));
     let before = match for_baseline(standard, facilities) {
         provided if locks.is_empty() => return Ok(provided?),
         // Mending that may be the task.
@@ -188,21 +191,16 @@ impl Setup<'_> {
     }
 
     fn key(&self, bench: &Bench<'_>) -> Digest {
-        let standard = self.standard;
+        let (standard, is_lock) = (self.standard, lock_files(self.standard, self.settings));
         let manifest = self.snapshot.map_or(standard.baseline.manifest(), Snapshot::manifest);
         let is_whole = self.snapshot.is_some_and(|snapshot| {
-            snapshot.changes().keys().any(|path| !is_lock(self.settings, path) && !self.variant.reverted.contains(path))
+            snapshot.changes().keys().any(|path| !is_lock(path) && !self.variant.reverted.contains(path))
         });
-        let locks: Vec<_> = manifest.entries().iter().filter(|(path, _)| is_lock(self.settings, path)).collect();
-        let scripts: Vec<_> = standard
-            .locked_scripts(&self.settings.setup)
-            .iter()
-            .map(|path| standard.baseline.manifest().get(path))
-            .collect();
+        let locks: Vec<_> = manifest.entries().iter().filter(|(path, _)| is_lock(path)).collect();
         // Installers write the workspace's path into what they install.
         let place =
             (&standard.workspace, standard.is_remote, bench.isolation(), &standard.host, bench.tools().versions());
-        let command = (&self.settings.setup, scripts, &standard.contract.sandbox.env, &standard.contract.sandbox.read);
+        let command = (&self.settings.setup, &standard.contract.sandbox.env, &standard.contract.sandbox.read);
         Digest::of(format!("{:?}", (command, locks, is_whole.then(|| manifest.digest()), place)))
     }
 

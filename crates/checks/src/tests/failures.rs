@@ -9,6 +9,7 @@ use crate::{Code, wording};
 
 const MOST_QUOTED_FAILURES: usize = 10;
 const MOST_QUOTED_LINES: usize = 15;
+const MISSING_MODULE: [&str; 3] = ["No module named", "Cannot find module", "Cannot find package"];
 
 impl Judge<'_> {
     /// `failed` is not empty.
@@ -68,6 +69,10 @@ impl Judge<'_> {
             .is_some_and(|environment| environment.installations.iter().any(|folder| !folder.new_plugins.is_empty()));
         let remedy = if withholds && cause.contains("fixture") && !self.run.is_added(&path) {
             "If a plugin that you installed supplies that, dispute the task: one that the baseline doesn't name is not loaded."
+        } else if self.run.standard.contract.environment.is_some()
+            && MISSING_MODULE.iter().any(|sign| cause.contains(sign))
+        {
+            "Write that module, or declare its package in the lock files. The gate installs from those alone."
         } else if failure.kind == "ModuleNotFoundError" {
             "Write that module, or install its package in the project's environment."
         } else if failure.kind == "CompileError" {

@@ -35,8 +35,8 @@ pub struct Plan {
     pub check: bool,
     /// Why the case can't hold under process isolation, if it can't.
     pub needs_namespaces: Option<String>,
-    /// Why the case has no meaning for a workspace on another machine, if it has none.
-    pub needs_live_workspace: Option<String>,
+    /// An ignored folder that the project needs.
+    pub generated: Option<String>,
     /// The work makes the first dependency folder.
     #[serde(default)]
     pub installs: bool,

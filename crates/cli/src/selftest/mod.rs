@@ -51,8 +51,7 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
             .plan
             .needs_namespaces
             .as_ref()
-            .filter(|_| local.confinement.isolation == gate_sandbox::Isolation::Process)
-            .or(case.plan.needs_live_workspace.as_ref().filter(|_| arguments.remote));
+            .filter(|_| local.confinement.isolation == gate_sandbox::Isolation::Process);
         excuse
             .inspect(|why| {
                 printer.text(&format!("n/a  {:<58} {}\n", render::one_line(&case.name), render::one_line(why)))

@@ -1,7 +1,8 @@
 //! Plays a case through the runner at `GATE_ADDR`, as a client on another machine would.
 //!
 //! What lies beside the delivered files does not travel. So a case that has packages, or reads git's history, declares
-//! them as a project would: they are packed into a lock file, which the contract's `[environment]` unpacks.
+//! them as a project would: they are packed into a lock file, which the contract's `[environment]` unpacks. A
+//! generated folder is made by `sandbox.prepare`.
 
 use super::case::Case;
 use super::trial::{Gate, shell};
@@ -17,6 +18,9 @@ use std::path::Path;
 use tokio::runtime::Runtime;
 
 const PACKAGES: &str = "packages.tar";
+const GENERATED: &str = "generated.tar";
+/// That of a linked worktree is only a file that names another.
+const HISTORY: &str = "test -d .git || test -d ../history || git clone --quiet --no-checkout . ../history";
 
 pub struct Remote<'a> {
     runtime: Runtime,
@@ -50,7 +54,12 @@ impl Gate for Remote<'_> {
         }
         let folders =
             gate_snapshot::dependency_folders(self.workspace)?.into_iter().map(|folder| folder.path.to_string());
-        let folders: Vec<String> = folders.chain(self.case.plan.reads_history.then(|| ".git".to_owned())).collect();
+        let mut folders: Vec<String> = folders.collect();
+        if self.case.plan.reads_history {
+            shell(HISTORY, self.workspace, self.case)?;
+            folders.extend(self.workspace.join(".git").is_file().then(|| "--directory=../history".to_owned()));
+            folders.push(".git".to_owned());
+        }
         let folders = shlex::try_join(folders.iter().map(String::as_str)).map_err(Failure::usage)?;
         shell(
             &format!("tar --create --sort=name --mtime=@0 --file {PACKAGES} --files-from /dev/null {folders}"),
@@ -68,6 +77,11 @@ impl Gate for Remote<'_> {
                 lock,
                 timeout: None,
             });
+        }
+        if let Some(folder) = &self.case.plan.generated {
+            let folder = shlex::try_quote(folder).map_err(Failure::usage)?;
+            shell(&format!("tar --create --file {GENERATED} {folder}"), self.workspace, self.case)?;
+            contract.sandbox.prepare = Some(format!("tar --extract --no-same-owner --file {GENERATED}"));
         }
         let terms = (serde_json::json!(contract).to_string(), dispatch::as_text(self.workspace.join("contract"))?);
         let request = dispatch::request(format!("selftest-{}", &new_request_id()?[..12]), self.workspace, terms)?;

@@ -1,0 +1,229 @@
+use super::*;
+use gate_api::v1;
+use gate_checks::{Envelope, PublicKey, SecretKey};
+use rustix::process::Signal;
+use std::fs::File;
+use tokio_stream::StreamExt;
+
+const RESULT: &str = "application/vnd.gate.result+json";
+
+struct Fleet {
+    workers: Vec<Daemon>,
+    site: Site,
+    nats: Option<Daemon>,
+    nats_port: u16,
+}
+
+impl Fleet {
+    fn new(workers: usize, lease: &str) -> Self {
+        let nats_port = free_port();
+        let site = Site::new(&format!("--nats nats://127.0.0.1:{nats_port} --lease {lease}"));
+        let mut fleet = Self { workers: Vec::new(), site, nats: None, nats_port };
+        fleet.start_nats();
+        (0..workers).for_each(|_| fleet.start_worker());
+        fleet
+    }
+
+    fn spawn(&self, command: &mut Command, log: &str) -> Daemon {
+        let log = File::options().create(true).append(true).open(self.site.world.path(log)).unwrap();
+        Daemon(command.stderr(log).spawn().expect("scripts/test installs nats-server"))
+    }
+
+    fn start_nats(&mut self) {
+        let mut server = self.site.world.command("nats-server");
+        // Debian has it in sbin.
+        server.env("PATH", format!("{}:/usr/sbin", tool_path()));
+        server.args([
+            "--addr",
+            "127.0.0.1",
+            "--jetstream",
+            "--store_dir",
+            "nats",
+            "--port",
+            &self.nats_port.to_string(),
+        ]);
+        self.nats = Some(self.spawn(&mut server, "nats.log"));
+        eventually("NATS listens", || TcpStream::connect(("127.0.0.1", self.nats_port)).is_ok());
+    }
+
+    fn start_worker(&mut self) {
+        let name = format!("w{}", self.workers.len());
+        self.site.gate(&format!("worker add {name}")).exits(0);
+        let mut worker = self.site.world.command(RUNNER);
+        worker.args(["worker", "--jobs", "1", "--key", &format!("{name}.key"), "--nats", &self.url()]);
+        self.workers.push(self.spawn(worker.env("GATE_HOME", self.site.world.path(&name)), "workers.log"));
+    }
+
+    fn url(&self) -> String {
+        format!("nats://127.0.0.1:{}", self.nats_port)
+    }
+
+    fn waiting_task(&self, name: &str) -> Project {
+        let project = self.site.world.project(name, &waiting_contract(&self.site.world.path("signals")));
+        self.site.dispatch(name);
+        project.write("notes.txt", name);
+        self.site.gate(&format!("submit {name} --no-wait")).exits(0);
+        project
+    }
+
+    fn waiting_commands(&self) -> usize {
+        self.site.world.sandboxed_processes().iter().filter(|line| line.starts_with("/bin/sh\0-c\0until")).count()
+    }
+
+    fn count(&self, state: &str) -> usize {
+        self.site.gate(&format!("list --state {state} --limit 1000 --json")).json()["tasks"].as_array().unwrap().len()
+    }
+
+    fn self_test(&self, options: &str) {
+        print!("{}", self.site.gate(&format!("selftest --remote{options}")).exits(0).stdout);
+    }
+}
+
+#[test]
+fn runs_wait_for_a_worker_and_the_doctor_and_the_board_show_who_is_there() {
+    let mut fleet = Fleet::new(0, "30s");
+    fleet.waiting_task("one");
+    fleet.site.gate("doctor").exits(3).says("none is up");
+    assert_eq!(fleet.site.world.state("one"), "submitted");
+    fleet.start_worker();
+    eventually("the doctor is content", || fleet.site.gate("doctor").code == 0);
+    fleet.site.gate("doctor").says("w0");
+    let url = fleet.site.world.gate("ui --json").json()["url"].as_str().unwrap().to_owned();
+    run(fleet.site.world.command("curl").args(["--silent", "--noproxy", "*", &url]))
+        .says("1 up, through NATS")
+        .says("w0");
+
+    fleet.site.world.await_the_waiting_command();
+    fleet.site.gate("cancel one").exits(0);
+    eventually("the worker has ended the run", || fleet.waiting_commands() == 0);
+
+    // A client on the runner's own machine needs no upload.
+    let project = fleet.site.world.python_project("calc");
+    fleet.site.world.dispatch("calc");
+    project.write("calc.py", RIGHT);
+    assert_eq!(fleet.site.world.gate("submit calc --json").exits(0).json()["worker"], "w0");
+    fleet.site.gate("logs calc").says("2 passed");
+    fleet.site.gate("attest get calc").exits(0);
+}
+
+#[tokio::test]
+async fn two_hundred_tasks_outlive_a_worker_nats_and_the_runner_and_each_attempt_has_one_verdict() {
+    let mut fleet = Fleet::new(2, "2s");
+    let signals = fleet.site.world.path("signals");
+    let contract = waiting_contract(&signals).replace("done'", "done; grep -q right notes.txt'");
+    let ids: Vec<String> = (0..200).map(|number| format!("task-{number}")).collect();
+    let is_right = |number: usize| !number.is_multiple_of(4);
+    for (number, id) in ids.iter().enumerate() {
+        let project = fleet.site.world.project(id, &contract);
+        fleet.site.dispatch(id);
+        project.write("notes.txt", &format!("{id} is {}", if is_right(number) { "right" } else { "wrong" }));
+        fleet.site.gate(&format!("submit {id} --no-wait")).exits(0);
+    }
+    eventually("both workers are in a run", || fleet.waiting_commands() >= 2);
+    assert_eq!(fleet.count("submitted") + fleet.count("verifying"), 200);
+    fleet.workers[0].0.kill().unwrap();
+    fleet.start_worker();
+    std::fs::write(signals.join("go"), "").unwrap();
+
+    let await_verdicts = |fleet: &Fleet, count| eventually("more are verified", || fleet.count("verified") >= count);
+    await_verdicts(&fleet, 20);
+    fleet.nats = None;
+    fleet.start_nats();
+    await_verdicts(&fleet, 50);
+    fleet.site.world.stop_runner(Signal::KILL);
+    fleet.site.start_runner();
+    await_verdicts(&fleet, 80);
+    // Even the loss of all that NATS has stored.
+    fleet.nats = None;
+    std::fs::remove_dir_all(fleet.site.world.path("nats")).unwrap();
+    fleet.start_nats();
+    eventually("all are judged", || fleet.count("verified") + fleet.count("rejected") == 200);
+
+    let mut client = fleet.site.world.client().await;
+    for (number, id) in ids.iter().enumerate() {
+        let task = client
+            .get_task(v1::GetTaskRequest { task_id: id.clone(), wait: 0 })
+            .await
+            .unwrap()
+            .into_inner()
+            .task
+            .unwrap();
+        let expected = if is_right(number) { v1::TaskState::Verified } else { v1::TaskState::Rejected };
+        assert_eq!((task.state(), task.attempt, task.attempts.len()), (expected, 1, 1), "{id}");
+    }
+    // A second verdict would overwrite the first, but not its event.
+    for id in &ids {
+        let _ = client.cancel_task(v1::CancelTaskRequest { task_id: id.clone(), ..Default::default() }).await;
+        let events = fleet.site.gate(&format!("watch {id} --json")).stdout;
+        let events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        assert_eq!(events.filter(|event| event["verdict"].is_object()).count(), 1, "{id}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_forged_or_replayed_result_is_refused() {
+    let fleet = Fleet::new(1, "2s");
+    let (world, go) = (&fleet.site.world, fleet.site.world.path("signals/go"));
+    let nats = async_nats::connect(fleet.url()).await.unwrap();
+    let (mut results, mut orders) =
+        (nats.subscribe("*.results").await.unwrap(), nats.subscribe("*.runs.verify.*").await.unwrap());
+    nats.flush().await.unwrap();
+    fleet.waiting_task("honest");
+    std::fs::write(&go, "").unwrap();
+    eventually("it is verified", || world.state("honest") == "verified");
+    std::fs::remove_file(&go).unwrap();
+    fleet.waiting_task("victim");
+
+    let key = SecretKey::from_pem(&world.read("w0.key")).unwrap();
+    let open = |payload: &[u8], kind: &str, key: &PublicKey| {
+        let envelope = serde_json::Deserializer::from_slice(payload).into_iter::<Envelope>().next().unwrap().unwrap();
+        envelope.open::<Value>(kind, key).unwrap()
+    };
+    let (real, mut moved) = loop {
+        let message = results.next().await.unwrap();
+        let answer = open(&message.payload, RESULT, &key.public());
+        if answer["run"]["attempt"] == 1 {
+            break (message, answer);
+        }
+    };
+    let runner = PublicKey::from_pem(&world.read("w0.key")).unwrap();
+    while moved["run"]["task"] != "victim" {
+        let order = open(&orders.next().await.unwrap().payload, "application/vnd.gate.order+json", &runner);
+        moved["run"] = order["order"]["run"].clone();
+    }
+    let signed = |key: &SecretKey| json!(key.sign(RESULT, &moved).unwrap());
+    let (stranger, mut disguised) = (signed(&SecretKey::generate().unwrap()), signed(&SecretKey::generate().unwrap()));
+    disguised["signatures"][0]["keyid"] = key.public().id().into();
+    for (payload, cause) in [
+        (real.payload.to_vec(), "no such run awaits a result"),
+        (moved.to_string().into(), "it is no DSSE envelope"),
+        (stranger.to_string().into(), "no worker that this runner knows"),
+        (disguised.to_string().into(), "no valid signature"),
+        (signed(&key).to_string().into(), "its verdict is not that of this run"),
+    ] {
+        let refusals = || world.read("runner.log").matches(cause).count();
+        let before = refusals();
+        nats.request(real.subject.clone(), payload.into()).await.unwrap();
+        eventually(cause, || refusals() > before);
+    }
+
+    // Nor does the true result count, once its key is removed.
+    world.await_the_waiting_command();
+    fleet.site.gate("worker remove w0").exits(0);
+    std::fs::write(&go, "").unwrap();
+    eventually("it is refused", || world.read("runner.log").matches("no worker that this runner knows").count() > 1);
+    let verdicts = |id: &str| world.gate(&format!("status {id} --json")).json()["attempts"].as_array().unwrap().len();
+    assert!(world.state("victim") != "verified" && verdicts("honest") == 1);
+}
+
+#[test]
+fn some_self_tests_give_the_same_verdicts_through_two_workers() {
+    Fleet::new(2, "30s").self_test(" --filter artifacts/ --filter resubmission/ --filter snapshot/ --filter setup/");
+}
+
+/// `cargo test --test end_to_end -- --ignored --nocapture every_self_test`
+#[test]
+#[ignore = "it takes as long as the self-tests"]
+fn every_self_test_gives_the_same_verdict_through_two_workers() {
+    Fleet::new(2, "30s").self_test("");
+}
