@@ -7,11 +7,12 @@ import os
 import tempfile
 from pathlib import Path
 
+from .fleet import fleet
 from .harness import Runner
 from .history import history
 from .workloads import large, packages, python, rust, small, throughput, vitest
 
-WORKLOADS = {work.__name__: work for work in (python, small, rust, vitest, large, packages, throughput, history)}
+WORKLOADS = {work.__name__: work for work in (python, small, rust, vitest, large, packages, throughput, history, fleet)}
 
 parser = argparse.ArgumentParser("scripts/benchmark", description="Compares the gate's cost with the checks by hand.")
 parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; all by default")

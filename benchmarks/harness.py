@@ -36,6 +36,18 @@ class Row:
         return f"| {' | '.join([self.work, *figures, target])} |"
 
 
+@dataclass
+class Figure:
+    """One that has nothing to be compared with."""
+
+    work: str
+    measured: float
+    unit: str
+
+    def __str__(self) -> str:
+        return f"| {self.work} | {self.measured:,.1f} {self.unit} | | | |"
+
+
 def timed(command: list[str], folder: Path, status: int = 0, variables: dict[str, str] | None = None) -> float:
     """The milliseconds from the command's start to its exit."""
     started = time.perf_counter()
