@@ -162,7 +162,7 @@ impl Driver<'_> {
     /// Leaves nothing but the branch, which a person is then free to check out.
     fn tidy_up(&mut self) -> Outcome {
         let is_escalated = self.run.stage == Stage::Escalated;
-        if let Err(trouble) = self.close_task(is_escalated) {
+        if let Err(trouble) = self.close_tasks(is_escalated) {
             self.tell("warning", format!("the task {} may still be open: {trouble}", self.task_id()));
         }
         self.worktree.remove()?;

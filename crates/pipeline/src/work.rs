@@ -61,12 +61,16 @@ impl Driver<'_> {
 
     /// That of the latest task, which a crash may have kept from being made or recorded.
     pub(crate) fn task_id(&self) -> String {
-        format!("{}-{}-{}", self.run.id, &self.run.nonce[..6], self.run.tasks_made)
+        self.nth_task_id(self.run.tasks_made)
+    }
+
+    fn nth_task_id(&self, number: u32) -> String {
+        format!("{}-{}-{number}", self.run.id, &self.run.nonce[..6])
     }
 
     /// Dispatches a task on `baseline`, and then puts `work` into the worktree.
     pub(crate) fn open_task(&mut self, contract: &Value, baseline: &str, work: &str) -> Outcome<OpenTask> {
-        self.close_task(false)?;
+        self.close_tasks(false)?;
         self.run.tasks_made += 1;
         self.save()?;
         self.check_out(baseline)?;
@@ -91,9 +95,10 @@ impl Driver<'_> {
         self.be_at_head().map(|()| task)
     }
 
-    pub(crate) fn close_task(&mut self, keeps_escalated: bool) -> Outcome {
+    /// The earlier ones too, since the runner may have finished making one after a crash had it taken for absent.
+    pub(crate) fn close_tasks(&mut self, keeps_escalated: bool) -> Outcome {
         self.run.task = None;
-        if self.run.tasks_made == 0 { Ok(()) } else { self.gate.close(&self.task_id(), keeps_escalated) }
+        (1..=self.run.tasks_made).try_for_each(|number| self.gate.close(&self.nth_task_id(number), keeps_escalated))
     }
 
     /// Commits the files that the gate sees as changed, so that no cache and no installed package is among them.
