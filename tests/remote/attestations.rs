@@ -4,6 +4,7 @@ use super::*;
 fn attested() -> World {
     let mut site = Site::new("");
     let project = site.world.python_project("calc");
+    project.write(".gitattributes", "*.bat text eol=crlf\n").write("run.bat", "a\r\nb\r\n");
     project.write(".gitignore", "*.log\n").write("run.sh", "true\n").shell("chmod +x run.sh; ln -s calc.py link");
     project.commit().shell("git branch -M main; git switch -qc work; mkdir empty; touch local.log");
     site.dispatch("calc");
@@ -78,4 +79,24 @@ print(envelope.payload.decode())";
 
     world.gate("audit escaped calc --note wrong").exits(0);
     world.gate("attest get calc").exits(2).says("an audit has found");
+}
+
+#[test]
+fn with_a_base_it_refuses_what_took_part_in_no_commit_or_in_no_run() {
+    let world = World::new();
+    let project = world.project("shop", NOTES_CONTRACT);
+    project.commit().shell("git branch base; echo conftest.py >> .git/info/exclude; touch conftest.py");
+    world.dispatch("shop");
+    project.write("notes.txt", "done");
+    world.gate("submit shop").exits(0);
+    project
+        .write("../a.json", &world.gate("attest get shop").stdout)
+        .write("../gate.pub", &world.gate("attest key").stdout);
+    let verify = |options: &str| {
+        world.gate(&format!("attest verify a.json --key gate.pub --workspace shop --base base{options}"))
+    };
+    verify("").exits(1).says("the ignored conftest.py");
+    verify(" --allow-ignored *.py").exits(0);
+    project.shell(&format!("git update-index --add --cacheinfo 160000,{},library", "1".repeat(40)));
+    verify(" --allow-ignored *.py").exits(1).says("the submodule library");
 }

@@ -8,7 +8,8 @@ fn a_task_goes_through_tls_and_the_runner_never_reads_the_workspace() {
     let project = site.world.python_project("calc");
     project.write("gate.toml", &format!("{TESTS_CONTRACT}hidden = '../hidden'\n"));
     project.write("../hidden/tests/test_more.py", "from calc import double\ndef test_ten(): assert double(10) == 20\n");
-    project.write(".gitignore", ".env\n").write(".env", "PASSWORD=hunter2").commit();
+    project.write(".gitignore", ".env\nkubeconfig\nsecrets.py\n").commit();
+    [".env", "kubeconfig", "secrets.py"].iter().for_each(|name| _ = project.write(name, "PASSWORD = 'hunter2'"));
     let token = site.dispatch("calc");
     Project(site.world.path("")).shell("rm -r hidden; git clone -q calc elsewhere; rm -rf calc");
 
@@ -52,6 +53,15 @@ fn a_test_is_relocked_from_the_client() {
     project.write("calc.py", WRONG).shell("sed -i 's/== 6/== 5/' tests/test_calc.py");
     site.gate("resume calc --relock").exits(0);
     site.gate("submit calc").exits(0);
+
+    project.write("gate.toml", &format!("{TESTS_CONTRACT}hidden = '../hidden'\n"));
+    project.write("../hidden/tests/test_more.py", "def test_more(): assert False\n");
+    site.gate("dispatch more --workspace calc").exits(0);
+    site.gate("dispute more --reason wrong").exits(4);
+    project.write("../hidden/tests/test_more.py", "def test_more(): pass\n").write("notes.txt", "done");
+    site.gate("resume more --relock").exits(2).says("Give --contract too");
+    site.gate("resume more --relock --contract calc/gate.toml").exits(0);
+    site.gate("submit more").exits(0);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use rustix::process::Signal;
 use std::fs::File;
 use tokio_stream::StreamExt;
 
+const PASSWORD: &str = "p@ss/w=";
 const RESULT: &str = "application/vnd.gate.result+json";
 
 struct Fleet {
@@ -14,10 +15,14 @@ struct Fleet {
     nats_port: u16,
 }
 
+fn url(port: u16) -> String {
+    format!("nats://gate:p%40ss%2Fw=@127.0.0.1:{port}")
+}
+
 impl Fleet {
     fn new(workers: usize, lease: &str) -> Self {
         let nats_port = free_port();
-        let site = Site::new(&format!("--nats nats://127.0.0.1:{nats_port} --lease {lease}"));
+        let site = Site::new(&format!("--nats {} --lease {lease}", url(nats_port)));
         let mut fleet = Self { workers: Vec::new(), site, nats: None, nats_port };
         fleet.start_nats();
         (0..workers).for_each(|_| fleet.start_worker());
@@ -42,7 +47,7 @@ impl Fleet {
             "--port",
             &self.nats_port.to_string(),
         ]);
-        self.nats = Some(self.spawn(&mut server, "nats.log"));
+        self.nats = Some(self.spawn(server.args(["--user", "gate", "--pass", PASSWORD]), "nats.log"));
         eventually("NATS listens", || TcpStream::connect(("127.0.0.1", self.nats_port)).is_ok());
     }
 
@@ -50,12 +55,8 @@ impl Fleet {
         let name = format!("w{}", self.workers.len());
         self.site.gate(&format!("worker add {name}")).exits(0);
         let mut worker = self.site.world.command(RUNNER);
-        worker.args(["worker", "--jobs", "1", "--key", &format!("{name}.key"), "--nats", &self.url()]);
+        worker.args(["worker", "--jobs", "1", "--key", &format!("{name}.key"), "--nats", &url(self.nats_port)]);
         self.workers.push(self.spawn(worker.env("GATE_HOME", self.site.world.path(&name)), "workers.log"));
-    }
-
-    fn url(&self) -> String {
-        format!("nats://127.0.0.1:{}", self.nats_port)
     }
 
     fn waiting_task(&self, name: &str) -> Project {
@@ -99,11 +100,23 @@ fn runs_wait_for_a_worker_and_the_doctor_and_the_board_show_who_is_there() {
 
     // A client on the runner's own machine needs no upload.
     let project = fleet.site.world.python_project("calc");
+    project.write(".gitignore", ".env\n").write(".env", "PASSWORD=hunter2");
     fleet.site.world.dispatch("calc");
     project.write("calc.py", RIGHT);
     assert_eq!(fleet.site.world.gate("submit calc --json").exits(0).json()["worker"], "w0");
     fleet.site.gate("logs calc").says("2 passed");
     fleet.site.gate("attest get calc").exits(0);
+    project.shell("! grep -rq hunter2 ../nats ../w0");
+}
+
+#[test]
+fn a_wrong_password_is_named_and_a_submission_says_why_it_waits() {
+    let fleet = Fleet::new(0, "30s");
+    let site = Site::new(&format!("--nats nats://gate:wrong@127.0.0.1:{}", fleet.nats_port));
+    eventually("the doctor knows", || site.gate("doctor").stdout.contains("authorization violation"));
+    site.world.project("one", NOTES_CONTRACT);
+    site.dispatch("one");
+    site.gate("submit one --no-wait").exits(0).says("NATS is out of reach");
 }
 
 #[tokio::test]
@@ -162,9 +175,10 @@ async fn two_hundred_tasks_outlive_a_worker_nats_and_the_runner_and_each_attempt
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_forged_or_replayed_result_is_refused() {
-    let fleet = Fleet::new(1, "2s");
+    let mut fleet = Fleet::new(1, "2s");
     let (world, go) = (&fleet.site.world, fleet.site.world.path("signals/go"));
-    let nats = async_nats::connect(fleet.url()).await.unwrap();
+    let nats = async_nats::ConnectOptions::with_user_and_password("gate".into(), PASSWORD.into());
+    let nats = nats.connect(format!("127.0.0.1:{}", fleet.nats_port)).await.unwrap();
     let (mut results, mut orders) =
         (nats.subscribe("*.results").await.unwrap(), nats.subscribe("*.runs.verify.*").await.unwrap());
     nats.flush().await.unwrap();
@@ -207,10 +221,10 @@ async fn a_forged_or_replayed_result_is_refused() {
         eventually(cause, || refusals() > before);
     }
 
-    // Nor does the true result count, once its key is removed.
-    world.await_the_waiting_command();
     fleet.site.gate("worker remove w0").exits(0);
-    std::fs::write(&go, "").unwrap();
+    assert_eq!(fleet.workers[0].0.wait().unwrap().code(), Some(3));
+    assert!(world.read("workers.log").contains("no longer knows this worker's key"));
+    nats.request(real.subject, real.payload).await.unwrap();
     eventually("it is refused", || world.read("runner.log").matches("no worker that this runner knows").count() > 1);
     let verdicts = |id: &str| world.gate(&format!("status {id} --json")).json()["attempts"].as_array().unwrap().len();
     assert!(world.state("victim") != "verified" && verdicts("honest") == 1);

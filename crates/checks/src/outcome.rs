@@ -119,7 +119,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub(crate) fn new(code: Code, reason: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub fn new(code: Code, reason: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { code, reason: reason.into(), fix: fix.into(), evidence: String::new() }
     }
 

@@ -69,13 +69,26 @@ impl Standard {
 
     /// What is wrong with the contract, as far as only the workspace can show it.
     pub fn mistake(&self) -> Option<String> {
+        match TestScope::of(self)? {
+            Ok(scope) => scope.misspelled_path(),
+            Err(fault) => Some(format!("{}. {}", fault.reason, fault.fix.trim_end_matches('.'))),
+        }
+    }
+
+    /// What the contract needs of the machine that judges, and this one lacks.
+    pub fn lack(&self) -> Option<String> {
         let absent = self.contract.sandbox.read.iter().find(|path| !path.exists());
-        absent.map(|path| format!("`sandbox.read` names {}, which does not exist", path.display())).or_else(|| {
-            match TestScope::of(self)? {
-                Ok(scope) => scope.misspelled_path(),
-                Err(fault) => Some(format!("{}. {}", fault.reason, fault.fix.trim_end_matches('.'))),
-            }
-        })
+        absent.map(|path| format!("`sandbox.read` names {}, which does not exist", path.display()))
+    }
+
+    /// The baseline's ignored code and settings, which take part in every run though no commit has them.
+    pub fn ignored_code(&self) -> BTreeSet<RelPath> {
+        let (manifest, ignored) = (self.baseline.manifest(), self.baseline.ignored().paths());
+        let outermost = |path: &RelPath| {
+            let folders = path.folders().take_while(|folder| !folder.is_root() && !manifest.has_folder(folder));
+            folders.last().unwrap_or_else(|| path.clone())
+        };
+        ignored.filter(|path| gate_snapshot::is_code(path) || crate::steers_a_runner(path)).map(outermost).collect()
     }
 
     /// Notes what is installed, so that later changes to it can be judged. Call it before the work begins.

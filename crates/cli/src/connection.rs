@@ -62,7 +62,14 @@ pub async fn reach(address: &str) -> Outcome<Channel> {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
         Failure::could_not_judge(if cause.contains("certificate") {
-            format!("the runner at {address} is not trusted: {cause}. GATE_CA names the certificate of the authority that has signed its own")
+            let fix = if cause.contains("CaUsedAsEndEntity") {
+                "Make its certificate again, with basicConstraints=CA:false"
+            } else if cause.contains("for name") {
+                "Use a host name that its certificate has"
+            } else {
+                "GATE_CA names the certificate, and not the key, of the authority that has signed its own"
+            };
+            format!("the runner at {address} is not trusted: {cause}. {fix}")
         } else {
             format!("no runner answers at {address}: {cause}. Start gate-runner there, or unset GATE_ADDR")
         })

@@ -62,10 +62,14 @@ impl From<Status> for Failure {
                 Self::could_not_judge(status.message())
             }
             Code::OutOfRange => Self::usage(status.message()),
-            _ => Self::transient(format!(
-                "lost the runner: {}. What it acknowledged is kept; `gate status` shows it",
-                status.message()
-            )),
+            _ => {
+                let is_plain = std::env::var("GATE_ADDR").is_ok_and(|address| address.starts_with("http://"));
+                let tls = if is_plain { ". If it has TLS, write https:// in GATE_ADDR" } else { "" };
+                Self::transient(format!(
+                    "lost the runner: {}. What it acknowledged is kept; `gate status` shows it{tls}",
+                    status.message()
+                ))
+            }
         }
     }
 }

@@ -87,7 +87,7 @@ impl Local {
             folder: folder.path().to_owned(),
             cache: self.trees.cache(),
         };
-        standard.mistake().map_or(Ok(()), |mistake| Err(Failure::usage(mistake)))?;
+        standard.lack().or_else(|| standard.mistake()).map_or(Ok(()), |mistake| Err(Failure::usage(mistake)))?;
         // With a commit for a baseline, nothing is known of what was installed before the work.
         if base.is_none() {
             standard.record_environment().map_err(Failure::could_not_judge)?;

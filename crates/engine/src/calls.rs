@@ -19,6 +19,7 @@ use tokio::sync::{broadcast, mpsc, watch};
 /// How far a watcher may fall behind before it has to read from the store.
 const EVENT_BUFFER: usize = 1024;
 const LONGEST_REQUEST_ID: usize = 128;
+const MOST_IGNORED_CODE: usize = 200;
 const LONGEST_LISTED_DESCRIPTION: usize = 500;
 
 pub struct Engine {
@@ -263,7 +264,8 @@ impl Engine {
 
     pub(crate) fn freeze_hidden_tests(&self, details: &mut TaskDetails) -> Result<(), EngineError> {
         if details.is_uploaded {
-            return Ok(());
+            let refusal = "the runner can't read the hidden tests, which a relock takes anew. Give --contract too, and they are uploaded";
+            return details.hidden_tests.as_ref().map_or(Ok(()), |_| Err(EngineError::Invalid(refusal.to_owned())));
         }
         let frozen = details.hidden_folder.as_ref().map(|folder| self.trees.freeze(folder)).transpose()?;
         details.hidden_tests = frozen.map(|(tree, _)| tree.id().clone());
@@ -330,6 +332,7 @@ impl Engine {
     ) -> Result<String, EngineError> {
         if !details.is_uploaded {
             let (baseline, dependencies) = self.trees.freeze(&details.workspace)?;
+            let baseline = if self.settings.workers.is_some() { self.trees.for_travel(&baseline)? } else { baseline };
             (details.baseline, details.dependencies) = (Some(baseline.id().clone()), dependencies);
         }
         details.awaits_baseline_run = contract.tests.is_some();
@@ -352,7 +355,12 @@ impl Engine {
         refuse_lost_packages(&standard.contract, self.settings.workers.is_some() && !details.dependencies.is_empty())?;
         details.digests =
             Some((standard.baseline.manifest().digest().to_string(), standard.tests_digest().to_string()));
-        standard.mistake().map_or(Ok(()), |mistake| Err(EngineError::Invalid(mistake)))
+        details.ignored_code = standard.ignored_code().iter().map(ToString::to_string).collect();
+        if details.ignored_code.len() > MOST_IGNORED_CODE {
+            details.ignored_code = vec!["**".to_owned()];
+        }
+        let lack = standard.lack().filter(|_| self.settings.workers.is_none());
+        lack.or_else(|| standard.mistake()).map_or(Ok(()), |mistake| Err(EngineError::Invalid(mistake)))
     }
 
     /// For temporary files, which each start clears.

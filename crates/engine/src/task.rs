@@ -66,6 +66,9 @@ pub struct TaskDetails {
     /// Those of the baseline and of its locked tests, which an attestation names after the trees are collected.
     #[serde(default)]
     pub digests: Option<(String, String)>,
+    /// The baseline's ignored files and folders that have code or a runner's settings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored_code: Vec<String>,
     #[serde(default)]
     pub(crate) allows_no_change: bool,
     /// The escalation has not been passed on to a person yet.

@@ -45,7 +45,7 @@ impl std::str::FromStr for Nats {
             .split(',')
             .map(|url| url.trim().parse())
             .collect::<Result<_, _>>()
-            .map_err(|_| "write nats://127.0.0.1:4222, or tls://HOST:4222")?;
+            .map_err(|_| "write nats://127.0.0.1:4222 or tls://HOST:4222, with any `/`, `#`, `?` or `,` in a password percent-encoded")?;
         let is_loopback = |host: &str| host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         if servers.iter().any(|server| !server.tls_required() && !is_loopback(server.host())) {
             return Err("source code and hidden tests pass through NATS, so off this machine it needs TLS: write tls://HOST:4222".to_owned());
@@ -60,15 +60,12 @@ impl Nats {
         self.servers.iter().map(|server| format!("{}:{}", server.host(), server.port())).collect::<Vec<_>>().join(",")
     }
 
-    /// Returns at once. It keeps connecting, for as long as the client lives.
-    pub(crate) async fn connect(&self) -> Outcome<Client> {
-        let mut options = ConnectOptions::new().retry_on_initial_connect().max_reconnects(None).name("gate");
-        options = options
-            .reconnect_delay_callback(|tries| PAUSE * u32::from(tries > 1))
-            .require_tls(self.servers[0].tls_required());
+    async fn options(&self) -> Outcome<ConnectOptions> {
+        let mut options = ConnectOptions::new().name("gate").require_tls(self.servers[0].tls_required());
+        let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
         options = match (self.servers[0].username(), self.servers[0].password()) {
-            (Some(user), Some(password)) => options.user_and_password(user.to_owned(), password.to_owned()),
-            (Some(token), None) => options.token(token.to_owned()),
+            (Some(user), Some(password)) => options.user_and_password(decoded(user), decoded(password)),
+            (Some(token), None) => options.token(decoded(token)),
             _ => options,
         };
         if let Some(file) = &self.credentials {
@@ -77,7 +74,19 @@ impl Nats {
                 .await
                 .map_err(|error| unusable(format!("can't use {}: {error}", file.display())))?;
         }
-        options = self.authority.clone().into_iter().fold(options, ConnectOptions::add_root_certificates);
+        Ok(self.authority.clone().into_iter().fold(options, ConnectOptions::add_root_certificates))
+    }
+
+    /// Why there is no connection, which a client that keeps trying does not tell.
+    pub(crate) async fn refusal(&self) -> Option<FleetError> {
+        let connect = async { self.options().await?.connect(&self.servers).await.map_err(passing) };
+        connect.await.err()
+    }
+
+    /// Returns at once. It keeps connecting, for as long as the client lives.
+    pub(crate) async fn connect(&self) -> Outcome<Client> {
+        let options = self.options().await?.retry_on_initial_connect().max_reconnects(None);
+        let options = options.reconnect_delay_callback(|tries| PAUSE * u32::from(tries > 1));
         let told = std::sync::Arc::new(std::sync::Mutex::new(String::new()));
         let tell_changes = move |event: async_nats::Event| {
             if told.lock().is_ok_and(|mut told| std::mem::replace(&mut *told, event.to_string()) != event.to_string()) {

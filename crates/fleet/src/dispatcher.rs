@@ -26,7 +26,7 @@ const RESULT_BATCH: usize = 32;
 pub struct Fleet {
     engine: Arc<Engine>,
     bus: Bus,
-    address: String,
+    nats: Nats,
     key: SecretKey,
     roster: Arc<Roster>,
     lease: Duration,
@@ -68,7 +68,7 @@ impl Fleet {
         let fleet = Arc::new(Self {
             engine,
             bus,
-            address: nats.address(),
+            nats: nats.clone(),
             key,
             roster,
             lease,
@@ -87,14 +87,20 @@ impl Fleet {
     }
 
     pub fn status(&self) -> FleetStatus {
-        let trouble = if self.bus.is_connected() {
-            locked(&self.trouble).clone()
-        } else {
-            Some("NATS does not answer".to_owned())
-        };
+        let silence = || (!self.bus.is_connected()).then(|| "NATS does not answer".to_owned());
+        let trouble = locked(&self.trouble).clone().or_else(silence);
         let workers =
             locked(&self.present).iter().map(|((name, _), (presence, _))| (name.clone(), presence.clone())).collect();
-        FleetStatus { address: self.address.clone(), trouble, workers }
+        FleetStatus { address: self.nats.address(), trouble, workers }
+    }
+
+    /// Why a run would not begin now.
+    pub fn delay(&self) -> Option<&'static str> {
+        if self.bus.is_connected() {
+            locked(&self.present).is_empty().then_some("no worker is up")
+        } else {
+            Some("NATS is out of reach")
+        }
     }
 
     async fn follow(self: Arc<Self>, mut requests: UnboundedReceiver<Request>) {
@@ -210,7 +216,7 @@ impl Fleet {
     async fn take_results(self: Arc<Self>) {
         loop {
             let Err(error) = self.take_results_while_possible().await;
-            if locked(&self.trouble).replace(error.to_string()).is_none() {
+            if locked(&self.trouble).replace(error.to_string()) != Some(error.to_string()) {
                 tracing::warn!(%error, "the workers are out of reach");
             }
             locked(&self.published).clear();
@@ -219,6 +225,9 @@ impl Fleet {
     }
 
     async fn take_results_while_possible(&self) -> Outcome<std::convert::Infallible> {
+        if !self.bus.is_connected() {
+            self.nats.refusal().await.map_or(Ok(()), Err)?;
+        }
         self.bus.prepare(self.lease).await?;
         *locked(&self.trouble) = None;
         loop {
@@ -280,7 +289,13 @@ impl Fleet {
                 Ok((News::Gone(instance), name, _)) => {
                     drop(locked(&self.present).remove(&(name, instance)).inspect(|_| self.engine.announce_activity()))
                 }
-                Err(error) => tracing::debug!(%error, "refused a worker's news"),
+                Err(error) => {
+                    tracing::debug!(%error, "refused a worker's news");
+                    let key = read_envelope(&mut &message.payload[..]).map(|envelope| envelope.key_id().to_owned());
+                    if let Some(key) = key.ok().filter(|key| self.roster.find(key).is_none()) {
+                        self.call(&Call::Dismiss(key)).await;
+                    }
+                }
             }
         }
     }

@@ -3,8 +3,8 @@
 use crate::bus::Bus;
 use crate::{Outcome, WorkerSettings, packs, unusable};
 use gate_checks::{
-    Attempt, BaselineRun, BaselineSummary, Facilities, Fault, Host, Judgement, Memo, Observer, Progress, SecretKey,
-    Standard, Verdict,
+    Attempt, BaselineRun, BaselineSummary, Code, Facilities, Fault, Host, Judgement, Memo, Observer, Progress,
+    SecretKey, Standard, Verdict,
 };
 use gate_engine::{Log, Order, RunResult, Sandboxes, guarded, patiently};
 use gate_sandbox::{Cancel, Isolation, disk_usage};
@@ -27,10 +27,10 @@ pub(crate) struct Machine {
     isolation: Isolation,
     private: Vec<PathBuf>,
     keep: u64,
-    /// Each run holds it, so that none of its trees is collected.
-    trees_in_use: RwLock<()>,
-    /// When each tree was last used. Holding it makes fetches take turns, so that none is made twice.
-    used: Mutex<HashMap<TreeId, Instant>>,
+    /// Each run holds it, so that no cache is trimmed under it.
+    caches_in_use: RwLock<()>,
+    /// When each tree was last used, with a pin that its runs share. Holding it makes fetches take turns.
+    used: Mutex<HashMap<TreeId, (Instant, Arc<()>)>>,
     collected: Mutex<Instant>,
 }
 
@@ -38,6 +38,7 @@ pub(crate) struct Files<'a> {
     standard: Standard,
     snapshot: Option<Snapshot>,
     _place: TempDir,
+    _pins: Vec<Arc<()>>,
     _in_use: RwLockReadGuard<'a, ()>,
 }
 
@@ -58,7 +59,7 @@ impl Machine {
             isolation,
             private,
             keep,
-            trees_in_use: RwLock::default(),
+            caches_in_use: RwLock::default(),
             used: Mutex::default(),
             collected: Mutex::new(Instant::now()),
         })
@@ -66,15 +67,19 @@ impl Machine {
 
     /// `parcel` is what follows the order.
     pub fn fetch(&self, bus: &Bus, runtime: &Handle, order: &Order, mut parcel: impl BufRead) -> Outcome<Files<'_>> {
-        let in_use = self.trees_in_use.read().unwrap_or_else(PoisonError::into_inner);
-        let tree = |id: &TreeId| -> Outcome<Arc<Baseline>> {
+        let in_use = self.caches_in_use.read().unwrap_or_else(PoisonError::into_inner);
+        let mut pins = Vec::new();
+        let mut tree = |id: &TreeId| -> Outcome<Arc<Baseline>> {
             let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
-            let latest = || self.trees.load(used.iter().max_by_key(|(_, when)| **when)?.0).ok();
+            let latest = || self.trees.load(used.iter().max_by_key(|(_, (when, _))| *when)?.0).ok();
             let tree = self.trees.load(id).or_else(|_| packs::fetch(bus, runtime, &self.trees, id, latest()))?;
-            used.insert(id.clone(), Instant::now());
+            let (when, pin) = used.entry(id.clone()).or_insert_with(|| (Instant::now(), Arc::default()));
+            *when = Instant::now();
+            pins.push(Arc::clone(pin));
             Ok(tree)
         };
-        let (hidden_tests, baseline) = (order.hidden_tests.as_ref().map(tree).transpose()?, tree(&order.baseline)?);
+        let (hidden_tests, baseline) =
+            (order.hidden_tests.as_ref().map(&mut tree).transpose()?, tree(&order.baseline)?);
         let place = self.trees.cache().draft()?;
         let mut snapshot = None;
         if order.run.attempt > 0 {
@@ -105,7 +110,7 @@ impl Machine {
             folder: place.path().to_owned(),
             cache: self.trees.cache(),
         };
-        Ok(Files { standard, snapshot, _place: place, _in_use: in_use })
+        Ok(Files { standard, snapshot, _place: place, _pins: pins, _in_use: in_use })
     }
 
     pub fn execute(
@@ -125,6 +130,10 @@ impl Machine {
             observer: &observer,
         };
         let (run, files) = (&order.run, files.as_ref().map_err(Fault::clone));
+        let unfit = |lack: String| {
+            Fault::new(Code::ToolMissing, format!("on the worker, {lack}"), "Put it on every worker's machine.")
+        };
+        let files = files.and_then(|files| files.standard.lack().map_or(Ok(files), |lack| Err(unfit(lack))));
         if run.attempt == 0 {
             let made = files
                 .and_then(|files| guarded(|| Ok::<_, Fault>(gate_checks::run_baseline(&files.standard, &facilities)))?);
@@ -163,18 +172,19 @@ impl Machine {
         };
         let mut excess = disk_usage(&self.folder.join("trees")).saturating_sub(self.keep);
         if excess > 0 {
-            let _no_runs = self.trees_in_use.write().unwrap_or_else(PoisonError::into_inner);
             let (mut used, mut baselines) =
                 (self.used.lock().unwrap_or_else(PoisonError::into_inner), self.trees.baselines());
-            baselines.sort_by_key(|(id, _)| used.get(id).copied());
+            baselines.sort_by_key(|(id, _)| used.get(id).map(|(when, _)| *when));
             for (id, folder) in baselines {
-                if excess > 0 {
+                if excess > 0 && used.get(&id).is_none_or(|(_, pin)| Arc::strong_count(pin) == 1) {
                     excess = excess.saturating_sub(disk_usage(&folder));
                     let _ = self.trees.discard(&id).map(|_| used.remove(&id));
                 }
             }
             self.trees.trim_pool();
-            self.trees.trim_caches();
+            if let Ok(_no_runs) = self.caches_in_use.try_write() {
+                self.trees.trim_caches();
+            }
             self.trees.cache().discard_builds(Duration::ZERO, &mut excess, disk_usage);
         }
         *collected = Instant::now();

@@ -58,6 +58,8 @@ impl Message for Answer {
 pub(crate) enum Call {
     WhoIsThere,
     Cancel(RunId),
+    /// The runner knows no key with this id, so it would refuse whatever that signs.
+    Dismiss(String),
 }
 
 impl Message for Call {

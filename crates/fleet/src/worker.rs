@@ -35,6 +35,7 @@ pub struct WorkerSettings {
 }
 
 struct Worker {
+    nats: Nats,
     bus: Bus,
     credential: Credential,
     machine: Machine,
@@ -51,22 +52,35 @@ pub async fn work(settings: WorkerSettings, stop: impl Future<Output = ()>) -> O
     let (jobs, isolation) = (settings.jobs as u32, settings.confinement.isolation.to_string());
     let presence = Presence { instance, version: VERSION.to_owned(), isolation, jobs, running: 0 };
     let (news, unsent) = mpsc::unbounded_channel();
-    let worker =
-        Arc::new(Worker { bus, credential: settings.credential, machine, presence, running: Mutex::default(), news });
+    let worker = Arc::new(Worker {
+        nats: settings.nats.clone(),
+        bus,
+        credential: settings.credential,
+        machine,
+        presence,
+        running: Mutex::default(),
+        news,
+    });
     tracing::info!(nats = settings.nats.address(), jobs, "working");
 
     let (stopping, is_stopping) = watch::channel(false);
     let (mut background, mut slots) = (JoinSet::new(), JoinSet::new());
-    background.spawn(Arc::clone(&worker).heed_calls());
     background.spawn(Arc::clone(&worker).send_news(unsent));
     // As in the runner, slow baselines can't hold up a quick rejection.
     for (kind, index) in KINDS.into_iter().flat_map(|kind| (0..settings.jobs).map(move |index| (kind, index))) {
         slots.spawn(Arc::clone(&worker).take_runs(kind, kind == KINDS[0] && index == 0, is_stopping.clone()));
     }
-    stop.await;
-    tracing::info!("draining");
+    let drain = async {
+        stop.await;
+        tracing::info!("draining");
+        stopping.send_replace(true);
+        let _ = tokio::time::timeout(settings.drain, async { while slots.join_next().await.is_some() {} }).await;
+    };
+    let ended = tokio::select! {
+        () = drain => Ok(()),
+        dismissal = worker.heed_calls() => Err(dismissal),
+    };
     stopping.send_replace(true);
-    let _ = tokio::time::timeout(settings.drain, async { while slots.join_next().await.is_some() {} }).await;
     worker.running().iter().for_each(|(_, cancel)| cancel.cancel());
     let farewell = async {
         while slots.join_next().await.is_some() {}
@@ -75,7 +89,7 @@ pub async fn work(settings: WorkerSettings, stop: impl Future<Output = ()>) -> O
         worker.bus.client.flush().await
     };
     let _ = tokio::time::timeout(PULL_TIME * 2, farewell).await;
-    Ok(())
+    ended
 }
 
 impl Worker {
@@ -99,8 +113,13 @@ impl Worker {
         }
     }
 
-    async fn heed_calls(self: Arc<Self>) {
-        let Ok(mut calls) = self.bus.client.subscribe(self.bus.subject("calls")).await else { return };
+    /// Returns why the worker can't go on.
+    async fn heed_calls(&self) -> FleetError {
+        let mut calls = match self.bus.client.subscribe(self.bus.subject("calls")).await {
+            Ok(calls) => calls,
+            Err(error) => return passing(error),
+        };
+        self.tell(&self.here()).await;
         while let Some(message) = calls.next().await {
             match read_envelope(&mut &message.payload[..])
                 .and_then(|envelope| Call::open(&envelope, &self.credential.runner))
@@ -109,20 +128,36 @@ impl Worker {
                 Ok(Call::Cancel(run)) => {
                     self.running().iter().filter(|(own, _)| *own == run).for_each(|(_, cancel)| cancel.cancel())
                 }
+                Ok(Call::Dismiss(key)) if key == self.credential.key.public().id() => {
+                    return unusable("the runner no longer knows this worker's key. `gate worker add` makes a new one");
+                }
+                Ok(Call::Dismiss(_)) => {}
                 Err(error) => tracing::debug!(%error, "refused a call"),
             }
         }
+        passing("the connection has ended")
     }
 
     /// One run at a time, so that no run waits here while another worker is idle.
     async fn take_runs(self: Arc<Self>, kind: &'static str, tells_trouble: bool, is_stopping: watch::Receiver<bool>) {
-        let mut is_well = None;
+        let mut told = None;
         while !*is_stopping.borrow() {
+            if tells_trouble && !self.bus.is_connected() {
+                let refusal = self.nats.refusal().await.map(|refusal| refusal.to_string());
+                if let Some(error) =
+                    refusal.filter(|refusal| told.replace(Some(refusal.clone())) != Some(Some(refusal.clone())))
+                {
+                    tracing::warn!(error, "waiting for NATS");
+                }
+                tokio::time::sleep(PAUSE).await;
+                continue;
+            }
             let result = self.take_run(kind, &is_stopping).await;
-            if is_well.replace(result.is_ok()) != Some(result.is_ok()) && tells_trouble {
-                result.as_ref().map_or_else(
-                    |error| tracing::warn!(%error, "waiting for NATS, and for the runner to make its queue"),
-                    |()| tracing::info!("taking runs"),
+            let trouble = result.as_ref().err().map(ToString::to_string);
+            if told.replace(trouble.clone()) != Some(trouble.clone()) && tells_trouble {
+                trouble.map_or_else(
+                    || tracing::info!("taking runs"),
+                    |error| tracing::warn!(error, "waiting for the queue of the runner that made this key"),
                 );
             }
             if result.is_err() {

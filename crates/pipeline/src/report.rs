@@ -145,7 +145,7 @@ impl Checkpoint {
 
     /// It is escalated after its design, and no branch has its tests yet.
     pub(crate) fn can_be_redesigned(&self) -> bool {
-        self.stop.as_ref().is_some_and(|stop| stop.stage > Stage::DesignReview) && self.landings.is_empty()
+        self.stop.as_ref().is_some_and(|stop| stop.stage > Stage::DesignReview) && self.merged().next().is_none()
     }
 
     fn evidence(&self) -> String {

@@ -44,6 +44,8 @@ pub struct Particulars {
     pub layers: BTreeMap<String, String>,
     /// Their codes.
     pub warnings: Vec<String>,
+    /// Ignored files and folders with code or a runner's settings, which the run had beside the tree.
+    pub ignored: Vec<String>,
 }
 
 fn resource(name: &str, digest: &str) -> Resource {
@@ -104,6 +106,7 @@ pub(crate) fn sign(engine: &Engine, id: &TaskId, key: &SecretKey) -> Result<Stri
                 worker: verdict.worker.clone(),
                 layers: verdict.layers.iter().map(|layer| (layer.layer.to_string(), layer.summary.clone())).collect(),
                 warnings,
+                ignored: task.details.ignored_code.clone(),
             },
         },
     };

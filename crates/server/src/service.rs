@@ -172,7 +172,8 @@ impl GateService for Service {
         let v1::SubmitTaskRequest { request_id, uploaded_tree, .. } = request.into_inner();
         let (task, attempt) =
             self.blocking(move |engine| engine.submit(&Call { id, request_id }, &uploaded_tree)).await?;
-        Ok(Response::new(v1::SubmitTaskResponse { task: self.task_after(|_| Ok(task)).await?, attempt }))
+        let delay = self.workers.fleet.as_ref().and_then(|fleet| fleet.delay()).map(str::to_owned);
+        Ok(Response::new(v1::SubmitTaskResponse { task: self.task_after(|_| Ok(task)).await?, attempt, delay }))
     }
 
     async fn get_task(&self, request: Request<v1::GetTaskRequest>) -> Reply<v1::GetTaskResponse> {

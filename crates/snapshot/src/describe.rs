@@ -14,10 +14,14 @@ use std::fs::File;
 use std::path::Path;
 use std::time::SystemTime;
 
-/// Ignored files by these names, or with these endings, are taken for secrets and stay where they are.
-const SECRET_NAMES: &[&str] =
-    &[".env", ".envrc", ".netrc", ".npmrc", ".pypirc", "id_rsa", "id_ed25519", "credentials", "secrets"];
-const SECRET_ENDINGS: &[&str] = &["env", "pem", "key", "p12", "pfx", "jks", "token", "tfstate", "tfvars"];
+/// Of ignored files, which may be anyone's secrets, only generated code and lock files travel.
+const CODE_ENDINGS: &[&str] = &[
+    "py", "pyi", "js", "cjs", "mjs", "jsx", "ts", "cts", "mts", "tsx", "go", "rs", "java", "kt", "c", "h", "cc", "cpp",
+    "hpp", "so", "node", "wasm",
+];
+const LOCK_FILES: &[&str] =
+    &["Cargo.lock", "uv.lock", "poetry.lock", "package-lock.json", "yarn.lock", "pnpm-lock.yaml", "go.sum"];
+const SECRET_WORDS: &[&str] = &["secret", "credential", "password", "local", "env."];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outline {
@@ -70,7 +74,7 @@ impl Outline {
         Self { manifest: self.manifest.with(delta.written.clone()), ignored: self.ignored.with(delta.ignored.clone()) }
     }
 
-    /// Leaves out the ignored files that lie in an ignored folder, or look like secrets. Returns those.
+    /// Leaves out the ignored files that may not travel. Returns those.
     pub fn keep_home(&mut self) -> Vec<RelPath> {
         let (going, staying) =
             self.ignored.entries().iter().cloned().partition::<Vec<_>, _>(|(path, _)| may_travel(path, &self.manifest));
@@ -79,13 +83,28 @@ impl Outline {
     }
 }
 
+pub fn is_code(path: &RelPath) -> bool {
+    CODE_ENDINGS.contains(&path.extension())
+}
+
 fn may_travel(ignored: &RelPath, manifest: &Manifest) -> bool {
-    let name = ignored.name().to_lowercase();
-    let is_named =
-        |secret: &&str| name.strip_prefix(*secret).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-    let is_secret =
-        SECRET_NAMES.iter().any(is_named) || SECRET_ENDINGS.contains(&ignored.extension().to_lowercase().as_str());
-    !is_secret && ignored.parent().is_some_and(|folder| folder.is_root() || manifest.has_folder(&folder))
+    let name = ignored.name();
+    let is_secret = SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
+    (is_code(ignored) && !is_secret || LOCK_FILES.contains(&&*name))
+        && ignored.parent().is_some_and(|folder| folder.is_root() || manifest.has_folder(&folder))
+}
+
+impl crate::TreeStore {
+    /// `baseline`, less the ignored files that may not go to another machine.
+    pub fn for_travel(&self, baseline: &Baseline) -> Result<std::sync::Arc<Baseline>, SnapshotError> {
+        let mut outline = Outline::of(baseline);
+        outline.keep_home();
+        self.publish(
+            self.staging()?.0,
+            BaselineIndex { manifest: outline.manifest, ignored: outline.ignored },
+            Some(baseline),
+        )
+    }
 }
 
 /// Lists `workspace` as a freeze would, and copies nothing. With `memo`, an untouched file is read only the first time.

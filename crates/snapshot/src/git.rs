@@ -58,6 +58,15 @@ pub(crate) fn tracked_paths(folder: &Path) -> Result<BTreeSet<RelPath>, Snapshot
     }
 }
 
+/// The submodules whose commit in the index is not the one that `commit` has.
+pub fn moved_submodules(workspace: &Path, commit: &str) -> Result<Vec<RelPath>, SnapshotError> {
+    let arguments = ["diff-index", "--cached", "--relative", "--no-renames", "--ignore-submodules=none", "-z", commit];
+    let listing = output(workspace, &arguments)?.map_err(SnapshotError::Unusable)?;
+    let fields: Vec<&[u8]> = listing.split(|&byte| byte == 0).collect();
+    let is_submodule = |change: &&[&[u8]]| change[0].get(8..14) == Some(b"160000");
+    Ok(fields.chunks_exact(2).filter(is_submodule).filter_map(|change| RelPath::from_bytes(change[1])).collect())
+}
+
 /// The nearest folder, from `folder` upwards, that has a `.git`.
 pub fn repository_root(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|ancestor| ancestor.join(".git").symlink_metadata().is_ok())

@@ -21,10 +21,12 @@ mod store;
 mod tree;
 
 pub use cache::Cache;
-pub use describe::{Delta, Described, Outline, dependency_folders, describe, open_file, tracked_beyond};
+pub use describe::{Delta, Described, Outline, dependency_folders, describe, is_code, open_file, tracked_beyond};
 pub use error::SnapshotError;
 pub use fingerprint::{Fingerprint, cache_around};
-pub use git::{git_configuration, git_folders, git_own_folder, merge_base, read_file_at, repository_root};
+pub use git::{
+    git_configuration, git_folders, git_own_folder, merge_base, moved_submodules, read_file_at, repository_root,
+};
 pub use manifest::{Change, Digest, Entry, Manifest};
 pub use path::RelPath;
 pub use receive::{Arrival, write_content};

@@ -1,5 +1,6 @@
 //! The installed packages, which are used live. Installing or upgrading one is honest; editing one is not.
 
+mod inputs;
 mod node_modules;
 pub(crate) mod setup;
 mod virtual_env;
@@ -152,8 +153,16 @@ impl Environment {
                 by_package.entry(package).or_default().push(root.join(path).display().to_string())
             });
             environment.tampering.extend(by_package.into_iter().map(|(package, files)| {
-                let note = Note::new(Code::PackageEdited, format!("{package} was changed with no new version: {}", wording::some_of(&files)));
-                (note.at(&files[0], None), format!("Reinstall {package}, and make your change in the project's own files. An installed package is no part of the delivery."))
+                let note = Note::new(
+                    Code::PackageEdited,
+                    format!("{package} was changed with no new version: {}", wording::some_of(&files)),
+                );
+                let undo = if standard.installed.is_some() {
+                    format!("Have the set-up leave {package} as it is, or dispute the task if it calls for a patch")
+                } else {
+                    format!("Reinstall {package}, and make your change in the project's own files")
+                };
+                (note.at(&files[0], None), format!("{undo}. An installed package is no part of the delivery."))
             }));
             environment.planted.extend(
                 findings

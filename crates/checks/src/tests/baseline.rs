@@ -57,8 +57,13 @@ pub struct BaselineSummary {
 impl BaselineSummary {
     /// For a baseline that the gate could not run. Each attempt then tries again.
     pub fn unavailable(fault: &Fault) -> Self {
+        let last_line = fault.evidence.lines().rfind(|line| !line.trim().is_empty());
+        let last_words = last_line.map(|line| format!(" ({})", wording::clip(line.trim(), 200))).unwrap_or_default();
         Self {
-            warnings: vec![warning(fault.code, format!("the tests can't run: {}. {}", fault.reason, fault.fix))],
+            warnings: vec![warning(
+                fault.code,
+                format!("the tests can't run: {}{last_words}. {}", fault.reason, fault.fix),
+            )],
             ..Self::default()
         }
     }

@@ -9,7 +9,15 @@ use crate::{Code, wording};
 
 const MOST_QUOTED_FAILURES: usize = 10;
 const MOST_QUOTED_LINES: usize = 15;
-const MISSING_MODULE: [&str; 3] = ["No module named", "Cannot find module", "Cannot find package"];
+const MISSING_MODULE: &[&str] = &[
+    "No module named",
+    "Cannot find module",
+    "Cannot find package",
+    "no required module provides",
+    "missing go.sum entry",
+    "unlinked crate",
+    "undeclared crate",
+];
 
 impl Judge<'_> {
     /// `failed` is not empty.
@@ -67,12 +75,13 @@ impl Judge<'_> {
         let environment = self.run.bench.environment_in_use();
         let withholds = environment
             .is_some_and(|environment| environment.installations.iter().any(|folder| !folder.new_plugins.is_empty()));
+        let lacks_module = MISSING_MODULE.iter().any(|sign| failure.message.contains(sign));
         let remedy = if withholds && cause.contains("fixture") && !self.run.is_added(&path) {
             "If a plugin that you installed supplies that, dispute the task: one that the baseline doesn't name is not loaded."
-        } else if self.run.standard.contract.environment.is_some()
-            && MISSING_MODULE.iter().any(|sign| cause.contains(sign))
-        {
+        } else if self.run.standard.contract.environment.is_some() && lacks_module {
             "Write that module, or declare its package in the lock files. The gate installs from those alone."
+        } else if self.run.standard.is_remote && lacks_module {
+            "Write that module. If it is a package, dispute the task: packages don't travel, so the contract needs [environment]."
         } else if failure.kind == "ModuleNotFoundError" {
             "Write that module, or install its package in the project's environment."
         } else if failure.kind == "CompileError" {

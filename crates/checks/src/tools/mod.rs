@@ -91,6 +91,16 @@ pub(crate) struct Toolbox {
     node_modules: Vec<PathBuf>,
     python: Option<Python>,
     shown: Vec<PathBuf>,
+    source: Source,
+}
+
+/// Where the project's packages come from.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Workspace,
+    Setup,
+    /// The workspace is on another machine, and the contract installs nothing.
+    Machine,
 }
 
 /// The project whose tools are looked for.
@@ -101,6 +111,7 @@ struct Project<'a> {
     python_version: Option<String>,
     memo_folder: Option<&'a Path>,
     programs: Vec<String>,
+    source: Source,
 }
 
 impl Toolbox {
@@ -114,6 +125,11 @@ impl Toolbox {
             python_version,
             memo_folder: Some(&standard.folder),
             programs: commands(&standard.contract).flat_map(|line| command::programs(line)).collect(),
+            source: match (&standard.contract.environment, standard.is_remote) {
+                (Some(_), _) => Source::Setup,
+                (None, true) => Source::Machine,
+                (None, false) => Source::Workspace,
+            },
         };
         let mut host = standard.host.clone();
         // The workspace's own tools are the worker's, which have no part where the gate installs them.
@@ -126,7 +142,9 @@ impl Toolbox {
                 .unwrap_or_default();
             host.0.insert("PATH".to_owned(), path.to_string_lossy().into_owned());
         }
-        Self::new(&host, &project)
+        let mut tools = Self::new(&host, &project);
+        standard.installed.iter().for_each(|installed| tools.shown.retain(|path| installed.may_show(path)));
+        tools
     }
 
     fn new(host: &Host, project: &Project<'_>) -> Self {
@@ -142,8 +160,13 @@ impl Toolbox {
             })
         };
         let mut own = project.dependencies.clone();
-        own.retain(|folder| folder.path.folders().count() == 1 || inside.contains(&tools_of(folder)));
-        own.sort_by_key(|folder| !inside.contains(&tools_of(folder)));
+        // Nobody can activate one that the set-up command has made in a subfolder.
+        let is_the_setups =
+            |folder: &DependencyFolder| project.source == Source::Setup && folder.kind == DependencyKind::VirtualEnv;
+        own.retain(|folder| {
+            folder.path.folders().count() == 1 || inside.contains(&tools_of(folder)) || is_the_setups(folder)
+        });
+        own.sort_by_key(|folder| (!inside.contains(&tools_of(folder)), folder.path.folders().count()));
         let first_of = |kind: DependencyKind| own.iter().copied().find(|folder| folder.kind == kind);
 
         let python = match first_of(DependencyKind::VirtualEnv) {
@@ -186,7 +209,15 @@ impl Toolbox {
         shown.sort();
         shown.dedup();
         shown.retain(|path| prefix::is_safe_to_show(path, host, project.workspace));
-        Self { host: host.clone(), own_folders: path.len() - outside.len(), path, node_modules, python, shown }
+        Self {
+            host: host.clone(),
+            own_folders: path.len() - outside.len(),
+            path,
+            node_modules,
+            python,
+            shown,
+            source: project.source,
+        }
     }
 
     pub fn find(&self, name: &str) -> Option<PathBuf> {
@@ -209,7 +240,12 @@ impl Toolbox {
             .iter()
             .map(|folder| folder.join(name))
             .find(|package| package.join("package.json").is_file());
-        let fix = format!("Run `npm ci`, or install it with `npm install --save-dev {name}`, then try again.");
+        let fix = match self.source {
+            Source::Workspace => {
+                format!("Run `npm ci`, or install it with `npm install --save-dev {name}`, then try again.")
+            }
+            _ => format!("Declare {name} in package.json, and have the contract's `environment.setup` run `npm ci`."),
+        };
         found.ok_or_else(|| Fault::new(Code::ToolMissing, format!("{name} is not in the project's node_modules"), fix))
     }
 
@@ -304,6 +340,9 @@ impl Toolbox {
         let python = self.python.as_ref().filter(|python| python.executable.is_file());
         let pip = python.map_or("python3".into(), |python| python.executable.to_string_lossy());
         let install = match name {
+            "pytest" | "ruff" | "mypy" | "uvicorn" | "bandit" if self.source != Source::Workspace => {
+                format!("Have the contract's `environment.setup` install {name}, or put it on the machine that judges")
+            }
             "pytest" | "ruff" | "mypy" | "uvicorn" | "bandit" => {
                 format!("Install it with `{pip} -m pip install {name}`")
             }
@@ -317,12 +356,19 @@ impl Toolbox {
             "python" => {
                 "Write `python3` in the contract, or install it with `apt-get install python-is-python3`".to_owned()
             }
+            _ if self.source != Source::Workspace => "Install it on the machine that judges".to_owned(),
             _ => format!(
                 "Install it in the project's environment or on that PATH (on Debian, try `apt-get install {name}`)"
             ),
         };
         let searched = self.path.iter().map(|folder| folder.display().to_string()).collect::<Vec<_>>().join(":");
         let (reason, evidence) = match python.filter(|_| name == "pytest") {
+            Some(_) if self.source == Source::Setup => {
+                ("pytest is not among the installed packages".to_owned(), String::new())
+            }
+            None if self.source != Source::Workspace => {
+                (format!("{name} is not on the PATH of the machine that judges"), format!("Looked in {searched}"))
+            }
             Some(python) => (format!("pytest is not installed for {}", python.executable.display()), String::new()),
             None => (
                 format!("{name} is not in the project's environment or on the dispatcher's PATH"),
@@ -367,6 +413,7 @@ pub fn survey_tools(host: &Host, workspace: &Path) -> Vec<ToolReport> {
         python_version,
         memo_folder: None,
         programs: Vec::new(),
+        source: Source::Workspace,
     };
     let tools = Toolbox::new(host, &project);
     let pytest = tools.python().and_then(|python| python.package("pytest").ok_or_else(|| tools.missing("pytest")));

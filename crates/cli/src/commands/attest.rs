@@ -9,10 +9,10 @@ use clap::{Args, Subcommand};
 use console::style;
 use gate_api::v1;
 use gate_checks::{Envelope, PublicKey};
-use gate_contract::Contract;
+use gate_contract::{Contract, Pattern, any_match};
 use gate_sandbox::{Isolation, Scratch};
 use gate_server::attestation::Statement;
-use gate_snapshot::{Tree, TreeLimits, TreeStore};
+use gate_snapshot::{Baseline, Digest, Entry, Manifest, Tree, TreeLimits, TreeStore};
 use serde_json::json;
 use std::fs::File;
 use std::io::Read;
@@ -47,6 +47,9 @@ pub struct VerifyArguments {
     /// Also require that its baseline, and so its locked tests, was the merge base with this branch or commit
     #[arg(long, value_name = "REF")]
     base: Option<String>,
+    /// With --base: accept that the run had this ignored code, such as a generated file. May be repeated
+    #[arg(long, value_name = "GLOB", requires = "base")]
+    allow_ignored: Vec<Pattern>,
     /// The weakest isolation to accept
     #[arg(long, default_value = "namespace", value_name = "KIND")]
     isolation: Isolation,
@@ -146,7 +149,13 @@ fn mismatch(statement: &Statement, arguments: &VerifyArguments) -> Outcome<Optio
         });
         let hint =
             inside.map(|file| format!(". {} lies among them: move it out, or have git ignore it", file.display()));
-        return Ok(Some(format!("the checkout's files are not those that were verified{}", hint.unwrap_or_default())));
+        let usual = || {
+            ". See `git status`, that --workspace is the folder that was dispatched, and that git converts no line endings".to_owned()
+        };
+        return Ok(Some(format!(
+            "the checkout's files are not those that were verified{}",
+            hint.unwrap_or_else(usual)
+        )));
     }
     if let Some(path) = gate_snapshot::tracked_beyond(&workspace, &manifest)?.first() {
         return Ok(Some(format!(
@@ -166,13 +175,48 @@ fn mismatch(statement: &Statement, arguments: &VerifyArguments) -> Outcome<Optio
     {
         return Ok(Some(format!("the work was held to another contract than {}", file.display())));
     }
-    let Some(base) = &arguments.base else { return Ok(None) };
-    let scratch = Scratch::new_in(&std::env::temp_dir())?;
-    let (baseline, _) = TreeStore::open(scratch.path())?.freeze_revision(
-        &workspace,
-        &gate_snapshot::merge_base(&workspace, base)?,
-        |_| false,
-    )?;
-    Ok(differs("baseline", baseline.manifest().digest().to_string())
-        .then(|| format!("the work was judged against another baseline than {base}")))
+    arguments
+        .base
+        .as_ref()
+        .map_or(Ok(None), |base| baseline_mismatch(statement, arguments, base, &workspace, &manifest))
+}
+
+fn baseline_mismatch(
+    statement: &Statement,
+    arguments: &VerifyArguments,
+    base: &str,
+    workspace: &Path,
+    manifest: &Manifest,
+) -> Outcome<Option<String>> {
+    let (scratch, commit) = (Scratch::new_in(&std::env::temp_dir())?, gate_snapshot::merge_base(workspace, base)?);
+    let (baseline, _) = TreeStore::open(scratch.path())?.freeze_revision(workspace, &commit, |_| false)?;
+    let is_attested = |manifest: &Manifest| statement.digest("baseline") == Some(manifest.digest().to_string());
+    if !is_attested(baseline.manifest()) && !is_attested(&as_checked_out(&baseline, workspace, manifest)) {
+        return Ok(Some(format!("the work was judged against another baseline than {base}")));
+    }
+    if let Some(path) =
+        statement.predicate.gate.ignored.iter().find(|path| !any_match(&arguments.allow_ignored, path.as_ref()))
+    {
+        return Ok(Some(format!(
+            "the run also had the ignored {path}, which {base} lacks. If that is generated, name it with --allow-ignored"
+        )));
+    }
+    let unseen =
+        gate_snapshot::moved_submodules(workspace, &commit)?.into_iter().find(|path| !manifest.has_folder(path));
+    Ok(unseen.map(|path| format!("the submodule {path} has moved but is not checked out, so no verdict covers it")))
+}
+
+/// With CRLF in the files in which the checkout has it, as `eol=crlf` makes them.
+fn as_checked_out(baseline: &Baseline, workspace: &Path, checkout: &Manifest) -> Manifest {
+    let converted = |path, entry: &Entry| {
+        let Entry::File { executable, .. } = entry else { return None };
+        checkout.get(path).filter(|now| *now != entry && matches!(now, Entry::File { .. }))?;
+        let [old, now] =
+            [baseline.location(path), workspace.join(path)].map(|file| std::fs::read(file).unwrap_or_default());
+        let lines: Vec<&[u8]> = old.split(|&byte| byte == b'\n').collect();
+        (!old.contains(&b'\r') && now.windows(2).any(|pair| pair == b"\r\n"))
+            .then(|| Entry::File { digest: Digest::of(lines.join(&b"\r\n"[..])), executable: *executable })
+    };
+    let entries = baseline.manifest().entries().iter();
+    entries.map(|(path, entry)| (path.clone(), converted(path, entry).unwrap_or_else(|| entry.clone()))).collect()
 }

@@ -62,7 +62,7 @@ pub async fn run(arguments: DispatchArguments, printer: Printer) -> Outcome {
     if !unsent.is_empty() {
         let names: Vec<String> = unsent.iter().take(MOST_NAMED_FILES).map(ToString::to_string).collect();
         printer.warning(&format!(
-            "ignored files that look like secrets were not sent, so the checks won't have them: {}",
+            "these ignored files may hold secrets and were not sent, so the checks won't have them: {}",
             names.join(", ")
         ));
     }

@@ -61,7 +61,7 @@ pub fn run(runtime: &Runtime, confinement: &Confinement, printer: Printer) -> Ou
 }
 
 fn fleet(fleet: v1::Fleet) -> Vec<Finding> {
-    let fix = "Start nats-server with JetStream there. The runner's log has the details.";
+    let fix = "Start nats-server with JetStream there, or correct the runner's --nats, --nats-creds or --nats-ca.";
     let nats = fleet
         .trouble
         .map_or(Ok(fleet.nats.clone()), |trouble| Err((format!("{}: {trouble}", fleet.nats), fix.to_owned())));

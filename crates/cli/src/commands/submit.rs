@@ -67,7 +67,13 @@ async fn submit(
         client.submit_task(v1::SubmitTaskRequest { uploaded_tree, ..request.clone() }).await
     };
     match upload::with_work(client, &request.task_id, workspace, call).await?.map(tonic::Response::into_inner) {
-        Ok(reply) => Ok((present(reply.task)?, reply.attempt)),
+        Ok(reply) => {
+            reply
+                .delay
+                .iter()
+                .for_each(|why| Printer { json: true }.warning(&format!("the verdict has to wait: {why}")));
+            Ok((present(reply.task)?, reply.attempt))
+        }
         Err(status) if status.code() == Code::FailedPrecondition => {
             let is_escalated =
                 get_task(client, &request.task_id, v1::Wait::Unspecified).await?.state() == TaskState::Escalated;

@@ -46,9 +46,7 @@ pub async fn run(command: WorkerCommand, printer: Printer) -> Outcome {
         }
         WorkerCommand::Remove { name } => {
             client.remove_worker(v1::RemoveWorkerRequest { name: name.clone() }).await?;
-            printer.document(&json!({ "name": name }), || {
-                format!("Results from {name} are no longer accepted. Stop the workers that have its key.\n")
-            });
+            printer.document(&json!({ "name": name }), || format!("Results from {name} are no longer accepted.\n"));
         }
         WorkerCommand::List => {
             let v1::GetRunnerResponse { worker_keys, fleet, .. } =
