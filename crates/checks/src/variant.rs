@@ -59,6 +59,10 @@ impl Variant {
         sandbox: &Sandbox,
     ) -> io::Result<Vec<Layer>> {
         let mut layers = vec![Layer::Files(standard.baseline.files())];
+        if let Some(generated) = standard.installed.as_ref().map(|it| it.generated()).filter(|files| !files.is_empty())
+        {
+            layers.push(new_layer(sandbox, generated, |(path, source), folder| copy(&source, &place(folder, path)?))?);
+        }
         if let Some(snapshot) = snapshot.filter(|_| !self.baseline_only) {
             let kept = snapshot.changes().iter().filter(|(path, _)| !self.reverted.contains(path));
             let (deleted, written): (Vec<_>, Vec<_>) = kept.partition(|(_, change)| **change == Change::Deleted);

@@ -1,6 +1,5 @@
 //! The installed packages, which are used live. Installing or upgrading one is honest; editing one is not.
 
-mod inputs;
 mod node_modules;
 pub(crate) mod setup;
 mod virtual_env;

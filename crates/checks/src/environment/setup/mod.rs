@@ -3,14 +3,15 @@
 //! The command sees the baseline, with only those of the delivery's changes that it depends on. So whatever has shaped
 //! a kept environment is in every tree that uses it.
 
-use super::inputs::Inputs;
-use crate::bench::{Bench, EVIDENCE_LINES, describe_end};
-use crate::outcome::{Checked, Rejection, Stop};
-use crate::variant::Variant;
+mod inputs;
+mod install;
+
+use crate::bench::Bench;
+use crate::outcome::{Checked, Stop};
 use crate::{Code, Facilities, Fault, Progress, Standard, wording};
 use gate_contract::{EnvironmentSettings, Layer, any_match};
-use gate_sandbox::{End, Isolation, Network, Stack};
 use gate_snapshot::{DependencyFolder, Digest, RelPath, Snapshot, Tree};
+use inputs::Inputs;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -48,44 +49,9 @@ const USUAL_LOCKS: &[&str] = &[
     "go.work",
     "go.work.sum",
 ];
-/// The judging machine's variables that say where its registries are, by how their names begin or end.
-const REGISTRY_PREFIXES: &[&str] = &[
-    "PIP_",
-    "UV_",
-    "NPM_CONFIG_",
-    "YARN_",
-    "COREPACK_",
-    "CARGO_REGISTR",
-    "CARGO_HTTP_",
-    "GOPROXY",
-    "GOPRIVATE",
-    "GONOSUMDB",
-    "GOSUMDB",
-    "SSL_CERT_",
-];
-const REGISTRY_SUFFIXES: &[&str] = &["_PROXY", "_CA_BUNDLE", "_CA_CERTS", "_CAINFO"];
-/// A failure with one of these is the network's, and not the lock files'.
-const NETWORK_SIGNS: &[&str] = &[
-    "temporary failure in name resolution",
-    "could not resolve host",
-    "connection refused",
-    "connection reset",
-    "network is unreachable",
-    "timed out",
-    "dns error",
-    "eai_again",
-    "econnreset",
-    "econnrefused",
-    "etimedout",
-    "internal server error",
-    "bad gateway",
-    "service unavailable",
-    "gateway timeout",
-    "too many requests",
-    "certificate verify failed",
-];
 const READY: &str = "ready";
 const PROJECT: &str = "project";
+const GENERATED: &str = "generated";
 
 /// What one run of the set-up command has installed.
 pub struct Installed {
@@ -100,6 +66,8 @@ pub struct Installed {
 #[derive(Serialize, Deserialize)]
 struct Record {
     dependencies: Vec<DependencyFolder>,
+    /// Code that it has put beside the sources, such as a version file or a compiled extension.
+    generated: Vec<RelPath>,
     inputs: Inputs,
     /// That of the inputs' content.
     digest: String,
@@ -109,6 +77,11 @@ impl Installed {
     /// It stands for the workspace, and has the dependency folders.
     pub(crate) fn root(&self) -> PathBuf {
         self.folder.join(PROJECT)
+    }
+
+    /// Each with the place of its content.
+    pub(crate) fn generated(&self) -> Vec<(&RelPath, PathBuf)> {
+        self.record.generated.iter().map(|path| (path, self.folder.join(GENERATED).join(path))).collect()
     }
 
     /// The work can have the command leave links, and none may lead a later one to more than it could see itself.
@@ -137,7 +110,7 @@ fn is_lock(settings: &EnvironmentSettings, path: &RelPath) -> bool {
 pub(crate) fn for_baseline(standard: &Standard, facilities: &Facilities<'_>) -> Result<Standard, Fault> {
     let Some(settings) = &standard.contract.environment else { return Ok(standard.clone()) };
     let setup = Setup { standard, settings, facilities, snapshot: None, laid_over: BTreeSet::new() };
-    let provided = setup.provide(Vec::new()).map_err(|stop| match stop {
+    let provided = setup.provide(None).map_err(|stop| match stop {
         Stop::Fault(fault) => fault,
         Stop::Rejected(rejection) => {
             let fix = "It fails with the baseline's files, so that is not the work's doing. Correct `environment.setup`, or install what it needs.";
@@ -174,10 +147,10 @@ pub(crate) fn for_delivery(standard: &Standard, snapshot: &Snapshot, facilities:
         provided if inputs.is_empty() => return Ok(provided?),
         // Mending that may be the task.
         Err(fault) if fault.code == Code::SetupFailed => None,
-        provided => Some(provided?.dependencies),
+        provided => provided?.installed,
     };
     let setup = |snapshot, laid_over| Setup { standard, settings, facilities, snapshot, laid_over };
-    let provide = |laid_over| setup(Some(snapshot), laid_over).provide(before.clone().unwrap_or_default());
+    let provide = |laid_over| setup(Some(snapshot), laid_over).provide(before.as_deref());
     // A new manifest may need, or read, other changes too.
     let provided = match provide(inputs.clone()) {
         Ok(provided) if !inputs_among(Some(&provided)).is_subset(&inputs) => provide(changes.clone()),
@@ -205,8 +178,8 @@ struct Setup<'a> {
 }
 
 impl Setup<'_> {
-    /// `before` are the baseline's dependency folders.
-    fn provide(&self, before: Vec<DependencyFolder>) -> Checked<Standard> {
+    /// `before` is what the baseline's files have installed.
+    fn provide(&self, before: Option<&Installed>) -> Checked<Standard> {
         let (bench, cache) = (self.bench(), &self.standard.cache);
         let family = format!("environment-{}", &self.key(&bench).hex()[..24]);
         let mut kept = self.find(&family, &bench)?;
@@ -227,12 +200,22 @@ impl Setup<'_> {
                 kept = self.open(folder, &bench)?;
             }
         }
-        let installed = kept.ok_or_else(|| Fault::internal("the packages that were just installed are gone"))?;
+        let mut installed = kept.ok_or_else(|| Fault::internal("the packages that were just installed are gone"))?;
+        let mut dependencies = installed.record.dependencies.clone();
+        if self.snapshot.is_some() {
+            // Or the work could bring in files that no check has seen.
+            let (judges, usual) = (self.standard.judges(&*self.standard.baseline), before.map(|before| &before.record));
+            installed
+                .record
+                .generated
+                .retain(|path| usual.is_some_and(|usual| usual.generated.contains(path)) && !judges(path));
+            dependencies = usual.map(|usual| usual.dependencies.clone()).unwrap_or_default();
+        }
         let stores =
             stores(&installed.folder).map(|(name, place)| (name.to_owned(), place.to_string_lossy().into_owned()));
         Ok(Standard {
             host: self.standard.host.clone().with(stores),
-            dependencies: if self.snapshot.is_some() { before } else { installed.record.dependencies.clone() },
+            dependencies,
             installed: Some(Arc::new(installed)),
             ..self.standard.clone()
         })
@@ -281,105 +264,6 @@ impl Setup<'_> {
         let (_in_use, visible) = (hold(&folder)?, bench.tools().shown().to_vec());
         Ok(folder.join(READY).exists().then_some(Installed { folder, record, visible, _in_use }))
     }
-
-    /// Installers may word an outage like a wrong name. If the baseline's packages can't be had either, it is one.
-    fn confirm_registries(&self) -> Checked {
-        let trial = self.standard.cache.draft()?;
-        let installed = self.install(&self.bench(), trial.path());
-        gate_sandbox::remove_folder(trial.path());
-        installed.map_err(|stop| match stop {
-            Stop::Rejected(rejection) => registry_fault(rejection.reason, rejection.evidence).into(),
-            fault => fault,
-        })
-    }
-
-    /// With a virtual environment first, for a `pip` that would otherwise install into the machine's Python.
-    fn script(&self) -> String {
-        let (standard, line) = (self.standard, &self.settings.setup);
-        let scripts =
-            standard.locked_scripts(line).into_iter().filter_map(|script| standard.baseline.text(&script).ok()?);
-        let said = scripts.chain([line.clone()]).collect::<Vec<_>>().join("\n");
-        let has = |words: &[&str]| said.split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word));
-        let needs_venv = has(&["pip", "pip3"]) && !has(&["venv", "virtualenv"]);
-        if needs_venv { format!("python3 -m venv .venv && . .venv/bin/activate || exit\n{line}") } else { line.clone() }
-    }
-
-    fn install(&self, bench: &Bench<'_>, folder: &Path) -> Checked {
-        let (standard, root, command) = (self.standard, folder.join(PROJECT), &self.settings.setup);
-        for place in stores(folder).map(|(_, place)| place).iter().chain([&root]) {
-            gate_sandbox::remove_folder(place);
-            fs::create_dir(place)?;
-        }
-        let changes = self.snapshot.iter().flat_map(|snapshot| snapshot.changes().keys());
-        let variant = Variant::without(changes.filter(|path| !self.laid_over.contains(path)));
-        let layers = variant.layers(standard, self.snapshot, bench.sandbox()?)?;
-        Stack { at: root.clone(), layers, keep_writes: false, is_large: false }.write_to(&root)?;
-        // It may name a mirror.
-        let _ = fs::copy(standard.host.cargo_home().join("config.toml"), folder.join("cargo/config.toml"));
-
-        // Without namespaces it can only work where the files are.
-        let at = if bench.isolation() == Isolation::Namespace { &standard.workspace } else { &root };
-        let mut job = bench.job_without_project(["/bin/sh", "-c", &self.script()]);
-        // uv would install into the machine's.
-        job.environment.remove(std::ffi::OsStr::new("VIRTUAL_ENV"));
-        (job.directory, job.network) = (at.clone(), Network::Host);
-        let is_for_registries = |name: &str| {
-            let name = name.to_uppercase();
-            REGISTRY_PREFIXES.iter().any(|start| name.starts_with(start))
-                || REGISTRY_SUFFIXES.iter().any(|end| name.ends_with(end))
-        };
-        job.environment.extend(std::env::vars_os().filter(|(name, _)| is_for_registries(&name.to_string_lossy())));
-        // A hard link into a cache that is thrown away would be copied anyway, and Go's read-only folders can't be collected.
-        job.environment.extend(
-            [("UV_LINK_MODE", "copy"), ("GOFLAGS", "-modcacherw")].map(|(name, value)| (name.into(), value.into())),
-        );
-        job.environment.extend(stores(folder).map(|(name, place)| (name.into(), place.into())));
-        job.environment.extend(standard.contract.sandbox.env.iter().map(|(name, value)| (name.into(), value.into())));
-        job.view.writable.extend(
-            stores(folder).map(|(_, place)| (place.clone(), place)).into_iter().chain([(root.clone(), at.clone())]),
-        );
-
-        let (limit, name) =
-            (self.settings.time_limit(), if self.snapshot.is_some() { "setup" } else { "setup (baseline)" });
-        let files = self.entries().map(|(path, _)| path).collect();
-        let (finished, mut inputs) =
-            Inputs::of(&root, &files, |path| is_lock(self.settings, path), || bench.run(Some(name), &job, limit));
-        let finished = finished?;
-        inputs.add(self.laid_over.iter().copied());
-        bench.check_command(command, &finished)?;
-        if finished.end != End::Exited(0) {
-            let (reason, evidence) = (
-                format!("the set-up command {}", describe_end(finished.end, limit)),
-                finished.output.last_lines(EVIDENCE_LINES),
-            );
-            if NETWORK_SIGNS.iter().any(|sign| evidence.to_lowercase().contains(sign)) {
-                return Err(registry_fault(reason, evidence).into());
-            }
-            let hint = format!(
-                "The gate installs the packages from the lock files. Make `{command}` succeed on a clean copy of your work."
-            );
-            return Err(Rejection::new(Code::SetupFailed, reason, hint).with_evidence(evidence).into());
-        }
-        let mut dependencies = gate_snapshot::dependency_folders(&root)?;
-        let real_root = root.canonicalize()?;
-        dependencies
-            .retain(|it| !it.linked || it.location(&real_root).is_some_and(|place| place.starts_with(&real_root)));
-        // Under process isolation, editable installs point at these very sources.
-        if bench.isolation() == Isolation::Namespace {
-            let history = standard.is_remote.then(|| root.join(".git"));
-            prune(&root, &dependencies.iter().map(|it| root.join(&it.path)).chain(history).collect::<Vec<_>>())?;
-        }
-        let draft = folder.join("draft");
-        let record = Record { dependencies, digest: self.digest_of(|path| inputs.include(path)), inputs };
-        fs::write(&draft, postcard::to_stdvec(&record).map_err(Fault::internal)?)?;
-        standard.cache.make_durable(folder)?;
-        Ok(fs::rename(draft, folder.join(READY))?)
-    }
-}
-
-fn registry_fault(reason: String, evidence: String) -> Fault {
-    let fix = "A registry seems to be out of reach. Mend that for the machine that judges, and submit again.";
-    Fault::new(Code::ToolFailed, reason, fix).with_evidence(evidence)
 }
 
 fn await_lock(file: &File, bench: &Bench<'_>) -> Checked {
@@ -409,21 +293,4 @@ fn hold(folder: &Path) -> io::Result<File> {
             return in_use.set_modified(SystemTime::now()).map(|()| in_use);
         }
     }
-}
-
-/// Removes all but `kept`, and the manifests that show where a `node_modules` belongs. It follows no link.
-fn prune(folder: &Path, kept: &[PathBuf]) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let (path, is_folder) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?.is_dir())))?;
-        if kept.contains(&path) || !is_folder && path.ends_with("package.json") {
-            continue;
-        } else if !is_folder {
-            fs::remove_file(path)?;
-        } else if kept.iter().any(|kept| kept.starts_with(&path)) {
-            prune(&path, kept)?;
-        } else {
-            gate_sandbox::remove_folder(&path);
-        }
-    }
-    Ok(())
 }

@@ -1,0 +1,187 @@
+//! Runs the set-up command once, and keeps what later runs need of its work.
+
+use super::inputs::Inputs;
+use super::{GENERATED, PROJECT, READY, Record, Setup, is_lock, stores};
+use crate::bench::{Bench, EVIDENCE_LINES, describe_end};
+use crate::outcome::{Checked, Rejection, Stop};
+use crate::variant::Variant;
+use crate::{Code, Fault};
+use gate_sandbox::{End, Isolation, Network, Stack};
+use gate_snapshot::{RelPath, Tree};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+/// The judging machine's variables that say where its registries are, by how their names begin or end.
+const REGISTRY_PREFIXES: &[&str] = &[
+    "PIP_",
+    "UV_",
+    "NPM_CONFIG_",
+    "YARN_",
+    "COREPACK_",
+    "CARGO_REGISTR",
+    "CARGO_HTTP_",
+    "GOPROXY",
+    "GOPRIVATE",
+    "GONOSUMDB",
+    "GOSUMDB",
+    "SSL_CERT_",
+];
+const REGISTRY_SUFFIXES: &[&str] = &["_PROXY", "_CA_BUNDLE", "_CA_CERTS", "_CAINFO"];
+/// A failure with one of these is the network's, and not the lock files'.
+const NETWORK_SIGNS: &[&str] = &[
+    "temporary failure in name resolution",
+    "could not resolve host",
+    "connection refused",
+    "connection reset",
+    "network is unreachable",
+    "timed out",
+    "dns error",
+    "eai_again",
+    "econnreset",
+    "econnrefused",
+    "etimedout",
+    "internal server error",
+    "bad gateway",
+    "service unavailable",
+    "gateway timeout",
+    "too many requests",
+    "certificate verify failed",
+];
+
+impl Setup<'_> {
+    /// Installers may word an outage like a wrong name. If the baseline's packages can't be had either, it is one.
+    pub(super) fn confirm_registries(&self) -> Checked {
+        let trial = self.standard.cache.draft()?;
+        let installed = self.install(&self.bench(), trial.path());
+        gate_sandbox::remove_folder(trial.path());
+        installed.map_err(|stop| match stop {
+            Stop::Rejected(rejection) => registry_fault(rejection.reason, rejection.evidence).into(),
+            fault => fault,
+        })
+    }
+
+    /// With a virtual environment first, for a `pip` that would otherwise install into the machine's Python.
+    fn script(&self) -> String {
+        let (standard, line) = (self.standard, &self.settings.setup);
+        let scripts =
+            standard.locked_scripts(line).into_iter().filter_map(|script| standard.baseline.text(&script).ok()?);
+        let said = scripts.chain([line.clone()]).collect::<Vec<_>>().join("\n");
+        let has = |words: &[&str]| said.split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word));
+        let needs_venv = has(&["pip", "pip3"]) && !has(&["venv", "virtualenv"]);
+        if needs_venv { format!("python3 -m venv .venv && . .venv/bin/activate || exit\n{line}") } else { line.clone() }
+    }
+
+    fn keep_generated(&self, root: &Path, place: &Path) -> io::Result<Vec<RelPath>> {
+        let delivered = self.standard.baseline.manifest();
+        let folders: BTreeSet<RelPath> = delivered.paths().flat_map(RelPath::folders).collect();
+        let is_plain = |folder: &&RelPath| root.join(folder).canonicalize().is_ok_and(|real| real == root.join(folder));
+        let mut generated = Vec::new();
+        for folder in folders.iter().filter(is_plain) {
+            for entry in fs::read_dir(root.join(folder)).into_iter().flatten().flatten() {
+                let path = folder.child(entry.file_name());
+                let is_new = !delivered.contains(&path) && !self.laid_over.contains(&path);
+                if is_new && gate_snapshot::is_code(&path) && entry.file_type()?.is_file() {
+                    fs::create_dir_all(place.join(folder)).and_then(|()| fs::copy(entry.path(), place.join(&path)))?;
+                    generated.push(path);
+                }
+            }
+        }
+        Ok(generated)
+    }
+
+    pub(super) fn install(&self, bench: &Bench<'_>, folder: &Path) -> Checked {
+        let (standard, root, command) = (self.standard, folder.join(PROJECT), &self.settings.setup);
+        for place in stores(folder).map(|(_, place)| place).iter().chain([&root]) {
+            gate_sandbox::remove_folder(place);
+            fs::create_dir(place)?;
+        }
+        let changes = self.snapshot.iter().flat_map(|snapshot| snapshot.changes().keys());
+        let variant = Variant::without(changes.filter(|path| !self.laid_over.contains(path)));
+        let layers = variant.layers(standard, self.snapshot, bench.sandbox()?)?;
+        Stack { at: root.clone(), layers, keep_writes: false, is_large: false }.write_to(&root)?;
+        // It may name a mirror.
+        let _ = fs::copy(standard.host.cargo_home().join("config.toml"), folder.join("cargo/config.toml"));
+
+        // Without namespaces it can only work where the files are.
+        let at = if bench.isolation() == Isolation::Namespace { &standard.workspace } else { &root };
+        let mut job = bench.job_without_project(["/bin/sh", "-c", &self.script()]);
+        // uv would install into the machine's.
+        job.environment.remove(std::ffi::OsStr::new("VIRTUAL_ENV"));
+        (job.directory, job.network) = (at.clone(), Network::Host);
+        let is_for_registries = |name: &str| {
+            let name = name.to_uppercase();
+            REGISTRY_PREFIXES.iter().any(|start| name.starts_with(start))
+                || REGISTRY_SUFFIXES.iter().any(|end| name.ends_with(end))
+        };
+        job.environment.extend(std::env::vars_os().filter(|(name, _)| is_for_registries(&name.to_string_lossy())));
+        // A hard link into a cache that is thrown away would be copied anyway, and Go's read-only folders can't be collected.
+        job.environment.extend(
+            [("UV_LINK_MODE", "copy"), ("GOFLAGS", "-modcacherw")].map(|(name, value)| (name.into(), value.into())),
+        );
+        job.environment.extend(stores(folder).map(|(name, place)| (name.into(), place.into())));
+        job.environment.extend(standard.contract.sandbox.env.iter().map(|(name, value)| (name.into(), value.into())));
+        job.view.writable.extend(
+            stores(folder).map(|(_, place)| (place.clone(), place)).into_iter().chain([(root.clone(), at.clone())]),
+        );
+
+        let (limit, name) =
+            (self.settings.time_limit(), if self.snapshot.is_some() { "setup" } else { "setup (baseline)" });
+        let files = self.entries().map(|(path, _)| path).collect();
+        let (finished, mut inputs) =
+            Inputs::of(&root, &files, |path| is_lock(self.settings, path), || bench.run(Some(name), &job, limit));
+        let finished = finished?;
+        inputs.add(self.laid_over.iter().copied());
+        bench.check_command(command, &finished)?;
+        if finished.end != End::Exited(0) {
+            let (reason, evidence) = (
+                format!("the set-up command {}", describe_end(finished.end, limit)),
+                finished.output.last_lines(EVIDENCE_LINES),
+            );
+            if NETWORK_SIGNS.iter().any(|sign| evidence.to_lowercase().contains(sign)) {
+                return Err(registry_fault(reason, evidence).into());
+            }
+            let hint = format!(
+                "The gate installs the packages from the lock files. Make `{command}` succeed on a clean copy of your work."
+            );
+            return Err(Rejection::new(Code::SetupFailed, reason, hint).with_evidence(evidence).into());
+        }
+        let mut dependencies = gate_snapshot::dependency_folders(&root)?;
+        let real_root = root.canonicalize()?;
+        dependencies
+            .retain(|it| !it.linked || it.location(&real_root).is_some_and(|place| place.starts_with(&real_root)));
+        let generated = self.keep_generated(&real_root, &folder.join(GENERATED))?;
+        // Under process isolation, editable installs point at these very sources.
+        if bench.isolation() == Isolation::Namespace {
+            let history = standard.is_remote.then(|| root.join(".git"));
+            prune(&root, &dependencies.iter().map(|it| root.join(&it.path)).chain(history).collect::<Vec<_>>())?;
+        }
+        let draft = folder.join("draft");
+        let record = Record { dependencies, generated, digest: self.digest_of(|path| inputs.include(path)), inputs };
+        fs::write(&draft, postcard::to_stdvec(&record).map_err(Fault::internal)?)?;
+        standard.cache.make_durable(folder)?;
+        Ok(fs::rename(draft, folder.join(READY))?)
+    }
+}
+
+fn registry_fault(reason: String, evidence: String) -> Fault {
+    let fix = "A registry seems to be out of reach. Mend that for the machine that judges, and submit again.";
+    Fault::new(Code::ToolFailed, reason, fix).with_evidence(evidence)
+}
+
+/// Removes all but `kept`, and the manifests that show where a `node_modules` belongs. It follows no link.
+fn prune(folder: &Path, kept: &[PathBuf]) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let (path, is_folder) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?.is_dir())))?;
+        if kept.contains(&path) || !is_folder && path.ends_with("package.json") {
+            continue;
+        } else if !is_folder {
+            fs::remove_file(path)?;
+        } else if kept.iter().any(|kept| kept.starts_with(&path)) {
+            prune(&path, kept)?;
+        } else {
+            gate_sandbox::remove_folder(&path);
+        }
+    }
+    Ok(())
+}
