@@ -7,8 +7,28 @@ use gate_api::v1::{self, Wait};
 use tonic::{Code, Status};
 
 const STATES: [TaskState; 8] = [Pending, Running, Submitted, Verifying, Verified, Rejected, Escalated, Cancelled];
-const READS: [&str; 8] =
-    ["GetTask", "ListTasks", "ListChanges", "WatchTasks", "ReadLogs", "GetReport", "GetRunner", "ExportState"];
+/// The calls that move no task, each with the states in which it is answered.
+const READS: [(&str, &[TaskState]); 18] = [
+    ("GetTask", &STATES),
+    ("ListTasks", &STATES),
+    ("ListChanges", STATES.split_at(1).1),
+    ("WatchTasks", &STATES),
+    ("ReadLogs", &STATES),
+    ("GetReport", &STATES),
+    ("GetRunner", &STATES),
+    ("ExportState", &STATES),
+    ("GetStats", &STATES),
+    ("SampleTasks", &STATES),
+    ("OpenBoard", &STATES),
+    ("AddWorker", &STATES),
+    ("RemoveWorker", &STATES),
+    ("GetDiff", &[Submitted, Verifying, Verified, Rejected]),
+    ("GetAttestation", &[Verified]),
+    ("AuditTask", &[Verified]),
+    // None of these tasks has escaped, or is on another machine.
+    ("ExportEscape", &[]),
+    ("UploadTree", &[]),
+];
 const VERBS: [&str; 6] = ["CreateTask", "StartTask", "SubmitTask", "DisputeTask", "ResumeTask", "CancelTask"];
 const LEGAL: [(TaskState, &str, TaskState); 13] = [
     (Pending, "StartTask", Running),
@@ -79,6 +99,32 @@ impl Driver {
                 let path = self.world.path(&format!("{id}.export")).display().to_string();
                 client.export_state(v1::ExportStateRequest { path }).await.map(|_| None)?
             }
+            "GetStats" => client.get_stats(v1::GetStatsRequest::default()).await.map(|_| None)?,
+            "SampleTasks" => client.sample_tasks(v1::SampleTasksRequest::default()).await.map(|_| None)?,
+            "OpenBoard" => client.open_board(v1::OpenBoardRequest::default()).await.map(|_| None)?,
+            "AddWorker" => client.add_worker(v1::AddWorkerRequest { name: task_id }).await.map(|_| None)?,
+            "RemoveWorker" => {
+                client.add_worker(v1::AddWorkerRequest { name: task_id.clone() }).await?;
+                client.remove_worker(v1::RemoveWorkerRequest { name: task_id }).await.map(|_| None)?
+            }
+            "GetDiff" => client.get_diff(v1::GetDiffRequest { task_id, ..Default::default() }).await.map(|_| None)?,
+            "GetAttestation" => client.get_attestation(v1::GetAttestationRequest { task_id }).await.map(|_| None)?,
+            "AuditTask" => {
+                let request =
+                    v1::AuditTaskRequest { task_id, result: v1::AuditResult::Sound.into(), ..Default::default() };
+                client.audit_task(request).await.map(|_| None)?
+            }
+            "ExportEscape" => client
+                .export_escape(v1::ExportEscapeRequest { task_id })
+                .await?
+                .into_inner()
+                .message()
+                .await
+                .map(|_| None)?,
+            "UploadTree" => {
+                let requests = tokio_stream::once(v1::UploadTreeRequest { task_id, ..Default::default() });
+                client.upload_tree(requests).await?.into_inner().message().await.map(|_| None)?
+            }
             _ => unreachable!(),
         };
         Ok(task.map(|task| task.state()))
@@ -127,7 +173,7 @@ async fn every_state_answers_every_call_as_the_table_says() {
         if state == Submitted {
             driver.bring_about(Verifying, "holds-the-only-place").await;
         }
-        for call in READS.into_iter().chain(VERBS) {
+        for call in READS.map(|(call, _)| call).into_iter().chain(VERBS) {
             let id = format!("{state}-{call}");
             driver.bring_about(state, &id).await;
             let before = driver.task(&id, Wait::Unspecified).await;
@@ -139,17 +185,18 @@ async fn every_state_answers_every_call_as_the_table_says() {
                 }
                 continue;
             }
-            match call {
-                "CreateTask" => assert_eq!(result, Err(Code::AlreadyExists), "{id}"),
-                "ListChanges" if state == Pending => assert_eq!(result, Err(Code::FailedPrecondition), "{id}"),
-                _ if READS.contains(&call) => assert!(result.is_ok(), "{id}"),
+            match READS.iter().find(|(read, _)| *read == call) {
+                Some((_, states)) => {
+                    assert_eq!(result.err(), (!states.contains(&state)).then_some(Code::FailedPrecondition), "{id}")
+                }
+                None if call == "CreateTask" => assert_eq!(result, Err(Code::AlreadyExists), "{id}"),
                 _ => {
                     assert_eq!(result, Err(Code::FailedPrecondition), "{id}");
                     let log = driver.world.read("runner.log");
                     assert!(log.contains(&format!("refused an illegal move task={id} state={state}")), "{id}: {log}");
                 }
             }
-            assert_eq!(driver.task(&id, Wait::Unspecified).await, before, "{id}");
+            assert_eq!(v1::Task { audits: Vec::new(), ..driver.task(&id, Wait::Unspecified).await }, before, "{id}");
             if before.state() == Verifying || before.state() == Submitted {
                 driver.call("CancelTask", &id).await.unwrap();
             }
@@ -170,6 +217,9 @@ async fn every_state_answers_every_call_as_the_table_says() {
         }
     }
     verified.reverse();
-    assert_eq!(verified, READS.into_iter().chain(VERBS).map(|call| format!("verified-{call}")).collect::<Vec<_>>());
+    assert_eq!(
+        verified,
+        READS.map(|(call, _)| call).into_iter().chain(VERBS).map(|call| format!("verified-{call}")).collect::<Vec<_>>()
+    );
     driver.world.assert_nothing_is_left();
 }

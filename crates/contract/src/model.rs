@@ -31,6 +31,7 @@ pub struct Contract {
     /// Further tries after a failure at each layer.
     pub retries: Retries,
     /// Has the gate install the packages itself, in place of using those in the workspace.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub environment: Option<EnvironmentSettings>,
     /// What commands can see and use.
     pub sandbox: SandboxSettings,
@@ -90,6 +91,7 @@ pub struct Tests {
     /// tolerated, so [] means "no regressions". When absent, no test may fail.
     pub must_pass: Option<Vec<String>>,
     /// With must_pass: a list of the ids of old failures that the baseline can't show, since their file does not load.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub known_failures: Vec<String>,
     /// What new tests must do: "must-pass", or "must-fail" when the task is to write tests that today's code fails.
     pub new: NewTests,

@@ -54,7 +54,7 @@ impl Engine {
     pub(crate) fn kept_snapshot(&self, task: &Task, attempt: u32) -> Result<Snapshot, EngineError> {
         let (id, latest) = (&task.id, task.details.attempt);
         let folder = TaskFolder::new(&self.home, id).snapshot(attempt);
-        Err(EngineError::Invalid(if latest == 0 {
+        Err(EngineError::Unready(if latest == 0 {
             format!("nothing has been submitted to the task `{id}`")
         } else if !(1..=latest).contains(&attempt) {
             format!("the task `{id}` has no attempt {attempt}; its latest is {latest}")
