@@ -193,7 +193,13 @@ async fn every_state_answers_every_call_as_the_table_says() {
                 _ => {
                     assert_eq!(result, Err(Code::FailedPrecondition), "{id}");
                     let log = driver.world.read("runner.log");
-                    assert!(log.contains(&format!("refused an illegal move task={id} state={state}")), "{id}: {log}");
+                    assert!(
+                        log.contains(&format!(
+                            "refused an illegal move task={id} attempt={} state={state}",
+                            before.attempt
+                        )),
+                        "{id}: {log}"
+                    );
                 }
             }
             assert_eq!(v1::Task { audits: Vec::new(), ..driver.task(&id, Wait::Unspecified).await }, before, "{id}");

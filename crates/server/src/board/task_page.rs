@@ -90,7 +90,7 @@ pub(super) async fn show(
         let task = engine.task(&id)?;
         let shown = wanted.attempt.unwrap_or(task.details.attempt).min(task.details.attempt);
         let mut diff = match engine.diff(&id, Some(shown)) {
-            Err(EngineError::Invalid(why)) => Err(why),
+            Err(EngineError::Unready(why)) => Err(why),
             diff => Ok(wire::diff(diff?).files),
         };
         let files_left_out =
