@@ -55,12 +55,14 @@ fn pyjwt() {
 
 #[test]
 fn more_itertools() {
+    // That one test is three quarters of the suite's time.
+    let contract = "[tests]\npaths = ['tests']\nargs = ['-k', 'not test_primes']\n";
     upgrade(
         "more-itertools",
         ["10.6.0", "10.7.0"],
         "more_itertools",
         "more.py",
-        TESTS_CONTRACT,
+        contract,
         &["MultinomialTests::test_basic"],
     );
 }

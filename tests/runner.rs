@@ -103,7 +103,6 @@ fn selftest_reports_a_case_whose_verdict_is_not_the_expected_one() {
 #[test]
 fn copies_give_the_same_verdicts_as_overlays() {
     let world = World::without_runner();
-    world
-        .gate("selftest --copies --filter snapshot/ --filter rewrit --filter prepare --filter integration/passes --filter vitest/build --filter planted")
-        .exits(0);
+    let cases = "snapshot/ pytest/data-rewritten node/data-rewritten service-rewrites prepare integration/passes vitest/build planted";
+    world.gate(&format!("selftest --copies --filter {}", cases.replace(' ', " --filter "))).exits(0);
 }

@@ -133,20 +133,21 @@ fn after_a_review_the_coder_must_change_something_and_may_change_its_own_tests()
 #[test]
 fn an_old_failure_is_tolerated_beside_acceptance_tests_that_do_not_compile_yet() {
     let shop = Shop::new();
-    let test = |name: &str, body: &str| {
-        format!(
-            "printf 'package shop\\nimport \"testing\"\\nfunc Test{name}(t *testing.T) {{ {body} }}\\n' > {name}_test.go"
-        )
-    };
-    shop.git(&format!("worktree add -q ../other main; cd ../other; echo 'module shop' > go.mod; echo 'package shop' > shop.go; {}; git add -A; git commit -qm go; git worktree remove .", test("Old", "t.Fail()")));
+    let test = |name: &str, body: &str| format!("echo '#[test] fn {name}() {{ {body} }}' > tests/{name}.rs");
+    let package = r#"printf '[package]\nname = "shop"\nedition = "2021"\n' > Cargo.toml; mkdir src; touch src/lib.rs
+        echo target > .gitignore; cargo generate-lockfile --offline"#;
+    shop.git(&format!(
+        "worktree add -q ../other main; cd ../other; {package}; {}; git add -A; git commit -qm crate; git worktree remove .",
+        test("old", "panic!()")
+    ));
     shop.scripts
-        .write("go.toml", "[tests]\nrunner = 'go'\nmust_pass = []\n")
-        .write("coding", "echo 'const Value = 1' >> shop.go");
+        .write("cargo.toml", "[tests]\nrunner = 'cargo'\nmust_pass = []\n")
+        .write("coding", "echo 'pub const VALUE: u8 = 1;' >> src/lib.rs");
     shop.scripts.write(
         "design",
-        &format!("{}; answer '{{\"summary\": \"a value\"}}'", test("New", "if Value != 1 { t.Fail() }")),
+        &format!("{}; answer '{{\"summary\": \"a value\"}}'", test("new", "assert_eq!(shop::VALUE, 1)")),
     );
-    shop.start("one", "--mode trust --production main --contract ../scripts/go.toml").exits(0);
+    shop.start("one", "--mode trust --production main --contract ../scripts/cargo.toml").exits(0);
     assert_eq!(shop.script("one.coding.turns").len(), 1);
 }
 

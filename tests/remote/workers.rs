@@ -110,6 +110,27 @@ fn runs_wait_for_a_worker_and_the_doctor_and_the_board_show_who_is_there() {
 }
 
 #[test]
+fn a_stopped_worker_hands_its_run_back_and_one_that_lacks_a_folder_says_so() {
+    // So long that only handing it back can move the run.
+    let mut fleet = Fleet::new(1, "1h");
+    fleet.waiting_task("one");
+    fleet.site.world.await_the_waiting_command();
+    let worker = &mut fleet.workers[0].0;
+    rustix::process::kill_process(rustix::process::Pid::from_child(worker), Signal::TERM).unwrap();
+    assert_eq!(worker.wait().unwrap().code(), Some(0));
+    eventually("the run has ended", || fleet.waiting_commands() == 0);
+
+    let signals = Project(fleet.site.world.path("signals"));
+    std::fs::remove_dir(&signals.0).unwrap();
+    fleet.start_worker();
+    let attempts = || fleet.site.gate("status one --json").json()["attempts"].clone();
+    eventually("the other worker has answered", || attempts()[0].is_object());
+    assert_eq!([&attempts()[0]["code"], &attempts()[0]["worker"]], ["tool-missing", "w1"]);
+    signals.write("go", "");
+    fleet.site.gate("submit one").exits(0);
+}
+
+#[test]
 fn a_wrong_password_is_named_and_a_submission_says_why_it_waits() {
     let fleet = Fleet::new(0, "30s");
     let site = Site::new(&format!("--nats nats://gate:wrong@127.0.0.1:{}", fleet.nats_port));

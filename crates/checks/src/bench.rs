@@ -25,6 +25,7 @@ const BUILD_SHARE_OF_MEMORY: u64 = 32;
 const COMMAND_NOT_FOUND: End = End::Exited(127);
 
 /// A variant, ready to be mounted.
+#[derive(Clone)]
 pub(crate) struct Stage {
     /// The workspace first, then its dependency folders.
     stacks: Vec<Stack>,
@@ -231,6 +232,16 @@ impl<'a> Bench<'a> {
             import_roots: stage.import_roots.clone(),
             prepared: written_paths(&finished)?,
         })
+    }
+
+    /// For the product as its users get it. A copy that the gate has installed is not stale, and may lack what the sources have.
+    pub fn shell_as_installed<'n>(&self, stage: &Stage, command: &str) -> Job<'n> {
+        // Without namespaces, an editable install points at the files that the set-up was shown.
+        let is_current = self.standard.installed.is_some()
+            && self.isolation() == Isolation::Namespace
+            && self.environment_in_use().is_some_and(Environment::is_used_as_it_is);
+        let import_roots = if is_current { Vec::new() } else { stage.import_roots.clone() };
+        self.shell(&Stage { import_roots, ..stage.clone() }, command)
     }
 
     /// A job that runs `argv` in the workspace, with the contract's settings.

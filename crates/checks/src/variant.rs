@@ -64,6 +64,9 @@ impl Variant {
             layers.push(new_layer(sandbox, generated, |(path, source), folder| copy(&source, &place(folder, path)?))?);
         }
         if let Some(snapshot) = snapshot.filter(|_| !self.baseline_only) {
+            let obsolete = standard.installed.iter().flat_map(|installed| &installed.obsolete);
+            let obsolete: Vec<PathBuf> = obsolete.map(|path| path.as_path().to_owned()).collect();
+            layers.extend((!obsolete.is_empty()).then_some(Layer::Without(obsolete)));
             let kept = snapshot.changes().iter().filter(|(path, _)| !self.reverted.contains(path));
             let (deleted, written): (Vec<_>, Vec<_>) = kept.partition(|(_, change)| **change == Change::Deleted);
             layers.push(Layer::Without(removals(standard, deleted.into_iter().map(|(path, _)| path).collect())));

@@ -1,7 +1,7 @@
 //! Runs the layers in order. A [`Proof`] is made only here, and else only got back from a worker's signature.
 
 use crate::environment::{Environment, setup};
-use crate::outcome::{Checked, Note, Rejection, Stop};
+use crate::outcome::{Checked, Note, Rejection, Stop, add_advice};
 use crate::run::Run;
 use crate::{
     Code, Facilities, Fault, Finding, GateStatus, LayerResult, Progress, Severity, Standard, TestSummary, Verdict,
@@ -199,7 +199,7 @@ fn rejected(layer: Layer, rejection: Rejection, run: &Run<'_>, blank: Verdict) -
         evidence = notes.iter().take(MOST_EVIDENCE_LINES).map(Note::to_string).collect::<Vec<_>>().join("\n");
     }
     if layer >= Layer::L3 {
-        hint += &artifacts::left_out_remark(run.snapshot, &evidence).unwrap_or_default();
+        add_advice(&mut hint, &artifacts::left_out_remark(run.snapshot, &evidence).unwrap_or_default());
     }
     Verdict {
         gate_status: GateStatus::Failed,

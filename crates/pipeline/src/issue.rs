@@ -70,5 +70,21 @@ pub(crate) fn read_text(file: &Path) -> Outcome<String> {
     }
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| problem(&"it is not UTF-8. Save it as UTF-8"))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_reads_the_same_with_any_line_ending() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("login.md");
+        for ending in ["\n", "\r\n", "\r"] {
+            std::fs::write(&file, ["\u{feff}# Add login", "", "With a password.", ""].join(ending)).unwrap();
+            let issue = Issue::read(file.to_str().unwrap(), |_| unreachable!()).unwrap();
+            assert_eq!([issue.title, issue.text], ["Add login", "# Add login\n\nWith a password."], "{ending:?}");
+        }
+    }
 }

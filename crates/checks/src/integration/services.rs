@@ -31,7 +31,7 @@ impl<'a> Services<'a> {
 
     /// A job on the services' network that knows their ports.
     pub fn job(&self, stage: &Stage, command: &str) -> Job<'a> {
-        let mut job = self.run.bench.shell(stage, command);
+        let mut job = self.run.bench.shell_as_installed(stage, command);
         job.network = self.network;
         job.environment
             .extend(self.ports.iter().map(|(name, port)| (port_variable(name).into(), port.number.to_string().into())));

@@ -3,7 +3,7 @@
 use gate_snapshot::RelPath;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -12,6 +12,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 const POLL: Duration = Duration::from_millis(5);
+const PROSE: &[&str] = &["md", "rst", "txt"];
+
+/// That a folder has a file of some type or name. An installer finds packages by that, without opening them.
+pub(super) type Mark = (RelPath, String);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Inputs {
@@ -22,6 +26,8 @@ pub(super) struct Inputs {
     kinds: BTreeSet<(RelPath, String)>,
     /// Files of those kinds that it left unread.
     unread: BTreeSet<RelPath>,
+    /// Every folder that it was shown, and whether it listed that.
+    is_listed: BTreeMap<RelPath, bool>,
 }
 
 impl Inputs {
@@ -47,6 +53,8 @@ impl Inputs {
             Self { kinds: kinds.filter(|(folder, _)| opened.contains(folder)).collect(), ..Self::default() };
         inputs.unread = unread.into_iter().filter(|file| inputs.include(file)).cloned().collect();
         inputs.files = read.into_iter().cloned().collect();
+        let folders = files.iter().flat_map(|file| file.folders());
+        inputs.is_listed = folders.map(|folder| (folder.clone(), opened.contains(&folder))).collect();
         (result, inputs)
     }
 
@@ -58,6 +66,19 @@ impl Inputs {
         self.is_everything
             || self.files.contains(path)
             || !self.unread.contains(path) && kinds_of(path).any(|kind| self.kinds.contains(&kind))
+    }
+
+    /// What the command would see of `file` in its listings, if anything.
+    pub fn mark(&self, file: &RelPath) -> Option<Mark> {
+        let (folder, extension) = (file.parent()?, file.extension());
+        let is_seen = *file.folders().find_map(|folder| self.is_listed.get(&folder))?;
+        let is_known_by_name = folder.is_root() || file.name() == "__init__.py";
+        (is_seen && !(folder.is_root() && PROSE.contains(&extension)))
+            .then(|| (folder, if is_known_by_name { file.name().into_owned() } else { extension.to_owned() }))
+    }
+
+    pub fn marks<'a>(&self, files: impl Iterator<Item = &'a RelPath>) -> BTreeSet<Mark> {
+        files.filter_map(|file| self.mark(file)).collect()
     }
 }
 
@@ -142,6 +163,19 @@ mod tests {
             ("tests/test_new.py", false),
         ] {
             assert_eq!(inputs.include(&path(file)), counts, "{file}");
+        }
+        let marks = inputs.marks(files.iter());
+        for (file, is_news) in [
+            ("helper.py", true),
+            ("NOTES.md", false),
+            ("helpers/new.py", true),
+            ("src/a/new.py", false),
+            ("src/a/__init__.py", true),
+            ("src/a/new.json", true),
+            ("deps/new.json", false),
+            ("deps/more/new.py", false),
+        ] {
+            assert_eq!(inputs.mark(&path(file)).is_some_and(|mark| !marks.contains(&mark)), is_news, "{file}");
         }
         assert!(inputs_of("mv src copy").include(&path("src/a/data.csv")));
     }

@@ -6,9 +6,10 @@ use crate::bench::{Bench, EVIDENCE_LINES, describe_end};
 use crate::outcome::{Checked, Rejection, Stop};
 use crate::variant::Variant;
 use crate::{Code, Fault};
-use gate_sandbox::{End, Isolation, Network, Stack};
+use gate_sandbox::{End, Isolation, Layer, Network, Stack};
 use gate_snapshot::{RelPath, Tree};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -53,7 +54,7 @@ impl Setup<'_> {
     /// Installers may word an outage like a wrong name. If the baseline's packages can't be had either, it is one.
     pub(super) fn confirm_registries(&self) -> Checked {
         let trial = self.standard.cache.draft()?;
-        let installed = self.install(&self.bench(), trial.path());
+        let installed = self.install(&self.bench(), trial.path(), &[]);
         gate_sandbox::remove_folder(trial.path());
         installed.map_err(|stop| match stop {
             Stop::Rejected(rejection) => registry_fault(rejection.reason, rejection.evidence).into(),
@@ -72,7 +73,13 @@ impl Setup<'_> {
         if needs_venv { format!("python3 -m venv .venv && . .venv/bin/activate || exit\n{line}") } else { line.clone() }
     }
 
-    fn keep_generated(&self, root: &Path, place: &Path) -> io::Result<Vec<RelPath>> {
+    /// `shown` is when each of the baseline's ignored files had last changed before the command ran.
+    fn keep_generated(
+        &self,
+        root: &Path,
+        place: &Path,
+        shown: &HashMap<&RelPath, Option<(i64, i64)>>,
+    ) -> io::Result<Vec<RelPath>> {
         let delivered = self.standard.baseline.manifest();
         let folders: BTreeSet<RelPath> = delivered.paths().flat_map(RelPath::folders).collect();
         let is_plain = |folder: &&RelPath| root.join(folder).canonicalize().is_ok_and(|real| real == root.join(folder));
@@ -81,7 +88,8 @@ impl Setup<'_> {
             for entry in fs::read_dir(root.join(folder)).into_iter().flatten().flatten() {
                 let path = folder.child(entry.file_name());
                 let is_new = !delivered.contains(&path) && !self.laid_over.contains(&path);
-                if is_new && gate_snapshot::is_code(&path) && entry.file_type()?.is_file() {
+                let is_written = || shown.get(&path) != Some(&change_time(&entry.path()));
+                if is_new && gate_snapshot::is_code(&path) && entry.file_type()?.is_file() && is_written() {
                     fs::create_dir_all(place.join(folder)).and_then(|()| fs::copy(entry.path(), place.join(&path)))?;
                     generated.push(path);
                 }
@@ -90,7 +98,8 @@ impl Setup<'_> {
         Ok(generated)
     }
 
-    pub(super) fn install(&self, bench: &Bench<'_>, folder: &Path) -> Checked {
+    /// `to_remake` is what the command generates for the baseline, of which that may hold old copies.
+    pub(super) fn install(&self, bench: &Bench<'_>, folder: &Path, to_remake: &[RelPath]) -> Checked {
         let (standard, root, command) = (self.standard, folder.join(PROJECT), &self.settings.setup);
         for place in stores(folder).map(|(_, place)| place).iter().chain([&root]) {
             gate_sandbox::remove_folder(place);
@@ -98,8 +107,13 @@ impl Setup<'_> {
         }
         let changes = self.snapshot.iter().flat_map(|snapshot| snapshot.changes().keys());
         let variant = Variant::without(changes.filter(|path| !self.laid_over.contains(path)));
-        let layers = variant.layers(standard, self.snapshot, bench.sandbox()?)?;
+        let (mut layers, ignored) =
+            (variant.layers(standard, self.snapshot, bench.sandbox()?)?, standard.baseline.ignored());
+        let old_copies = to_remake.iter().filter(|path| ignored.contains(path) && !self.laid_over.contains(path));
+        layers.push(Layer::Without(old_copies.map(|path| path.as_path().to_owned()).collect()));
         Stack { at: root.clone(), layers, keep_writes: false, is_large: false }.write_to(&root)?;
+        let code = ignored.paths().filter(|path| gate_snapshot::is_code(path));
+        let shown = code.map(|path| (path, change_time(&root.join(path)))).collect();
         // It may name a mirror.
         let _ = fs::copy(standard.host.cargo_home().join("config.toml"), folder.join("cargo/config.toml"));
 
@@ -150,18 +164,22 @@ impl Setup<'_> {
         let real_root = root.canonicalize()?;
         dependencies
             .retain(|it| !it.linked || it.location(&real_root).is_some_and(|place| place.starts_with(&real_root)));
-        let generated = self.keep_generated(&real_root, &folder.join(GENERATED))?;
+        let generated = self.keep_generated(&real_root, &folder.join(GENERATED), &shown)?;
         // Under process isolation, editable installs point at these very sources.
         if bench.isolation() == Isolation::Namespace {
             let history = standard.is_remote.then(|| root.join(".git"));
             prune(&root, &dependencies.iter().map(|it| root.join(&it.path)).chain(history).collect::<Vec<_>>())?;
         }
         let draft = folder.join("draft");
-        let record = Record { dependencies, generated, digest: self.digest_of(|path| inputs.include(path)), inputs };
+        let record = Record { dependencies, generated, digest: self.digest_of_inputs(&inputs), inputs };
         fs::write(&draft, postcard::to_stdvec(&record).map_err(Fault::internal)?)?;
         standard.cache.make_durable(folder)?;
         Ok(fs::rename(draft, folder.join(READY))?)
     }
+}
+
+fn change_time(file: &Path) -> Option<(i64, i64)> {
+    file.symlink_metadata().ok().map(|found| (found.ctime(), found.ctime_nsec()))
 }
 
 fn registry_fault(reason: String, evidence: String) -> Fault {

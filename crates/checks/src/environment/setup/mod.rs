@@ -11,7 +11,7 @@ use crate::outcome::{Checked, Stop};
 use crate::{Code, Facilities, Fault, Progress, Standard, wording};
 use gate_contract::{EnvironmentSettings, Layer, any_match};
 use gate_snapshot::{DependencyFolder, Digest, RelPath, Snapshot, Tree};
-use inputs::Inputs;
+use inputs::{Inputs, Mark};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -49,6 +49,8 @@ const USUAL_LOCKS: &[&str] = &[
     "go.work",
     "go.work.sum",
 ];
+/// Raise it when `Record` changes.
+const FORMAT: u32 = 2;
 const READY: &str = "ready";
 const PROJECT: &str = "project";
 const GENERATED: &str = "generated";
@@ -57,6 +59,8 @@ const GENERATED: &str = "generated";
 pub struct Installed {
     folder: PathBuf,
     record: Record,
+    /// The baseline's ignored files that the command makes for the baseline, and no longer for the delivery.
+    pub(crate) obsolete: Vec<RelPath>,
     /// The host's folders that the command could see.
     visible: Vec<PathBuf>,
     /// A shared lock, which keeps the collector away.
@@ -69,7 +73,7 @@ struct Record {
     /// Code that it has put beside the sources, such as a version file or a compiled extension.
     generated: Vec<RelPath>,
     inputs: Inputs,
-    /// That of the inputs' content.
+    /// That of the inputs' content, and of the marks.
     digest: String,
 }
 
@@ -135,10 +139,15 @@ pub(crate) fn for_baseline(standard: &Standard, facilities: &Facilities<'_>) -> 
 pub(crate) fn for_delivery(standard: &Standard, snapshot: &Snapshot, facilities: &Facilities<'_>) -> Checked<Standard> {
     let Some(settings) = &standard.contract.environment else { return Ok(standard.clone()) };
     let changes: BTreeSet<&RelPath> = snapshot.changes().keys().collect();
+    let setup = |snapshot, laid_over| Setup { standard, settings, facilities, snapshot, laid_over };
+    let (unchanged, whole) = (setup(None, BTreeSet::new()), setup(Some(snapshot), changes.clone()));
     let inputs_among = |provided: Option<&Standard>| -> BTreeSet<&RelPath> {
-        let installed = provided.and_then(|provided| provided.installed.as_ref());
-        let is_read = |path: &RelPath| installed.is_some_and(|installed| installed.record.inputs.include(path));
-        changes.iter().copied().filter(|path| is_lock(settings, path) || is_read(path)).collect()
+        let inputs = provided.and_then(|provided| provided.installed.as_ref()).map(|it| &it.record.inputs);
+        let news = inputs.map(|inputs| &unchanged.marks(inputs) ^ &whole.marks(inputs)).unwrap_or_default();
+        let is_used = |path: &RelPath| {
+            inputs.is_some_and(|it| it.include(path) || it.mark(path).is_some_and(|mark| news.contains(&mark)))
+        };
+        changes.iter().copied().filter(|path| is_lock(settings, path) || is_used(path)).collect()
     };
     let baseline = for_baseline(standard, facilities);
     let mut inputs = inputs_among(baseline.as_ref().ok());
@@ -149,7 +158,6 @@ pub(crate) fn for_delivery(standard: &Standard, snapshot: &Snapshot, facilities:
         Err(fault) if fault.code == Code::SetupFailed => None,
         provided => provided?.installed,
     };
-    let setup = |snapshot, laid_over| Setup { standard, settings, facilities, snapshot, laid_over };
     let provide = |laid_over| setup(Some(snapshot), laid_over).provide(before.as_deref());
     // A new manifest may need, or read, other changes too.
     let provided = match provide(inputs.clone()) {
@@ -158,7 +166,7 @@ pub(crate) fn for_delivery(standard: &Standard, snapshot: &Snapshot, facilities:
         provided => provided,
     };
     if matches!(provided, Err(Stop::Rejected(_))) && before.is_some() {
-        setup(None, BTreeSet::new()).confirm_registries()?;
+        unchanged.confirm_registries()?;
     }
     provided.map_err(|stop| stop.with_more_advice(&format!(" You changed {}.", wording::some_of(inputs))))
 }
@@ -195,7 +203,7 @@ impl Setup<'_> {
                 let (_in_use, own_turn) = (hold(&folder)?, File::create(folder.join("lock"))?);
                 await_lock(&own_turn, &bench)?;
                 if !folder.join(READY).exists() {
-                    self.install(&bench, &folder)?;
+                    self.install(&bench, &folder, before.map_or(&[], |before| &before.record.generated))?;
                 }
                 kept = self.open(folder, &bench)?;
             }
@@ -203,8 +211,14 @@ impl Setup<'_> {
         let mut installed = kept.ok_or_else(|| Fault::internal("the packages that were just installed are gone"))?;
         let mut dependencies = installed.record.dependencies.clone();
         if self.snapshot.is_some() {
-            // Or the work could bring in files that no check has seen.
             let (judges, usual) = (self.standard.judges(&*self.standard.baseline), before.map(|before| &before.record));
+            let is_obsolete = |path: &&RelPath| {
+                self.standard.baseline.ignored().contains(path)
+                    && !installed.record.generated.contains(path)
+                    && !judges(path)
+            };
+            installed.obsolete = usual.iter().flat_map(|usual| &usual.generated).filter(is_obsolete).cloned().collect();
+            // Or the work could bring in files that no check has seen.
             installed
                 .record
                 .generated
@@ -239,13 +253,21 @@ impl Setup<'_> {
         Digest::of(format!("{entries:?}")).hex()
     }
 
+    fn marks(&self, inputs: &Inputs) -> BTreeSet<Mark> {
+        inputs.marks(self.entries().map(|(path, _)| path))
+    }
+
+    fn digest_of_inputs(&self, inputs: &Inputs) -> String {
+        Digest::of(format!("{:?}", (self.digest_of(|path| inputs.include(path)), self.marks(inputs)))).hex()
+    }
+
     fn key(&self, bench: &Bench<'_>) -> Digest {
         let standard = self.standard;
         // Installers write the workspace's path into what they install.
         let place =
             (&standard.workspace, standard.is_remote, bench.isolation(), &standard.host, bench.tools().versions());
         let command = (&self.settings.setup, &standard.contract.sandbox.env, &standard.contract.sandbox.read);
-        Digest::of(format!("{:?}", (command, self.digest_of(|path| is_lock(self.settings, path)), place)))
+        Digest::of(format!("{:?}", (FORMAT, command, self.digest_of(|path| is_lock(self.settings, path)), place)))
     }
 
     fn find(&self, family: &str, bench: &Bench<'_>) -> io::Result<Option<Installed>> {
@@ -257,12 +279,11 @@ impl Setup<'_> {
     /// `None` unless it is complete, and was made from the same inputs.
     fn open(&self, folder: PathBuf, bench: &Bench<'_>) -> io::Result<Option<Installed>> {
         let record = fs::read(folder.join(READY)).ok().and_then(|bytes| postcard::from_bytes::<Record>(&bytes).ok());
-        let Some(record) = record.filter(|record| record.digest == self.digest_of(|path| record.inputs.include(path)))
-        else {
+        let Some(record) = record.filter(|record| record.digest == self.digest_of_inputs(&record.inputs)) else {
             return Ok(None);
         };
         let (_in_use, visible) = (hold(&folder)?, bench.tools().shown().to_vec());
-        Ok(folder.join(READY).exists().then_some(Installed { folder, record, visible, _in_use }))
+        Ok(folder.join(READY).exists().then_some(Installed { folder, record, obsolete: Vec::new(), visible, _in_use }))
     }
 }
 
