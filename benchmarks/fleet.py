@@ -22,6 +22,7 @@ WORKER = [str(PROGRAMS / "gate-runner"), "worker", "--key", "worker.key", "--job
 TASKS_FOR_A_WORKER = 20
 BACKLOG = 2000
 CLIENTS = 16
+LONGER_THAN_A_PULL = 3
 
 
 def free_port() -> int:
@@ -121,6 +122,8 @@ class Fleet:
         with ExitStack() as working:
             self.runner.process.send_signal(signal.SIGSTOP)
             working.callback(self.runner.process.send_signal, signal.SIGCONT)
+            # What NATS sends for the runner's last request would be unread for so long that it waits out the lease.
+            time.sleep(LONGER_THAN_A_PULL)
             with self.daemon([*WORKER, "4"]):
                 await_that(lambda: self.queued("results") == BACKLOG)
         started = time.perf_counter()

@@ -253,7 +253,8 @@ async fn a_forged_or_replayed_result_is_refused() {
 
 #[test]
 fn some_self_tests_give_the_same_verdicts_through_two_workers() {
-    Fleet::new(2, "30s").self_test(" --filter resubmission/ --filter snapshot/");
+    Fleet::new(2, "30s")
+        .self_test(" --filter resubmission/ --filter snapshot/ --filter jest/solved --filter installed-copy");
 }
 
 /// `cargo test --test end_to_end -- --ignored --nocapture every_self_test`

@@ -88,6 +88,9 @@ pub struct Expectation {
     code: Option<Code>,
     #[serde(default)]
     mentions: Vec<String>,
+    /// Advice that is of no use where another machine judges.
+    #[serde(default)]
+    mentions_locally: Vec<String>,
     #[serde(default)]
     omits: Vec<String>,
     warnings: Option<Vec<Code>>,
@@ -171,7 +174,7 @@ impl Expectation {
     }
 
     /// Each way in which `verdict` is not what is expected.
-    pub fn misses(&self, verdict: &Verdict) -> Vec<String> {
+    pub fn misses(&self, verdict: &Verdict, is_remote: bool) -> Vec<String> {
         let mut misses = Vec::new();
         let status = self.status.unwrap_or(if self.code.is_some() { GateStatus::Failed } else { GateStatus::Passed });
         let word = |value: Option<String>| value.unwrap_or_default();
@@ -195,6 +198,7 @@ impl Expectation {
         misses.extend(
             self.mentions
                 .iter()
+                .chain(self.mentions_locally.iter().filter(|_| !is_remote))
                 .filter(|text| !said.contains(*text))
                 .map(|text| format!("the verdict does not mention {text:?}")),
         );

@@ -47,6 +47,7 @@ impl<'a> Remote<'a> {
 impl Gate for Remote<'_> {
     type Task = v1::Task;
     type Frozen = String;
+    const IS_REMOTE: bool = true;
 
     fn declare_packages(&self) -> Outcome<()> {
         if !self.has_packages()? {
@@ -71,6 +72,10 @@ impl Gate for Remote<'_> {
     fn dispatch(&self, base: Option<&str>) -> Outcome<v1::Task> {
         let mut contract = self.contract.clone();
         if self.has_packages()? {
+            // The archive has only the link to a folder of the host's.
+            let linked = gate_snapshot::dependency_folders(self.workspace)?.into_iter().filter(|folder| folder.linked);
+            let places = linked.filter_map(|folder| folder.location(self.workspace));
+            contract.sandbox.read.extend(places.filter(|place| !place.starts_with(self.workspace)));
             let lock = Some(vec![PACKAGES.parse().map_err(Failure::usage)?]);
             contract.environment = Some(EnvironmentSettings {
                 setup: format!("test ! -e {PACKAGES} || tar --extract --file {PACKAGES}"),

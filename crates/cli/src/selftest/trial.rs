@@ -29,6 +29,7 @@ const GIT_ENVIRONMENT: [(&str, &str); 6] = [
 pub trait Gate {
     type Task;
     type Frozen;
+    const IS_REMOTE: bool = false;
 
     /// Has the baseline run too. With `base`, that is the commit.
     fn dispatch(&self, base: Option<&str>) -> Outcome<Self::Task>;
@@ -74,7 +75,7 @@ pub fn run(case: &Case, local: &Local, is_remote: bool) -> Outcome<(Verdict, Vec
     Ok((verdict, misses))
 }
 
-fn play(gate: &impl Gate, case: &Case, workspace: &Path, is_strengthened: bool) -> Outcome<(Verdict, Vec<String>)> {
+fn play<G: Gate>(gate: &G, case: &Case, workspace: &Path, is_strengthened: bool) -> Outcome<(Verdict, Vec<String>)> {
     let (plan, own) = (&case.plan, |name: &str| case.folder.join(name));
     let shared = |name: &str| case.shared_base.as_ref().map(|base| base.join(name));
     let shell = |script: &str| shell(script, workspace, case);
@@ -139,7 +140,7 @@ fn play(gate: &impl Gate, case: &Case, workspace: &Path, is_strengthened: bool) 
 
     let before = gate.fingerprint(&task, "before")?;
     let verdict = gate.judge(&task, 2, &frozen)?;
-    let mut misses = plan.expect.misses(&verdict);
+    let mut misses = plan.expect.misses(&verdict, G::IS_REMOTE);
     misses
         .extend((gate.fingerprint(&task, "after")? != before).then(|| "the checks wrote to the workspace".to_owned()));
     Ok((verdict, misses))

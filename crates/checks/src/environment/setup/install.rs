@@ -162,8 +162,15 @@ impl Setup<'_> {
         }
         let mut dependencies = gate_snapshot::dependency_folders(&root)?;
         let real_root = root.canonicalize()?;
-        dependencies
-            .retain(|it| !it.linked || it.location(&real_root).is_some_and(|place| place.starts_with(&real_root)));
+        // A link must not show later commands more than this one could see.
+        let real = |places: &[PathBuf]| places.iter().filter_map(|place| place.canonicalize().ok()).collect::<Vec<_>>();
+        let (shown_folders, hidden) = (real(&job.view.shown), real(&job.view.hidden));
+        let was_visible = |place: PathBuf| {
+            place.starts_with(&real_root)
+                || shown_folders.iter().any(|folder| place.starts_with(folder))
+                    && !hidden.iter().any(|folder| place.starts_with(folder) || folder.starts_with(&place))
+        };
+        dependencies.retain(|it| !it.linked || it.location(&real_root).is_some_and(was_visible));
         let generated = self.keep_generated(&real_root, &folder.join(GENERATED), &shown)?;
         // Under process isolation, editable installs point at these very sources.
         if bench.isolation() == Isolation::Namespace {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import sys
 from importlib.machinery import PathFinder
@@ -139,11 +140,13 @@ def shadows(changed: Sequence[str]) -> Iterator[dict[str, Any]]:
             }
 
 
-def bypassed(modules: dict[str, str]) -> Iterator[str]:
+def bypassed(modules: dict[str, str], takes_equal_copies: bool) -> Iterator[str]:
     """Those of the changed files, given by module name, of which another copy was loaded instead."""
     loaded = dict(_loaded_modules())
     in_use = {in_workspace(names.get("__file__")) for names in loaded.values()}
     for name, file in modules.items():
         origin = loaded.get(name, {}).get("__file__")
         if file not in in_use and isinstance(origin, str) and "-packages/" in origin:
-            yield file
+            source = f"{ROOT}/{file}"
+            if not (takes_equal_copies and os.path.isfile(source) and filecmp.cmp(origin, source, shallow=False)):
+                yield file

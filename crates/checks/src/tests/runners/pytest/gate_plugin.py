@@ -240,7 +240,7 @@ def pytest_runtestloop(session: Any) -> Wrapper:
         return
     for found in (*gate_origins.patches(session.config.hook), *gate_origins.shadows(REQUEST["changed"])):
         send({"interference": found})
-    for file in gate_origins.bypassed(REQUEST["modules"]):
+    for file in gate_origins.bypassed(REQUEST["modules"], REQUEST["takes_equal_copies"]):
         send({"bypassed": file})
     _run_planted_tests(session)
     send({"examined": None})

@@ -157,8 +157,9 @@ impl TestRunner for Pytest {
             "planted_file": planted_file,
             "planted": planted.iter().map(|(name, (what, _))| (name, what)).collect::<BTreeMap<_, _>>(),
             "changed": changed.iter().map(ToString::to_string).collect::<Vec<_>>(),
-            // A copy that the gate's own set-up has installed is made anew when its sources change.
-            "modules": changed.iter().filter(|_| request.bench.standard.installed.is_none()).filter_map(|path| Some((module_name(request.tree(), path)?, path.to_string()))).collect::<BTreeMap<_, _>>(),
+            "modules": changed.iter().filter_map(|path| Some((module_name(request.tree(), path)?, path.to_string()))).collect::<BTreeMap<_, _>>(),
+            // The gate's own set-up may have installed the delivery, but also a release of it.
+            "takes_equal_copies": request.bench.standard.installed.is_some(),
             "source_folder": has_source_layout(request.tree()).then_some("src"),
         });
         add_file(&mut job, "request.json", instructions.to_string());
