@@ -71,8 +71,9 @@ fn a_kill_takes_the_agent_along_and_a_merge_that_has_landed_is_not_repeated() {
         process.wait().unwrap().code()
     };
     assert_eq!(life(&shop.starting("one", &format!("{OPTIONS} --remote origin"))), None);
+    // It counts as running until its last process has been looked for.
+    eventually("it is interrupted", || shop.status("one")["activity"] == "interrupted");
     eventually("the agent's child is gone", || !is_alive(&shop.script("child")));
-    assert_eq!(shop.status("one")["activity"], "interrupted");
     assert_eq!([(); 3].map(|()| life("resume")), [None, None, Some(0)]);
     for branch in ["main", "staging"] {
         assert_eq!(
