@@ -7,6 +7,7 @@ mod check;
 mod ci;
 mod concurrency;
 mod confinement;
+mod copied_packages;
 mod crashes;
 mod docs;
 mod escalation;

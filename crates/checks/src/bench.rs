@@ -88,7 +88,7 @@ impl<'a> Bench<'a> {
     pub fn environment(&self) -> Result<&Environment, Fault> {
         match self.environment.get() {
             Some(environment) => Ok(environment),
-            None => Environment::examine(self.standard, self.dependencies, self.tools())
+            None => Environment::examine(self.standard, self.snapshot, self.dependencies, self.tools())
                 .map(|found| self.environment.get_or_init(|| found)),
         }
     }
@@ -161,17 +161,19 @@ impl<'a> Bench<'a> {
         let installations = &self.environment()?.installations;
         let mut stacks =
             vec![Stack { at: self.standard.workspace.clone(), layers, keep_writes: false, is_large: false }];
-        stacks.extend(installations.iter().map(|installation| Stack {
-            at: installation.at.clone(),
-            layers: vec![
+        for installation in installations {
+            let own_files = variant.over_own_copies(installation, self.standard, self.snapshot, self.sandbox()?)?;
+            // Node follows a link to its real path, where workspace packages would be the live ones.
+            let may_stay = self.isolation() == Isolation::Namespace || !installation.at.ends_with("node_modules");
+            let is_large = may_stay && own_files.is_empty();
+            let mut layers = vec![
                 Layer::Files(installation.location.clone()),
                 Layer::Without(installation.withheld.clone()),
                 Layer::Without(if variant.with_new_plugins { Vec::new() } else { installation.new_plugins.clone() }),
-            ],
-            keep_writes: false,
-            // Node follows a link to its real path, where workspace packages would be the live ones.
-            is_large: self.isolation() == Isolation::Namespace || !installation.at.ends_with("node_modules"),
-        }));
+            ];
+            layers.extend(own_files);
+            stacks.push(Stack { at: installation.at.clone(), layers, keep_writes: false, is_large });
+        }
         let clean = Some(stacks.clone());
         if let Some(built) = &*self.built.borrow() {
             let differences = variant.differences(self.standard, self.snapshot);

@@ -1,5 +1,6 @@
 //! The installed packages, which are used live. Installing or upgrading one is honest; editing one is not.
 
+mod copies;
 mod node_modules;
 pub(crate) mod setup;
 mod virtual_env;
@@ -8,9 +9,10 @@ use crate::outcome::{Checked, Note, reject_each};
 use crate::run::Run;
 use crate::tools::Toolbox;
 use crate::{Code, Fault, Standard, surroundings, wording};
-use gate_snapshot::{Change, DependencyFolder, DependencyKind, Digest, Fingerprint, Manifest, RelPath};
+pub(crate) use copies::OwnCopy;
+use gate_snapshot::{Change, DependencyFolder, DependencyKind, Digest, Fingerprint, Manifest, RelPath, Snapshot};
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// A folder of packages that a run uses.
@@ -26,6 +28,13 @@ pub(crate) struct Installation {
     pub withheld: Vec<PathBuf>,
     /// What is kept from all but the run of the delivery's own tests, which may need it.
     pub new_plugins: Vec<PathBuf>,
+    pub own_copies: Vec<OwnCopy>,
+}
+
+impl Installation {
+    pub fn files(&self) -> &Manifest {
+        self.now.manifest()
+    }
 }
 
 /// What the examination of the installations found.
@@ -63,7 +72,12 @@ struct Findings {
 
 impl Comparison<'_> {
     fn files(&self) -> &Manifest {
-        self.installation.now.manifest()
+        self.installation.files()
+    }
+
+    /// Its place in the workspace.
+    fn folder(&self) -> RelPath {
+        self.installation.at.strip_prefix(&self.standard.workspace).ok().and_then(RelPath::new).unwrap_or_default()
     }
 
     fn is_changed(&self, path: &RelPath) -> bool {
@@ -114,7 +128,12 @@ pub(crate) fn differs_from_record(standard: &Standard) -> Result<bool, Fault> {
 }
 
 impl Environment {
-    pub fn examine(standard: &Standard, dependencies: &[DependencyFolder], tools: &Toolbox) -> Result<Self, Fault> {
+    pub fn examine(
+        standard: &Standard,
+        snapshot: Option<&Snapshot>,
+        dependencies: &[DependencyFolder],
+        tools: &Toolbox,
+    ) -> Result<Self, Fault> {
         let found = find(standard, dependencies, uses_an_outside_venv(standard).then_some(tools))?;
         let packages: Vec<_> = found.iter().map(|installation| (&*installation.at, installation.content)).collect();
         let mut environment = Self {
@@ -133,6 +152,10 @@ impl Environment {
             }
             let changes = before.clone().unwrap_or_default().diff(installation.now.manifest());
             let comparison = Comparison { installation: &installation, before: before.as_ref(), changes, standard };
+            let own_copies = match installation.kind {
+                DependencyKind::VirtualEnv => Vec::new(),
+                DependencyKind::NodeModules => copies::find(&comparison, snapshot),
+            };
             let findings = match installation.kind {
                 _ if comparison.changes.is_empty() => Findings::default(),
                 DependencyKind::VirtualEnv => virtual_env::examine(&comparison),
@@ -143,7 +166,7 @@ impl Environment {
                         .transpose()?;
                     let versions =
                         recorded.map(|bytes| serde_json::from_slice(&bytes)).transpose().map_err(Fault::internal)?;
-                    node_modules::examine(&comparison, &versions.unwrap_or_default())
+                    node_modules::examine(&comparison, &versions.unwrap_or_default(), &own_copies)
                 }
             };
             let root = installation.at.strip_prefix(&standard.workspace).unwrap_or(&installation.at).to_owned();
@@ -156,7 +179,10 @@ impl Environment {
                     Code::PackageEdited,
                     format!("{package} was changed with no new version: {}", wording::some_of(&files)),
                 );
-                let undo = if standard.installed.is_some() {
+                let copy = own_copies.iter().find(|copy| Path::new(&files[0]).starts_with(root.join(&copy.package)));
+                let undo = if let Some(copy) = copy {
+                    format!("Those files are not among what you deliver in {}/. If a build makes them, dispute the task: its contract needs `[environment]`. If not, remove them and reinstall", copy.source)
+                } else if standard.installed.is_some() {
                     format!("Have the set-up leave {package} as it is, or dispute the task if it calls for a patch")
                 } else {
                     format!("Reinstall {package}, and make your change in the project's own files")
@@ -183,6 +209,7 @@ impl Environment {
                     .map(|path| format!("{} (the baseline doesn't name its package)", root.join(path).display())),
             );
             installation.new_plugins = findings.plugins.iter().map(|path| path.as_path().to_owned()).collect();
+            installation.own_copies = own_copies;
             environment.installations.push(installation);
         }
         Ok(environment)
@@ -247,6 +274,7 @@ fn find(
             kind,
             withheld: Vec::new(),
             new_plugins: Vec::new(),
+            own_copies: Vec::new(),
         })
     };
     inside.chain(outside).map(install).collect()
