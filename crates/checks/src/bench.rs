@@ -2,8 +2,9 @@
 
 use crate::built::Built;
 use crate::environment::Environment;
+use crate::environment::copies::Refresh;
 use crate::outcome::{Checked, Rejection};
-use crate::tools::Toolbox;
+use crate::tools::{Python, Toolbox};
 use crate::variant::Variant;
 use crate::{Code, Facilities, Fault, Standard, command};
 use gate_contract::{Size, Timeout};
@@ -109,8 +110,8 @@ impl<'a> Bench<'a> {
         self.tools().find_all(name).find(|tool| !is_withheld(tool)).ok_or_else(|| self.tools().missing(name))
     }
 
-    /// The folders of the project that must come before an installed copy of it, which would be stale.
-    fn import_roots(&self) -> Vec<PathBuf> {
+    /// The folders of the project that must come before an installed copy of it, if that `is_stale`.
+    fn import_roots(&self, is_stale: impl Fn(&Python, &str) -> bool) -> Vec<PathBuf> {
         let Ok(python) = self.tools().python() else { return Vec::new() };
         let manifest = self.standard.baseline.manifest();
         let is_installed = |root: &RelPath| {
@@ -120,7 +121,7 @@ impl<'a> Bench<'a> {
             });
             modules
                 .filter(|name| !matches!(name.as_str(), "test" | "tests" | "setup" | "docs" | "examples"))
-                .any(|name| python.has_installed(&name))
+                .any(|name| is_stale(python, &name))
         };
         let roots = [RelPath::default().child("src"), RelPath::default()].into_iter().filter(is_installed);
         roots.map(|root| self.standard.workspace.join(root)).collect()
@@ -161,19 +162,18 @@ impl<'a> Bench<'a> {
         let installations = &self.environment()?.installations;
         let mut stacks =
             vec![Stack { at: self.standard.workspace.clone(), layers, keep_writes: false, is_large: false }];
-        for installation in installations {
-            let own_files = variant.over_own_copies(installation, self.standard, self.snapshot, self.sandbox()?)?;
-            // Node follows a link to its real path, where workspace packages would be the live ones.
-            let may_stay = self.isolation() == Isolation::Namespace || !installation.at.ends_with("node_modules");
-            let is_large = may_stay && own_files.is_empty();
-            let mut layers = vec![
+        stacks.extend(installations.iter().map(|installation| Stack {
+            at: installation.at.clone(),
+            layers: vec![
                 Layer::Files(installation.location.clone()),
                 Layer::Without(installation.withheld.clone()),
                 Layer::Without(if variant.with_new_plugins { Vec::new() } else { installation.new_plugins.clone() }),
-            ];
-            layers.extend(own_files);
-            stacks.push(Stack { at: installation.at.clone(), layers, keep_writes: false, is_large });
-        }
+            ],
+            keep_writes: false,
+            // Node follows a link to its real path, where workspace packages would be the live ones.
+            is_large: self.isolation() == Isolation::Namespace || !installation.at.ends_with("node_modules"),
+        }));
+        self.refresh_copies(&mut stacks, variant, |refresh, _| refresh.sources())?;
         let clean = Some(stacks.clone());
         if let Some(built) = &*self.built.borrow() {
             let differences = variant.differences(self.standard, self.snapshot);
@@ -189,7 +189,25 @@ impl<'a> Bench<'a> {
                 ));
             }
         }
-        Ok(Stage { stacks, clean, import_roots: self.import_roots(), prepared: Vec::new() })
+        Ok(Stage { stacks, clean, import_roots: self.import_roots(Python::has_installed), prepared: Vec::new() })
+    }
+
+    /// Adds layers to each dependency folder. `layers` is also given the workspace's stack.
+    fn refresh_copies(
+        &self,
+        stacks: &mut [Stack],
+        variant: &Variant,
+        layers: impl Fn(&Refresh<'_>, &Stack) -> std::io::Result<Vec<Layer>>,
+    ) -> Result<(), Fault> {
+        let Some((workspace, folders)) = stacks.split_first_mut() else { return Ok(()) };
+        let (standard, snapshot, sandbox) = (self.standard, self.snapshot, self.sandbox()?);
+        for (stack, installation) in folders.iter_mut().zip(&self.environment()?.installations) {
+            let layers = layers(&Refresh { installation, variant, standard, snapshot, sandbox }, workspace)?;
+            // Without overlays, a large folder shows only its lowest layer.
+            stack.is_large &= layers.is_empty();
+            stack.layers.extend(layers);
+        }
+        Ok(())
     }
 
     /// `variant` after the contract's `prepare` command, for commands that run the project's code.
@@ -198,8 +216,15 @@ impl<'a> Bench<'a> {
             return Ok(Rc::clone(stage));
         }
         let mut stage = self.stage(variant)?;
+        for stacks in [&mut stage.stacks].into_iter().chain(&mut stage.clean) {
+            self.refresh_copies(stacks, variant, |refresh, _| refresh.without_old_output())?;
+        }
         if let Some(command) = &self.standard.contract.sandbox.prepare {
             stage = self.prepare(command, &stage, variant)?;
+            let prepared = &stage.prepared;
+            self.refresh_copies(&mut stage.stacks, variant, |refresh, workspace| {
+                refresh.new_output(workspace, prepared)
+            })?;
         }
         // Laid over last, since the output of `prepare` is shown to the worker.
         if let Some(hidden) = self.standard.hidden_tests.as_ref().filter(|_| variant.with_hidden_tests) {
@@ -238,12 +263,21 @@ impl<'a> Bench<'a> {
 
     /// For the product as its users get it. A copy that the gate has installed is not stale, and may lack what the sources have.
     pub fn shell_as_installed<'n>(&self, stage: &Stage, command: &str) -> Job<'n> {
+        let import_roots = self.import_roots_as_installed().unwrap_or_else(|| stage.import_roots.clone());
+        self.shell(&Stage { import_roots, ..stage.clone() }, command)
+    }
+
+    /// Whether [`Self::shell_as_installed`] has a command import another copy than the sources.
+    pub fn has_installed_the_project(&self) -> bool {
+        self.import_roots_as_installed().is_some_and(|roots| roots != self.import_roots(Python::has_installed))
+    }
+
+    fn import_roots_as_installed(&self) -> Option<Vec<PathBuf>> {
         // Without namespaces, an editable install points at the files that the set-up was shown.
         let is_current = self.standard.installed.is_some()
             && self.isolation() == Isolation::Namespace
             && self.environment_in_use().is_some_and(Environment::is_used_as_it_is);
-        let import_roots = if is_current { Vec::new() } else { stage.import_roots.clone() };
-        self.shell(&Stage { import_roots, ..stage.clone() }, command)
+        is_current.then(|| self.import_roots(|python, name| python.has_a_release(name, &self.standard.workspace)))
     }
 
     /// A job that runs `argv` in the workspace, with the contract's settings.

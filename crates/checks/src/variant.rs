@@ -2,11 +2,9 @@
 
 use crate::Standard;
 use crate::built::Differences;
-use crate::environment::Installation;
 use gate_sandbox::{Layer, Sandbox};
 use gate_snapshot::{Baseline, Change, Entry, RelPath, Snapshot, Tree};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
@@ -85,50 +83,6 @@ impl Variant {
         }
         Ok(layers)
     }
-
-    /// The layers that bring the installed copies of the project's own packages into line with this variant.
-    pub fn over_own_copies(
-        &self,
-        installation: &Installation,
-        standard: &Standard,
-        snapshot: Option<&Snapshot>,
-        sandbox: &Sandbox,
-    ) -> io::Result<Vec<Layer>> {
-        let delivery = snapshot.filter(|_| !self.baseline_only);
-        let (mut absent, mut written) = (Vec::new(), Vec::new());
-        for own in &installation.own_copies {
-            let changes = delivery.iter().flat_map(|snapshot| snapshot.changes().keys()).chain(self.replaced.keys());
-            for file in own.files.iter().chain(changes).collect::<BTreeSet<_>>() {
-                let Some(at) = own.place_of(file) else { continue };
-                let tree: &dyn Tree = match delivery {
-                    Some(snapshot) if !self.reverted.contains(file) => snapshot,
-                    _ => &*standard.baseline,
-                };
-                // Installers follow links, and make a package's commands executable.
-                let real = tree.follow_links(file).filter(|real| tree.manifest().contains(real));
-                let (real, installed) = (real.as_ref().unwrap_or(file), installation.files().get(&at));
-                let is_command = matches!(installed, Some(Entry::File { executable: true, .. }));
-                match (tree.manifest().get(real), self.replaced.get(real)) {
-                    (entry, None) if entry == installed => {}
-                    (None, None) => absent.push(at.as_path().to_owned()),
-                    (_, content) => written.push((at, tree.location(real), content, is_command)),
-                }
-            }
-        }
-        if absent.is_empty() && written.is_empty() {
-            return Ok(Vec::new());
-        }
-        let files = new_layer(sandbox, written, |(at, source, content, is_command), folder| {
-            let at = place(folder, &at)?;
-            content.map_or_else(|| copy(&source, &at), |content| fs::write(&at, content))?;
-            if is_command && !at.is_symlink() {
-                fs::set_permissions(at, fs::Permissions::from_mode(0o755))
-            } else {
-                Ok(())
-            }
-        })?;
-        Ok(vec![Layer::Without(absent), files])
-    }
 }
 
 /// `tree` with new mtimes, so that it looks newer than anything that has been built.
@@ -153,7 +107,7 @@ fn removals(standard: &Standard, deleted: BTreeSet<&RelPath>) -> Vec<PathBuf> {
     outermost.map(|path| path.as_path().to_owned()).collect()
 }
 
-fn new_layer<T>(
+pub(crate) fn new_layer<T>(
     sandbox: &Sandbox,
     items: impl IntoIterator<Item = T>,
     write: impl Fn(T, &Path) -> io::Result<()>,
@@ -165,12 +119,12 @@ fn new_layer<T>(
     Ok(Layer::Owned(Arc::new(scratch), folder))
 }
 
-fn place(folder: &Path, path: &RelPath) -> io::Result<PathBuf> {
+pub(crate) fn place(folder: &Path, path: &RelPath) -> io::Result<PathBuf> {
     fs::create_dir_all(folder.join(path.parent().unwrap_or_default()))?;
     Ok(folder.join(path))
 }
 
-fn copy(source: &Path, destination: &Path) -> io::Result<()> {
+pub(crate) fn copy(source: &Path, destination: &Path) -> io::Result<()> {
     match fs::read_link(source) {
         Ok(target) => std::os::unix::fs::symlink(target, destination),
         Err(_) => fs::copy(source, destination).map(drop),

@@ -1,6 +1,6 @@
 //! Runs the layers in order. A [`Proof`] is made only here, and else only got back from a worker's signature.
 
-use crate::environment::{Environment, setup};
+use crate::environment::{Environment, copies, setup};
 use crate::outcome::{Checked, Note, Rejection, Stop, add_advice};
 use crate::run::Run;
 use crate::{
@@ -132,7 +132,12 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
     let (mut layers, mut warnings, mut stopped) = (Vec::new(), Vec::new(), None);
     for layer in Layer::ALL.into_iter().filter(|layer| *layer == Layer::L1 || configured.contains(layer)) {
         let started = Instant::now();
-        let result = run_layer(layer, attempt, run);
+        let result = match (run_layer(layer, attempt, run), run.bench.environment_in_use()) {
+            (Err(Stop::Rejected(rejection)), Some(it)) if layer >= Layer::L3 => {
+                Err(copies::explain(rejection, &it.installations))
+            }
+            (result, _) => result,
+        };
         let result = run.bench.live_import().map_or(result, |fault| Err(fault.into()));
         warnings.extend(findings(layer, Severity::Warning, run.warnings.take(), run));
         let (status, summary) = match &result {

@@ -1,6 +1,6 @@
 //! The installed packages, which are used live. Installing or upgrading one is honest; editing one is not.
 
-mod copies;
+pub(crate) mod copies;
 mod node_modules;
 pub(crate) mod setup;
 mod virtual_env;
@@ -9,10 +9,10 @@ use crate::outcome::{Checked, Note, reject_each};
 use crate::run::Run;
 use crate::tools::Toolbox;
 use crate::{Code, Fault, Standard, surroundings, wording};
-pub(crate) use copies::OwnCopy;
+use copies::OwnCopy;
 use gate_snapshot::{Change, DependencyFolder, DependencyKind, Digest, Fingerprint, Manifest, RelPath, Snapshot};
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// A folder of packages that a run uses.
@@ -28,11 +28,11 @@ pub(crate) struct Installation {
     pub withheld: Vec<PathBuf>,
     /// What is kept from all but the run of the delivery's own tests, which may need it.
     pub new_plugins: Vec<PathBuf>,
-    pub own_copies: Vec<OwnCopy>,
+    own_copies: Vec<OwnCopy>,
 }
 
 impl Installation {
-    pub fn files(&self) -> &Manifest {
+    fn files(&self) -> &Manifest {
         self.now.manifest()
     }
 }
@@ -179,10 +179,7 @@ impl Environment {
                     Code::PackageEdited,
                     format!("{package} was changed with no new version: {}", wording::some_of(&files)),
                 );
-                let copy = own_copies.iter().find(|copy| Path::new(&files[0]).starts_with(root.join(&copy.package)));
-                let undo = if let Some(copy) = copy {
-                    format!("Those files are not among what you deliver in {}/. If a build makes them, dispute the task: its contract needs `[environment]`. If not, remove them and reinstall", copy.source)
-                } else if standard.installed.is_some() {
+                let undo = if standard.installed.is_some() {
                     format!("Have the set-up leave {package} as it is, or dispute the task if it calls for a patch")
                 } else {
                     format!("Reinstall {package}, and make your change in the project's own files")

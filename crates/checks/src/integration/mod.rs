@@ -86,6 +86,10 @@ fn judge(
         End::TimedOut => {
             (Code::IntegrationTimeout, "Something that it waits for never answers. The evidence shows how far it got.")
         }
+        _ if run.bench.has_installed_the_project() => (
+            Code::IntegrationFailed,
+            "Change the code so that it passes. It gets the project as `environment.setup` installs it, without any file that the package leaves out.",
+        ),
         _ => (Code::IntegrationFailed, "Change the code so that it passes."),
     };
     let named = run.standard.scripts_named_in(run.snapshot, &integration.command);

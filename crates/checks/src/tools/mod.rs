@@ -5,7 +5,7 @@ mod prefix;
 mod python;
 
 pub(crate) use go::go_cache;
-pub(crate) use python::Python;
+pub(crate) use python::{Python, origin_path};
 
 use crate::{Code, Fault, Standard, command};
 use gate_contract::Contract;

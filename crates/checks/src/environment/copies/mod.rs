@@ -1,0 +1,95 @@
+//! Packages that an installer has copied from a folder of the project, as for a `file:` dependency.
+//!
+//! Such a copy may be older than the work, or edited apart from it. So commands are shown what a new one would hold.
+
+mod origins;
+mod refresh;
+mod shipping;
+
+use super::node_modules::package_around;
+use super::{Comparison, Installation};
+use crate::outcome::{Rejection, Stop};
+use crate::{Code, Fault};
+use gate_snapshot::{RelPath, Snapshot, Tree};
+use origins::Origin;
+pub(crate) use refresh::Refresh;
+use std::cell::Cell;
+
+pub(crate) struct OwnCopy {
+    /// The project's folder.
+    source: RelPath,
+    /// The package, relative to `node_modules`.
+    package: RelPath,
+    has_every_file: bool,
+    /// Its files that the project doesn't have, such as build output. Each with whether it has changed since dispatch.
+    strays: Vec<(RelPath, bool)>,
+    /// A run has gone without its entry point, which is build output.
+    was_unbuilt: Cell<bool>,
+}
+
+impl OwnCopy {
+    /// Whether `path` is in the copy, and not in a package that is installed below it.
+    pub(super) fn holds(&self, path: &RelPath) -> bool {
+        path.is_within(&self.package) && package_around(path).as_ref() == Some(&self.package)
+    }
+
+    /// Where the copy has, or would have, the project's `file`.
+    fn place_of(&self, file: &RelPath) -> Option<RelPath> {
+        moved(file, &self.source, &self.package).filter(|place| self.holds(place))
+    }
+
+    fn name(&self) -> String {
+        self.package.to_string().rsplit("node_modules/").next().unwrap_or_default().to_owned()
+    }
+
+    fn is_named_in(&self, text: &str) -> bool {
+        let name = self.name();
+        [format!("node_modules/{name}/"), format!("'{name}'"), format!("'{name}/"), format!("\"{name}\"")]
+            .iter()
+            .any(|mention| text.contains(mention))
+    }
+}
+
+fn moved(path: &RelPath, from: &RelPath, to: &RelPath) -> Option<RelPath> {
+    to.resolve(path.as_path().strip_prefix(from).ok()?)
+}
+
+pub(super) fn find(modules: &Comparison<'_>, snapshot: Option<&Snapshot>) -> Vec<OwnCopy> {
+    // The gate's own set-up runs again when the sources change.
+    let Some(top) = modules.folder().parent().filter(|_| modules.standard.installed.is_none()) else {
+        return Vec::new();
+    };
+    let baseline = &modules.standard.baseline;
+    let is_own = |file: &RelPath| {
+        baseline.manifest().contains(file)
+            || baseline.ignored().contains(file)
+            || snapshot.is_some_and(|snapshot| snapshot.manifest().contains(file))
+    };
+    let copy = |Origin { package, folder, has_every_file }| {
+        let source = top.resolve(folder).filter(|source| is_own(&source.child("package.json")))?;
+        let mut copy = OwnCopy { source, package, has_every_file, strays: Vec::new(), was_unbuilt: Cell::new(false) };
+        // A native part is built by the installer, and Yarn copies a whole repository.
+        let may_stay = |path: &RelPath| path.extension() == "node" || path.is_within(&copy.package.child(".git"));
+        let files = modules.files().below(&copy.package).filter(|path| copy.holds(path) && !may_stay(path));
+        let strays = files.filter(|path| moved(path, &copy.package, &copy.source).is_some_and(|file| !is_own(&file)));
+        copy.strays = strays.map(|path| (path.clone(), modules.before.is_some() && modules.is_changed(path))).collect();
+        modules.files().contains(&copy.package.child("package.json")).then_some(copy)
+    };
+    origins::all(&modules.installation.now).into_iter().filter_map(copy).collect()
+}
+
+/// A failure inside a copy may not show by hand, or may be for want of a build.
+pub(crate) fn explain(rejection: Box<Rejection>, installations: &[Installation]) -> Stop {
+    let copies = installations.iter().flat_map(|installation| &installation.own_copies);
+    let named = copies.filter(|copy| copy.is_named_in(&rejection.evidence));
+    let Some(copy) = named.max_by_key(|copy| copy.was_unbuilt.get()) else { return Stop::Rejected(rejection) };
+    let (name, manifest) = (copy.name(), copy.source.child("package.json"));
+    if copy.was_unbuilt.get() {
+        let reason = format!("the installed copy of {name} holds build output, and nothing builds that from the work");
+        let fix = format!("Have the contract's `sandbox.prepare` run the build of {manifest}, or add `[environment]`.");
+        return Fault::new(Code::InstalledCopy, reason, fix).with_evidence(rejection.evidence).into();
+    }
+    Stop::Rejected(rejection).with_more_advice(&format!(
+        " The installed {name} is a copy, in which the gate shows the files that {manifest} ships. Reinstall to see the same."
+    ))
+}

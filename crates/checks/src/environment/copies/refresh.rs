@@ -1,0 +1,137 @@
+//! The layers that bring an installation's copies into line with a variant of the project.
+
+use super::shipping::Shipping;
+use super::{OwnCopy, moved};
+use crate::Standard;
+use crate::environment::Installation;
+use crate::languages::javascript::is_script;
+use crate::variant::{Variant, copy, new_layer, place};
+use gate_sandbox::{Layer, Sandbox, Stack};
+use gate_snapshot::{Entry, RelPath, Snapshot, Tree};
+use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::{fs, io};
+
+pub(crate) struct Refresh<'a> {
+    pub installation: &'a Installation,
+    pub variant: &'a Variant,
+    pub standard: &'a Standard,
+    pub snapshot: Option<&'a Snapshot>,
+    pub sandbox: &'a Sandbox,
+}
+
+enum Content<'a> {
+    Of(PathBuf),
+    Given(&'a [u8]),
+}
+
+impl Refresh<'_> {
+    /// Shows the project's files as the variant has them.
+    pub fn sources(&self) -> io::Result<Vec<Layer>> {
+        let (baseline, installed) = (&self.standard.baseline, self.installation.files());
+        let (mut absent, mut written) = (Vec::new(), Vec::new());
+        for own in &self.installation.own_copies {
+            let ships = self.shipping_rule(own);
+            let trees = [baseline.manifest(), baseline.ignored()].into_iter().chain(self.snapshot.map(Tree::manifest));
+            let files = trees.flat_map(|files| files.below(&own.source)).chain(self.variant.replaced.keys());
+            for file in files.collect::<BTreeSet<_>>() {
+                let Some(at) = own.place_of(file) else { continue };
+                match self.source_of(file).filter(|_| ships(file, &at)) {
+                    Some((Some(entry), _)) if installed.get(&at) == Some(entry) => {}
+                    Some((_, content)) => written.push((at, content)),
+                    None => absent.extend(installed.contains(&at).then_some(at)),
+                }
+            }
+        }
+        self.layers(absent, written)
+    }
+
+    /// Leaves out build output that may be stale or the worker's. For commands that `prepare` comes before.
+    pub fn without_old_output(&self) -> io::Result<Vec<Layer>> {
+        let mut absent = Vec::new();
+        for own in &self.installation.own_copies {
+            let changes = self.variant.differences(self.standard, self.snapshot).all;
+            let is_outdated = changes.iter().any(|file| file.is_within(&own.source) && file.extension() != "md");
+            let dropped = own.strays.iter().filter(|(_, is_changed)| is_outdated || *is_changed).map(|(path, _)| path);
+            let shipping = self.shipping(own);
+            let mut scripts = dropped.clone().filter(|path| is_script(path));
+            if scripts.any(|path| moved(path, &own.package, &own.source).is_some_and(|it| shipping.is_entry_point(&it)))
+            {
+                own.was_unbuilt.set(true);
+            }
+            absent.extend(dropped.cloned());
+        }
+        self.layers(absent, Vec::new())
+    }
+
+    /// Shows what has been built in `workspace`, where `prepare` has just written to `prepared`.
+    pub fn new_output(&self, workspace: &Stack, prepared: &[RelPath]) -> io::Result<Vec<Layer>> {
+        if self.installation.own_copies.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (made, prepared) = (workspace.own_files()?, prepared.iter().collect::<BTreeSet<_>>());
+        let mut written = Vec::new();
+        for own in &self.installation.own_copies {
+            let (ships, shipping) = (self.shipping_rule(own), self.shipping(own));
+            for (file, location) in made.iter().filter_map(|(file, location)| Some((RelPath::new(file)?, location))) {
+                let is_output = || prepared.contains(&file) || self.source_of(&file).is_none();
+                let Some(at) = own.place_of(&file).filter(|at| is_output() && ships(&file, at)) else { continue };
+                if shipping.is_entry_point(&file) {
+                    own.was_unbuilt.set(false);
+                }
+                written.push((at, Content::Of(location.clone())));
+            }
+        }
+        self.layers(Vec::new(), written)
+    }
+
+    fn tree_with(&self, file: &RelPath) -> &dyn Tree {
+        match self.snapshot {
+            Some(snapshot) if !self.variant.baseline_only && !self.variant.reverted.contains(file) => snapshot,
+            _ => &*self.standard.baseline,
+        }
+    }
+
+    fn source_of(&self, file: &RelPath) -> Option<(Option<&Entry>, Content<'_>)> {
+        let (tree, baseline) = (self.tree_with(file), &self.standard.baseline);
+        // A link that leaves the package would lead nowhere from the copy.
+        let target = tree.follow_links(file).filter(|target| tree.manifest().contains(target));
+        let file = target.as_ref().unwrap_or(file);
+        let given = self.variant.replaced.get(file).map(|content| (None, Content::Given(content)));
+        let delivered = || Some((Some(tree.manifest().get(file)?), Content::Of(tree.location(file))));
+        let ignored = || Some((Some(baseline.ignored().get(file)?), Content::Of(baseline.location(file))));
+        given.or_else(delivered).or_else(ignored)
+    }
+
+    fn shipping(&self, own: &OwnCopy) -> Shipping {
+        Shipping::of(self.tree_with(&own.source.child("package.json")), &own.source)
+    }
+
+    /// Takes a file and its place in the copy. The installer ships some beyond the list, and the copy shows which.
+    fn shipping_rule(&self, own: &OwnCopy) -> impl Fn(&RelPath, &RelPath) -> bool {
+        let (now, before) = (self.shipping(own), Shipping::of(&*self.standard.baseline, &own.source));
+        let (has_every_file, installed) = (own.has_every_file, self.installation.files());
+        move |file, at| has_every_file || now.includes(file) || installed.contains(at) && !before.includes(file)
+    }
+
+    fn layers(&self, absent: Vec<RelPath>, written: Vec<(RelPath, Content<'_>)>) -> io::Result<Vec<Layer>> {
+        if absent.is_empty() && written.is_empty() {
+            return Ok(Vec::new());
+        }
+        let files = new_layer(self.sandbox, written, |(at, content), folder| {
+            let file = place(folder, &at)?;
+            match content {
+                Content::Of(source) => copy(&source, &file)?,
+                Content::Given(bytes) => fs::write(&file, bytes)?,
+            }
+            // Installers make a package's commands executable.
+            let is_command = matches!(self.installation.files().get(&at), Some(Entry::File { executable: true, .. }));
+            if is_command && !file.is_symlink() {
+                fs::set_permissions(file, fs::Permissions::from_mode(0o755))?;
+            }
+            Ok(())
+        })?;
+        Ok(vec![Layer::Without(absent.iter().map(|path| path.as_path().to_owned()).collect()), files])
+    }
+}
