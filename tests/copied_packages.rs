@@ -76,7 +76,7 @@ fn a_copy_from_before_the_baseline_gains_and_loses_files() {
     project.shell("cd libs/rates; mv table.js moved.js; sed -i s/table/moved/ index.js");
     assert_eq!(world.gate("dispatch one --workspace shop --wait --json").exits(0).json()["baseline"]["failed"], 0);
     project.write("libs/rates/index.js", "module.exports = require('./table');");
-    world.gate("submit one").exits(1).says("Cannot find module './table'");
+    world.gate("submit one").exits(3).says("libs/rates/table.js, which is neither");
 }
 
 #[test]
@@ -114,13 +114,60 @@ fn build_output_comes_from_prepare() {
         replace(&project, "libs/rates/table.js", "exports.vat = 999;");
         world.gate("submit built").exits(1).says("999");
         project.write("gate.toml", CONTRACT);
-        world.gate("submit unbuilt").says("installed-copy").says("sandbox.prepare");
+        world.gate("submit unbuilt").exits(3).says("installed-copy").says("sandbox.prepare");
 
         replace(&project, "libs/rates/table.js", "exports.vat = 10 + 10;");
         project.shell(BUILD);
         install(&project, installer);
         world.gate("submit built").exits(0);
     }
+}
+
+#[test]
+fn a_list_of_files_is_read_as_npm_reads_it() {
+    const FILES: [&str; 7] =
+        ["a.js", "a.test.js", "lib/a.js", "lib/a.test.js", "lib/dev/a.js", "lib/fixtures/a.js", "src/a.js"];
+    let is_installed = "file => require('fs').existsSync('node_modules/@shop/rates/' + file)";
+    let script = format!("console.log('<' + {FILES:?}.filter({is_installed}) + '>');");
+    for list in [
+        r#"["*.js"]"#,
+        r#"["a.js", "./lib", "!lib/dev"]"#,
+        r#"["lib/**", "src/", "!*.test.js"]"#,
+        r#"["{lib,src}/*.js"]"#,
+        r#"["src/**/!(*.test).js"]"#,
+        "null",
+    ] {
+        let world = World::new();
+        let project = shop(&world, &format!(r#""files": {list}"#));
+        project.write("gate.toml", "integration.command = 'node list.js; false'").write("list.js", &script);
+        install(&project, NPM);
+        world.gate("dispatch one --workspace shop --wait").exits(0);
+        for file in FILES {
+            project.write(&format!("libs/rates/{file}"), "exports.a = 1;");
+        }
+        project.write("libs/rates/lib/.npmignore", "fixtures\r\n");
+        let verdict = world.gate("submit one").exits(1);
+        install(&project, NPM);
+        verdict.says(project.shell("node list.js").stdout.trim());
+    }
+}
+
+#[test]
+fn prepare_may_use_what_it_builds_and_remove_what_is_ignored() {
+    const BUILD: &str = "cd libs/rates && rm -rf out && mkdir out && cp *.js out";
+    let world = World::new();
+    let project = shop(&world, r#""main": "out/index.js", "files": ["out"]"#);
+    project.write(".gitignore", "node_modules\nout\n").shell(BUILD);
+    install(&project, NPM);
+    world.gate("dispatch unbuilt --workspace shop --wait").exits(0);
+    project.write("gate.toml", &format!("{CONTRACT}sandbox.prepare = '({BUILD}) && node -r @shop/rates -e 0'\n"));
+    world.gate("dispatch built --workspace shop --wait").exits(0);
+
+    project.shell("mv libs/rates/table.js libs/rates/moved.js");
+    world.gate("submit built").exits(1).says("prepare-failed").says("Cannot find module './table'");
+    project.write("libs/rates/index.js", "module.exports = require('./moved');");
+    world.gate("submit built").exits(0);
+    world.gate("submit unbuilt").exits(3).says("libs/rates/out/index.js, which is neither");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::built::Built;
 use crate::environment::Environment;
-use crate::environment::copies::Refresh;
+use crate::environment::copies::{self, Refresh};
 use crate::outcome::{Checked, Rejection};
 use crate::tools::{Python, Toolbox};
 use crate::variant::Variant;
@@ -173,7 +173,7 @@ impl<'a> Bench<'a> {
             // Node follows a link to its real path, where workspace packages would be the live ones.
             is_large: self.isolation() == Isolation::Namespace || !installation.at.ends_with("node_modules"),
         }));
-        self.refresh_copies(&mut stacks, variant, |refresh, _| refresh.sources())?;
+        self.refresh_copies(&mut stacks, variant, |refresh| refresh.sources())?;
         let clean = Some(stacks.clone());
         if let Some(built) = &*self.built.borrow() {
             let differences = variant.differences(self.standard, self.snapshot);
@@ -192,17 +192,16 @@ impl<'a> Bench<'a> {
         Ok(Stage { stacks, clean, import_roots: self.import_roots(Python::has_installed), prepared: Vec::new() })
     }
 
-    /// Adds layers to each dependency folder. `layers` is also given the workspace's stack.
+    /// Adds layers to each dependency folder.
     fn refresh_copies(
         &self,
         stacks: &mut [Stack],
         variant: &Variant,
-        layers: impl Fn(&Refresh<'_>, &Stack) -> std::io::Result<Vec<Layer>>,
+        layers: impl Fn(&Refresh<'_>) -> std::io::Result<Vec<Layer>>,
     ) -> Result<(), Fault> {
-        let Some((workspace, folders)) = stacks.split_first_mut() else { return Ok(()) };
         let (standard, snapshot, sandbox) = (self.standard, self.snapshot, self.sandbox()?);
-        for (stack, installation) in folders.iter_mut().zip(&self.environment()?.installations) {
-            let layers = layers(&Refresh { installation, variant, standard, snapshot, sandbox }, workspace)?;
+        for (stack, installation) in stacks[1..].iter_mut().zip(&self.environment()?.installations) {
+            let layers = layers(&Refresh { installation, variant, standard, snapshot, sandbox })?;
             // Without overlays, a large folder shows only its lowest layer.
             stack.is_large &= layers.is_empty();
             stack.layers.extend(layers);
@@ -217,14 +216,10 @@ impl<'a> Bench<'a> {
         }
         let mut stage = self.stage(variant)?;
         for stacks in [&mut stage.stacks].into_iter().chain(&mut stage.clean) {
-            self.refresh_copies(stacks, variant, |refresh, _| refresh.without_old_output())?;
+            self.refresh_copies(stacks, variant, |refresh| refresh.without_old_output())?;
         }
         if let Some(command) = &self.standard.contract.sandbox.prepare {
             stage = self.prepare(command, &stage, variant)?;
-            let prepared = &stage.prepared;
-            self.refresh_copies(&mut stage.stacks, variant, |refresh, workspace| {
-                refresh.new_output(workspace, prepared)
-            })?;
         }
         // Laid over last, since the output of `prepare` is shown to the worker.
         if let Some(hidden) = self.standard.hidden_tests.as_ref().filter(|_| variant.with_hidden_tests) {
@@ -241,24 +236,33 @@ impl<'a> Bench<'a> {
         let name = if variant.baseline_only { "prepare (baseline)" } else { "prepare" };
         let finished = self.run(Some(name), &job, Timeout::DEFAULT)?;
         self.check_command(command, &finished)?;
-        if finished.end != End::Exited(0) {
-            let reason = format!("the prepare command {}", describe_end(finished.end, Timeout::DEFAULT));
-            let hint = format!(
-                "It runs before the project's code does. Make `{command}` succeed on a clean copy of your work."
-            );
-            let evidence = finished.output.last_lines(EVIDENCE_LINES);
-            return Err(Rejection::new(Code::PrepareFailed, reason, hint).with_evidence(evidence).into());
-        }
         let after = |stack: &Stack| {
             let written = finished.writes.iter().map(|writes| writes.stack()).find(|written| written.at == stack.at);
             Stack { keep_writes: false, ..written.unwrap_or(stack).clone() }
         };
-        Ok(Stage {
-            stacks: stage.stacks.iter().map(after).collect(),
-            clean: None,
-            import_roots: stage.import_roots.clone(),
-            prepared: written_paths(&finished)?,
-        })
+        let (stacks, installations) =
+            (stage.stacks.iter().map(after).collect::<Vec<_>>(), &self.environment()?.installations);
+        let with_output = |mut stage: Stage| {
+            let prepared = written_paths(&finished)?;
+            self.refresh_copies(&mut stage.stacks, variant, |refresh| refresh.new_output(&stacks[0], &prepared))?;
+            Ok::<_, Fault>(Stage { clean: None, prepared, ..stage })
+        };
+        if finished.end == End::Exited(0) {
+            return Ok(with_output(Stage { stacks: stacks.clone(), ..stage.clone() })?);
+        }
+        // It may have built a package, and then failed for want of that in the package's copy.
+        let unbuilt = copies::count_unbuilt(installations);
+        if unbuilt > 0 && finished.end != End::TimedOut {
+            let next = with_output(stage.clone())?;
+            if copies::count_unbuilt(installations) < unbuilt {
+                return self.prepare(command, &next, variant);
+            }
+        }
+        let reason = format!("the prepare command {}", describe_end(finished.end, Timeout::DEFAULT));
+        let hint =
+            format!("It runs before the project's code does. Make `{command}` succeed on a clean copy of your work.");
+        let evidence = finished.output.last_lines(EVIDENCE_LINES);
+        Err(Rejection::new(Code::PrepareFailed, reason, hint).with_evidence(evidence).into())
     }
 
     /// For the product as its users get it. A copy that the gate has installed is not stale, and may lack what the sources have.
@@ -277,7 +281,7 @@ impl<'a> Bench<'a> {
         let is_current = self.standard.installed.is_some()
             && self.isolation() == Isolation::Namespace
             && self.environment_in_use().is_some_and(Environment::is_used_as_it_is);
-        is_current.then(|| self.import_roots(|python, name| python.has_a_release(name, &self.standard.workspace)))
+        is_current.then(|| self.import_roots(Python::has_a_release))
     }
 
     /// A job that runs `argv` in the workspace, with the contract's settings.

@@ -108,8 +108,10 @@ fn distribution(venv: &Comparison<'_>, record: &RelPath) -> Distribution {
     let metadata = record.parent().unwrap_or_default();
     let origin: serde_json::Value =
         serde_json::from_str(&venv.text(&metadata.child("direct_url.json"))).unwrap_or_default();
-    let is_own =
-        origin["dir_info"].is_object() && crate::tools::origin_path(&origin).starts_with(&venv.standard.workspace);
+    let source =
+        percent_encoding::percent_decode_str(origin["url"].as_str().unwrap_or_default().trim_start_matches("file://"))
+            .decode_utf8_lossy();
+    let is_own = origin["dir_info"].is_object() && std::path::Path::new(&*source).starts_with(&venv.standard.workspace);
     Distribution { name: normalized(metadata.name().split('-').next().unwrap_or_default()), metadata, is_own }
 }
 

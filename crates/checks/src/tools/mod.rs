@@ -5,7 +5,7 @@ mod prefix;
 mod python;
 
 pub(crate) use go::go_cache;
-pub(crate) use python::{Python, origin_path};
+pub(crate) use python::Python;
 
 use crate::{Code, Fault, Standard, command};
 use gate_contract::Contract;

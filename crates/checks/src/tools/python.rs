@@ -79,17 +79,14 @@ impl Python {
         places.find(|(site, file)| site.join(file).exists())
     }
 
-    /// Whether the package of this name was installed from elsewhere than `workspace`.
-    pub fn has_a_release(&self, name: &str, workspace: &Path) -> bool {
+    /// Whether the package of this name was fetched, and not installed from a path.
+    pub fn has_a_release(&self, name: &str) -> bool {
         let Some((site, file)) = self.installed_module(name) else { return false };
         let text = |file: PathBuf| file.is_file().then(|| fs::read_to_string(file).ok()).flatten().unwrap_or_default();
         let owns =
             |metadata: &PathBuf| text(metadata.join("RECORD")).lines().any(|row| row.split(',').next() == Some(&file));
         let mut owners = fs::read_dir(site).into_iter().flatten().flatten().map(|entry| entry.path()).filter(owns);
-        owners.any(|metadata| {
-            !origin_path(&serde_json::from_str(&text(metadata.join("direct_url.json"))).unwrap_or_default())
-                .starts_with(workspace)
-        })
+        owners.any(|metadata| !text(metadata.join("direct_url.json")).contains("\"file://"))
     }
 
     /// Whether `import name` finds a standard or an installed module.
@@ -108,12 +105,6 @@ impl Python {
         let user_site = self.site_folders.iter().filter(|folder| folder.starts_with(host.home().join(".local/lib")));
         prefix::installations_behind(&self.executable).into_iter().chain(user_site.cloned()).collect()
     }
-}
-
-/// Where a distribution came from, given its `direct_url.json`.
-pub(crate) fn origin_path(origin: &serde_json::Value) -> PathBuf {
-    let path = origin["url"].as_str().unwrap_or_default().trim_start_matches("file://");
-    percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned().into()
 }
 
 fn venv_of(executable: &Path) -> Option<&Path> {

@@ -13,7 +13,17 @@ use crate::{Code, Fault};
 use gate_snapshot::{RelPath, Snapshot, Tree};
 use origins::Origin;
 pub(crate) use refresh::Refresh;
-use std::cell::Cell;
+use std::cell::RefCell;
+
+/// How Node, test runners, compilers and bundlers say that a file is not there.
+const SIGNS_OF_ABSENCE: &[&str] = &[
+    "Cannot find module",
+    "Cannot find package",
+    "Could not resolve",
+    "Failed to resolve",
+    "Failed to load",
+    "ENOENT",
+];
 
 pub(crate) struct OwnCopy {
     /// The project's folder.
@@ -21,10 +31,10 @@ pub(crate) struct OwnCopy {
     /// The package, relative to `node_modules`.
     package: RelPath,
     has_every_file: bool,
-    /// Its files that the project doesn't have, such as build output. Each with whether it has changed since dispatch.
+    /// Its files that are not delivered, such as build output. Each with whether it has changed since dispatch.
     strays: Vec<(RelPath, bool)>,
-    /// A run has gone without its entry point, which is build output.
-    was_unbuilt: Cell<bool>,
+    /// The strays that a run has gone without, and that nothing has made anew. Each with whether it is an entry point.
+    unbuilt: RefCell<Vec<(RelPath, bool)>>,
 }
 
 impl OwnCopy {
@@ -48,6 +58,15 @@ impl OwnCopy {
             .iter()
             .any(|mention| text.contains(mention))
     }
+
+    /// The build output for want of which a command may have printed `text`.
+    fn missed_in(&self, text: &str) -> Option<RelPath> {
+        let is_missed = |(path, is_entry_point): &&(RelPath, bool)| {
+            *is_entry_point || text.contains(&format!("/{}", path.as_path().file_stem().unwrap_or_default().display()))
+        };
+        let missed = self.unbuilt.borrow().iter().find(is_missed).map(|(path, _)| path.clone());
+        missed.filter(|_| SIGNS_OF_ABSENCE.iter().any(|sign| text.contains(sign)))
+    }
 }
 
 fn moved(path: &RelPath, from: &RelPath, to: &RelPath) -> Option<RelPath> {
@@ -61,13 +80,11 @@ pub(super) fn find(modules: &Comparison<'_>, snapshot: Option<&Snapshot>) -> Vec
     };
     let baseline = &modules.standard.baseline;
     let is_own = |file: &RelPath| {
-        baseline.manifest().contains(file)
-            || baseline.ignored().contains(file)
-            || snapshot.is_some_and(|snapshot| snapshot.manifest().contains(file))
+        baseline.manifest().contains(file) || snapshot.is_some_and(|snapshot| snapshot.manifest().contains(file))
     };
     let copy = |Origin { package, folder, has_every_file }| {
         let source = top.resolve(folder).filter(|source| is_own(&source.child("package.json")))?;
-        let mut copy = OwnCopy { source, package, has_every_file, strays: Vec::new(), was_unbuilt: Cell::new(false) };
+        let mut copy = OwnCopy { source, package, has_every_file, strays: Vec::new(), unbuilt: RefCell::default() };
         // A native part is built by the installer, and Yarn copies a whole repository.
         let may_stay = |path: &RelPath| path.extension() == "node" || path.is_within(&copy.package.child(".git"));
         let files = modules.files().below(&copy.package).filter(|path| copy.holds(path) && !may_stay(path));
@@ -78,15 +95,26 @@ pub(super) fn find(modules: &Comparison<'_>, snapshot: Option<&Snapshot>) -> Vec
     origins::all(&modules.installation.now).into_iter().filter_map(copy).collect()
 }
 
+fn all(installations: &[Installation]) -> impl Iterator<Item = &OwnCopy> {
+    installations.iter().flat_map(|installation| &installation.own_copies)
+}
+
+pub(crate) fn count_unbuilt(installations: &[Installation]) -> usize {
+    all(installations).filter(|copy| !copy.unbuilt.borrow().is_empty()).count()
+}
+
 /// A failure inside a copy may not show by hand, or may be for want of a build.
 pub(crate) fn explain(rejection: Box<Rejection>, installations: &[Installation]) -> Stop {
-    let copies = installations.iter().flat_map(|installation| &installation.own_copies);
-    let named = copies.filter(|copy| copy.is_named_in(&rejection.evidence));
-    let Some(copy) = named.max_by_key(|copy| copy.was_unbuilt.get()) else { return Stop::Rejected(rejection) };
+    let named = all(installations).filter(|copy| copy.is_named_in(&rejection.evidence));
+    let named = named.map(|copy| (copy, copy.missed_in(&rejection.evidence)));
+    let Some((copy, missed)) = named.max_by_key(|(_, missed)| missed.is_some()) else {
+        return Stop::Rejected(rejection);
+    };
     let (name, manifest) = (copy.name(), copy.source.child("package.json"));
-    if copy.was_unbuilt.get() {
-        let reason = format!("the installed copy of {name} holds build output, and nothing builds that from the work");
-        let fix = format!("Have the contract's `sandbox.prepare` run the build of {manifest}, or add `[environment]`.");
+    if let Some(file) = missed.and_then(|path| moved(&path, &copy.package, &copy.source)) {
+        let reason =
+            format!("the installed copy of {name} has {file}, which is neither delivered nor built from the work");
+        let fix = "If a build makes it, have the contract's `sandbox.prepare` run that. If it is gone, stop using it.";
         return Fault::new(Code::InstalledCopy, reason, fix).with_evidence(rejection.evidence).into();
     }
     Stop::Rejected(rejection).with_more_advice(&format!(

@@ -8,7 +8,7 @@ use crate::languages::javascript::is_script;
 use crate::variant::{Variant, copy, new_layer, place};
 use gate_sandbox::{Layer, Sandbox, Stack};
 use gate_snapshot::{Entry, RelPath, Snapshot, Tree};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::{fs, io};
@@ -33,7 +33,7 @@ impl Refresh<'_> {
         let (mut absent, mut written) = (Vec::new(), Vec::new());
         for own in &self.installation.own_copies {
             let ships = self.shipping_rule(own);
-            let trees = [baseline.manifest(), baseline.ignored()].into_iter().chain(self.snapshot.map(Tree::manifest));
+            let trees = [baseline.manifest()].into_iter().chain(self.snapshot.map(Tree::manifest));
             let files = trees.flat_map(|files| files.below(&own.source)).chain(self.variant.replaced.keys());
             for file in files.collect::<BTreeSet<_>>() {
                 let Some(at) = own.place_of(file) else { continue };
@@ -55,11 +55,10 @@ impl Refresh<'_> {
             let is_outdated = changes.iter().any(|file| file.is_within(&own.source) && file.extension() != "md");
             let dropped = own.strays.iter().filter(|(_, is_changed)| is_outdated || *is_changed).map(|(path, _)| path);
             let shipping = self.shipping(own);
-            let mut scripts = dropped.clone().filter(|path| is_script(path));
-            if scripts.any(|path| moved(path, &own.package, &own.source).is_some_and(|it| shipping.is_entry_point(&it)))
-            {
-                own.was_unbuilt.set(true);
-            }
+            let is_entry_point = |path: &RelPath| {
+                is_script(path) && moved(path, &own.package, &own.source).is_some_and(|it| shipping.is_entry_point(&it))
+            };
+            own.unbuilt.borrow_mut().extend(dropped.clone().map(|path| (path.clone(), is_entry_point(path))));
             absent.extend(dropped.cloned());
         }
         self.layers(absent, Vec::new())
@@ -70,20 +69,26 @@ impl Refresh<'_> {
         if self.installation.own_copies.is_empty() {
             return Ok(Vec::new());
         }
-        let (made, prepared) = (workspace.own_files()?, prepared.iter().collect::<BTreeSet<_>>());
-        let mut written = Vec::new();
+        let (baseline, prepared) = (&self.standard.baseline, prepared.iter().collect::<BTreeSet<_>>());
+        let made = workspace.own_files()?.into_iter().filter_map(|(file, place)| Some((RelPath::new(file)?, place)));
+        let made: BTreeMap<RelPath, PathBuf> = made.filter(|(file, _)| prepared.contains(file)).collect();
+        let (mut absent, mut written) = (Vec::new(), Vec::new());
         for own in &self.installation.own_copies {
-            let (ships, shipping) = (self.shipping_rule(own), self.shipping(own));
-            for (file, location) in made.iter().filter_map(|(file, location)| Some((RelPath::new(file)?, location))) {
-                let is_output = || prepared.contains(&file) || self.source_of(&file).is_none();
-                let Some(at) = own.place_of(&file).filter(|at| is_output() && ships(&file, at)) else { continue };
-                if shipping.is_entry_point(&file) {
-                    own.was_unbuilt.set(false);
-                }
-                written.push((at, Content::Of(location.clone())));
+            let ships = self.shipping_rule(own);
+            let place = |file: &RelPath| own.place_of(file).filter(|at| ships(file, at));
+            absent
+                .extend(prepared.iter().filter(|path| !made.contains_key(path)).filter_map(|path| own.place_of(path)));
+            written.extend(made.iter().filter_map(|(file, from)| Some((place(file)?, Content::Of(from.clone())))));
+            if made.keys().any(|file| is_script(file) && place(file).is_some()) {
+                own.unbuilt.take();
+                // A build may leave alone what is up to date.
+                let is_left =
+                    |file: &&RelPath| !prepared.contains(file) && !file.folders().any(|it| prepared.contains(&it));
+                let left = baseline.ignored().below(&own.source).filter(is_left);
+                written.extend(left.filter_map(|file| Some((place(file)?, Content::Of(baseline.location(file))))));
             }
         }
-        self.layers(Vec::new(), written)
+        self.layers(absent, written)
     }
 
     fn tree_with(&self, file: &RelPath) -> &dyn Tree {
@@ -94,14 +99,13 @@ impl Refresh<'_> {
     }
 
     fn source_of(&self, file: &RelPath) -> Option<(Option<&Entry>, Content<'_>)> {
-        let (tree, baseline) = (self.tree_with(file), &self.standard.baseline);
+        let tree = self.tree_with(file);
         // A link that leaves the package would lead nowhere from the copy.
         let target = tree.follow_links(file).filter(|target| tree.manifest().contains(target));
         let file = target.as_ref().unwrap_or(file);
         let given = self.variant.replaced.get(file).map(|content| (None, Content::Given(content)));
         let delivered = || Some((Some(tree.manifest().get(file)?), Content::Of(tree.location(file))));
-        let ignored = || Some((Some(baseline.ignored().get(file)?), Content::Of(baseline.location(file))));
-        given.or_else(delivered).or_else(ignored)
+        given.or_else(delivered)
     }
 
     fn shipping(&self, own: &OwnCopy) -> Shipping {
