@@ -1,10 +1,11 @@
 //! Sets up and runs sandboxed commands on a variant of the project.
 
+mod staging;
+
 use crate::built::Built;
 use crate::environment::Environment;
-use crate::environment::copies::{self, Refresh};
 use crate::outcome::{Checked, Rejection};
-use crate::tools::{Python, Toolbox};
+use crate::tools::Toolbox;
 use crate::variant::Variant;
 use crate::{Code, Facilities, Fault, Standard, command};
 use gate_contract::{Size, Timeout};
@@ -12,7 +13,7 @@ use gate_sandbox::{
     Cancel, End, Finished, Isolation, Job, Layer, Limit, Limits, Network, ReportChannel, Running, Sandbox, Scratch,
     Stack, View,
 };
-use gate_snapshot::{DependencyFolder, RelPath, Snapshot, Tree};
+use gate_snapshot::{DependencyFolder, RelPath, Snapshot};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -21,8 +22,6 @@ use std::rc::Rc;
 pub(crate) const GATE_FOLDER: &str = gate_sandbox::OWN_FOLDER;
 /// How many lines of a command's output a verdict quotes.
 pub(crate) const EVIDENCE_LINES: usize = 50;
-/// The memory limit divided by this is the most build output that is kept in memory.
-const BUILD_SHARE_OF_MEMORY: u64 = 32;
 const COMMAND_NOT_FOUND: End = End::Exited(127);
 
 /// A variant, ready to be mounted.
@@ -110,23 +109,6 @@ impl<'a> Bench<'a> {
         self.tools().find_all(name).find(|tool| !is_withheld(tool)).ok_or_else(|| self.tools().missing(name))
     }
 
-    /// The folders of the project that must come before an installed copy of it, if that `is_stale`.
-    fn import_roots(&self, is_stale: impl Fn(&Python, &str) -> bool) -> Vec<PathBuf> {
-        let Ok(python) = self.tools().python() else { return Vec::new() };
-        let manifest = self.standard.baseline.manifest();
-        let is_installed = |root: &RelPath| {
-            let modules = manifest.below(root).filter(|path| path.extension() == "py").filter_map(|path| {
-                let module = if path.name() == "__init__.py" { path.parent()? } else { path.clone() };
-                (module.parent()? == *root).then(|| module.name().trim_end_matches(".py").to_owned())
-            });
-            modules
-                .filter(|name| !matches!(name.as_str(), "test" | "tests" | "setup" | "docs" | "examples"))
-                .any(|name| is_stale(python, &name))
-        };
-        let roots = [RelPath::default().child("src"), RelPath::default()].into_iter().filter(is_installed);
-        roots.map(|root| self.standard.workspace.join(root)).collect()
-    }
-
     pub fn cancel(&self) -> &Cancel {
         &self.facilities.cancel
     }
@@ -151,137 +133,6 @@ impl<'a> Bench<'a> {
     /// Whether a command ran out of time, or went over a limit.
     pub fn was_cut_off(&self) -> bool {
         self.was_cut_off.get()
-    }
-
-    /// `variant` as it is, for tools that only read it.
-    pub fn stage(&self, variant: &Variant) -> Result<Stage, Fault> {
-        let layers = variant.layers(self.standard, self.snapshot, self.sandbox()?)?;
-        if self.isolation() == Isolation::Process && self.live_marks.get().is_none() {
-            let _ = self.live_marks.set(self.sandbox()?.scratch()?);
-        }
-        let installations = &self.environment()?.installations;
-        let mut stacks =
-            vec![Stack { at: self.standard.workspace.clone(), layers, keep_writes: false, is_large: false }];
-        stacks.extend(installations.iter().map(|installation| Stack {
-            at: installation.at.clone(),
-            layers: vec![
-                Layer::Files(installation.location.clone()),
-                Layer::Without(installation.withheld.clone()),
-                Layer::Without(if variant.with_new_plugins { Vec::new() } else { installation.new_plugins.clone() }),
-            ],
-            keep_writes: false,
-            // Node follows a link to its real path, where workspace packages would be the live ones.
-            is_large: self.isolation() == Isolation::Namespace || !installation.at.ends_with("node_modules"),
-        }));
-        self.refresh_copies(&mut stacks, variant, |refresh| refresh.sources())?;
-        let clean = Some(stacks.clone());
-        if let Some(built) = &*self.built.borrow() {
-            let differences = variant.differences(self.standard, self.snapshot);
-            stacks[0].layers.splice(1..1, built.workspace(&*self.standard.baseline, &differences));
-            for (stack, installation) in stacks[1..].iter_mut().zip(installations) {
-                stack.layers.extend(built.packages(installation.content));
-            }
-            if self.sandbox()?.has_overlays() {
-                stacks.extend(built.in_memory(
-                    self.standard,
-                    &differences,
-                    self.limits().memory / BUILD_SHARE_OF_MEMORY,
-                ));
-            }
-        }
-        Ok(Stage { stacks, clean, import_roots: self.import_roots(Python::has_installed), prepared: Vec::new() })
-    }
-
-    /// Adds layers to each dependency folder.
-    fn refresh_copies(
-        &self,
-        stacks: &mut [Stack],
-        variant: &Variant,
-        layers: impl Fn(&Refresh<'_>) -> std::io::Result<Vec<Layer>>,
-    ) -> Result<(), Fault> {
-        let (standard, snapshot, sandbox) = (self.standard, self.snapshot, self.sandbox()?);
-        for (stack, installation) in stacks[1..].iter_mut().zip(&self.environment()?.installations) {
-            let layers = layers(&Refresh { installation, variant, standard, snapshot, sandbox })?;
-            // Without overlays, a large folder shows only its lowest layer.
-            stack.is_large &= layers.is_empty();
-            stack.layers.extend(layers);
-        }
-        Ok(())
-    }
-
-    /// `variant` after the contract's `prepare` command, for commands that run the project's code.
-    pub fn prepared(&self, variant: &Variant) -> Checked<Rc<Stage>> {
-        if let Some((_, stage)) = self.prepared.borrow().iter().find(|(known, _)| known == variant) {
-            return Ok(Rc::clone(stage));
-        }
-        let mut stage = self.stage(variant)?;
-        for stacks in [&mut stage.stacks].into_iter().chain(&mut stage.clean) {
-            self.refresh_copies(stacks, variant, |refresh| refresh.without_old_output())?;
-        }
-        if let Some(command) = &self.standard.contract.sandbox.prepare {
-            stage = self.prepare(command, &stage, variant)?;
-        }
-        // Laid over last, since the output of `prepare` is shown to the worker.
-        if let Some(hidden) = self.standard.hidden_tests.as_ref().filter(|_| variant.with_hidden_tests) {
-            stage.stacks[0].layers.push(crate::variant::fresh_copy(hidden, self.sandbox()?)?);
-        }
-        let stage = Rc::new(stage);
-        self.prepared.borrow_mut().push((variant.clone(), Rc::clone(&stage)));
-        Ok(stage)
-    }
-
-    fn prepare(&self, command: &str, stage: &Stage, variant: &Variant) -> Checked<Stage> {
-        let mut job = self.job(stage, ["/bin/sh", "-c", command]);
-        job.view.stacks.iter_mut().for_each(|stack| stack.keep_writes = true);
-        let name = if variant.baseline_only { "prepare (baseline)" } else { "prepare" };
-        let finished = self.run(Some(name), &job, Timeout::DEFAULT)?;
-        self.check_command(command, &finished)?;
-        let after = |stack: &Stack| {
-            let written = finished.writes.iter().map(|writes| writes.stack()).find(|written| written.at == stack.at);
-            Stack { keep_writes: false, ..written.unwrap_or(stack).clone() }
-        };
-        let (stacks, installations) =
-            (stage.stacks.iter().map(after).collect::<Vec<_>>(), &self.environment()?.installations);
-        let with_output = |mut stage: Stage| {
-            let prepared = written_paths(&finished)?;
-            self.refresh_copies(&mut stage.stacks, variant, |refresh| refresh.new_output(&stacks[0], &prepared))?;
-            Ok::<_, Fault>(Stage { clean: None, prepared, ..stage })
-        };
-        if finished.end == End::Exited(0) {
-            return Ok(with_output(Stage { stacks: stacks.clone(), ..stage.clone() })?);
-        }
-        // It may have built a package, and then failed for want of that in the package's copy.
-        let unbuilt = copies::count_unbuilt(installations);
-        if unbuilt > 0 && finished.end != End::TimedOut {
-            let next = with_output(stage.clone())?;
-            if copies::count_unbuilt(installations) < unbuilt {
-                return self.prepare(command, &next, variant);
-            }
-        }
-        let reason = format!("the prepare command {}", describe_end(finished.end, Timeout::DEFAULT));
-        let hint =
-            format!("It runs before the project's code does. Make `{command}` succeed on a clean copy of your work.");
-        let evidence = finished.output.last_lines(EVIDENCE_LINES);
-        Err(Rejection::new(Code::PrepareFailed, reason, hint).with_evidence(evidence).into())
-    }
-
-    /// For the product as its users get it. A copy that the gate has installed is not stale, and may lack what the sources have.
-    pub fn shell_as_installed<'n>(&self, stage: &Stage, command: &str) -> Job<'n> {
-        let import_roots = self.import_roots_as_installed().unwrap_or_else(|| stage.import_roots.clone());
-        self.shell(&Stage { import_roots, ..stage.clone() }, command)
-    }
-
-    /// Whether [`Self::shell_as_installed`] has a command import another copy than the sources.
-    pub fn has_installed_the_project(&self) -> bool {
-        self.import_roots_as_installed().is_some_and(|roots| roots != self.import_roots(Python::has_installed))
-    }
-
-    fn import_roots_as_installed(&self) -> Option<Vec<PathBuf>> {
-        // Without namespaces, an editable install points at the files that the set-up was shown.
-        let is_current = self.standard.installed.is_some()
-            && self.isolation() == Isolation::Namespace
-            && self.environment_in_use().is_some_and(Environment::is_used_as_it_is);
-        is_current.then(|| self.import_roots(Python::has_a_release))
     }
 
     /// A job that runs `argv` in the workspace, with the contract's settings.
@@ -447,7 +298,7 @@ impl<'a> Bench<'a> {
     /// Under process isolation the tree is a copy at another path, which an editable install knows nothing of.
     fn redirect_python(&self, job: &mut Job<'_>) {
         let (workspace, Some(marks)) = (&self.standard.workspace, self.live_marks.get()) else { return };
-        let script = add_file(job, "python/sitecustomize.py", include_str!("tools/sitecustomize.py"));
+        let script = add_file(job, "python/sitecustomize.py", include_str!("../tools/sitecustomize.py"));
         let rest = job
             .environment
             .get(&OsString::from("PYTHONPATH"))
