@@ -37,7 +37,7 @@ impl Bench<'_> {
             // Node follows a link to its real path, where workspace packages would be the live ones.
             is_large: self.isolation() == Isolation::Namespace || !installation.at.ends_with("node_modules"),
         }));
-        self.refresh_copies(&mut stacks, variant, |refresh| refresh.sources())?;
+        self.refresh_copies(&mut [&mut stacks], variant, |refresh| refresh.sources())?;
         let clean = Some(stacks.clone());
         if let Some(built) = &*self.built.borrow() {
             let differences = variant.differences(self.standard, self.snapshot);
@@ -56,19 +56,22 @@ impl Bench<'_> {
         Ok(Stage { stacks, clean, import_roots: self.import_roots(Python::has_installed), prepared: Vec::new() })
     }
 
-    /// Adds layers to each dependency folder.
+    /// Adds the same layers to the dependency folders of each of `views`.
     fn refresh_copies(
         &self,
-        stacks: &mut [Stack],
+        views: &mut [&mut Vec<Stack>],
         variant: &Variant,
         layers: impl Fn(&Refresh<'_>) -> std::io::Result<Vec<Layer>>,
     ) -> Result<(), Fault> {
         let (standard, snapshot, sandbox) = (self.standard, self.snapshot, self.sandbox()?);
-        for (stack, installation) in stacks[1..].iter_mut().zip(&self.environment()?.installations) {
+        let installations = self.environment()?.installations.iter().enumerate();
+        for (index, installation) in installations.filter(|(_, it)| it.has_own_copies()) {
             let layers = layers(&Refresh { installation, variant, standard, snapshot, sandbox })?;
-            // Without overlays, a large folder shows only its lowest layer.
-            stack.is_large &= layers.is_empty();
-            stack.layers.extend(layers);
+            for stack in views.iter_mut().map(|stacks| &mut stacks[1 + index]) {
+                // Without overlays, a large folder shows only its lowest layer.
+                stack.is_large &= layers.is_empty();
+                stack.layers.extend_from_slice(&layers);
+            }
         }
         Ok(())
     }
@@ -79,9 +82,8 @@ impl Bench<'_> {
             return Ok(Rc::clone(stage));
         }
         let mut stage = self.stage(variant)?;
-        for stacks in [&mut stage.stacks].into_iter().chain(&mut stage.clean) {
-            self.refresh_copies(stacks, variant, |refresh| refresh.without_old_output())?;
-        }
+        let mut views: Vec<_> = [&mut stage.stacks].into_iter().chain(&mut stage.clean).collect();
+        self.refresh_copies(&mut views, variant, |refresh| refresh.without_old_output())?;
         if let Some(command) = &self.standard.contract.sandbox.prepare {
             stage = self.prepare(command, &stage, variant)?;
         }
@@ -108,7 +110,9 @@ impl Bench<'_> {
             (stage.stacks.iter().map(after).collect::<Vec<_>>(), &self.environment()?.installations);
         let with_output = |mut stage: Stage| {
             let prepared = written_paths(&finished)?;
-            self.refresh_copies(&mut stage.stacks, variant, |refresh| refresh.new_output(&stacks[0], &prepared))?;
+            self.refresh_copies(&mut [&mut stage.stacks], variant, |refresh| {
+                refresh.new_output(&stacks[0], &prepared)
+            })?;
             Ok::<_, Fault>(Stage { clean: None, prepared, ..stage })
         };
         if finished.end == End::Exited(0) {

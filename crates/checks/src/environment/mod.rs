@@ -32,6 +32,10 @@ pub(crate) struct Installation {
 }
 
 impl Installation {
+    pub fn has_own_copies(&self) -> bool {
+        !self.own_copies.is_empty()
+    }
+
     fn files(&self) -> &Manifest {
         self.now.manifest()
     }

@@ -1,6 +1,6 @@
 //! Which packages came from a folder, by each installer's own record.
 
-use crate::environment::node_modules::{listing, package_folders};
+use crate::environment::node_modules::{NPM_LISTING, package_folders};
 use gate_snapshot::{Fingerprint, RelPath};
 use saphyr::{LoadableYamlNode, Yaml};
 use serde_json::Value;
@@ -16,13 +16,13 @@ pub(super) struct Origin {
 
 pub(super) fn all(modules: &Fingerprint) -> Vec<Origin> {
     let text = |path: &str| RelPath::new(path).and_then(|path| modules.text(&path)).unwrap_or_default();
-    let mut origins = of_npm(&listing(modules));
-    origins.extend(of_yarn(&serde_json::from_str(&text(".yarn-integrity")).unwrap_or_default()));
-    let lock = text(".pnpm/lock.yaml");
-    // It is large, and seldom has one.
-    if lock.contains("type: directory") {
-        let [lock, layout] = [&lock, &text(".modules.yaml")];
-        origins.extend(of_pnpm(modules, &yaml(lock), &yaml(layout)));
+    // The records are large, and seldom name a folder.
+    let record = |path: &str, signs: &[&str]| Some(text(path)).filter(|it| signs.iter().any(|sign| it.contains(sign)));
+    let json = |path, signs| record(path, signs).and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default();
+    let mut origins = of_npm(&json(NPM_LISTING, &["file:"]));
+    origins.extend(of_yarn(&json(".yarn-integrity", &["@file:", "@."])));
+    if let Some(lock) = record(".pnpm/lock.yaml", &["type: directory"]) {
+        origins.extend(of_pnpm(modules, &yaml(&lock), &yaml(&text(".modules.yaml"))));
     }
     origins
 }

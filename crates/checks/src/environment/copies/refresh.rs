@@ -29,12 +29,18 @@ enum Content<'a> {
 impl Refresh<'_> {
     /// Shows the project's files as the variant has them.
     pub fn sources(&self) -> io::Result<Vec<Layer>> {
-        let (baseline, installed) = (&self.standard.baseline, self.installation.files());
+        let installed = self.installation.files();
         let (mut absent, mut written) = (Vec::new(), Vec::new());
         for own in &self.installation.own_copies {
             let ships = self.shipping_rule(own);
-            let trees = [baseline.manifest()].into_iter().chain(self.snapshot.map(Tree::manifest));
-            let files = trees.flat_map(|files| files.below(&own.source)).chain(self.variant.replaced.keys());
+            let delivered = self.snapshot.iter().flat_map(|snapshot| snapshot.manifest().below(&own.source));
+            let files = self
+                .standard
+                .baseline
+                .manifest()
+                .below(&own.source)
+                .chain(delivered)
+                .chain(self.variant.replaced.keys());
             for file in files.collect::<BTreeSet<_>>() {
                 let Some(at) = own.place_of(file) else { continue };
                 match self.source_of(file).filter(|_| ships(file, &at)) {
@@ -49,9 +55,8 @@ impl Refresh<'_> {
 
     /// Leaves out build output that may be stale or the worker's. For commands that `prepare` comes before.
     pub fn without_old_output(&self) -> io::Result<Vec<Layer>> {
-        let mut absent = Vec::new();
+        let (mut absent, changes) = (Vec::new(), self.variant.differences(self.standard, self.snapshot).all);
         for own in &self.installation.own_copies {
-            let changes = self.variant.differences(self.standard, self.snapshot).all;
             let is_outdated = changes.iter().any(|file| file.is_within(&own.source) && file.extension() != "md");
             let dropped = own.strays.iter().filter(|(_, is_changed)| is_outdated || *is_changed).map(|(path, _)| path);
             let shipping = self.shipping(own);
@@ -66,9 +71,6 @@ impl Refresh<'_> {
 
     /// Shows what has been built in `workspace`, where `prepare` has just written to `prepared`.
     pub fn new_output(&self, workspace: &Stack, prepared: &[RelPath]) -> io::Result<Vec<Layer>> {
-        if self.installation.own_copies.is_empty() {
-            return Ok(Vec::new());
-        }
         let (baseline, prepared) = (&self.standard.baseline, prepared.iter().collect::<BTreeSet<_>>());
         let made = workspace.own_files()?.into_iter().filter_map(|(file, place)| Some((RelPath::new(file)?, place)));
         let made: BTreeMap<RelPath, PathBuf> = made.filter(|(file, _)| prepared.contains(file)).collect();
