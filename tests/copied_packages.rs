@@ -80,6 +80,23 @@ fn a_copy_from_before_the_baseline_gains_and_loses_files() {
 }
 
 #[test]
+fn no_file_that_is_planted_in_a_copy_is_seen() {
+    for planted in [".git/vat.json", "vat.node"] {
+        let world = World::new();
+        let project = shop(&world, r#""private": true"#);
+        install(&project, NPM);
+        world.gate("dispatch one --workspace shop --wait").exits(0);
+        let table = format!("exports.vat = Number(require('fs').readFileSync(__dirname + '/{planted}'));");
+        project.write("libs/rates/table.js", &table).write(&format!("node_modules/@shop/rates/{planted}"), "20");
+        let verdict = world.gate("submit one --json").json();
+        assert!(
+            verdict["gate_status"] != "passed" && verdict["evidence"].to_string().contains("ENOENT"),
+            "{verdict:#}"
+        );
+    }
+}
+
+#[test]
 fn only_what_the_package_ships_is_shown() {
     let world = World::new();
     let project = shop(&world, r#""files": ["./index.js", "table.js"]"#);

@@ -48,6 +48,11 @@ impl OwnCopy {
         moved(file, &self.source, &self.package).filter(|place| self.holds(place))
     }
 
+    /// Yarn copies a whole repository. No command is shown that part.
+    fn history(&self) -> RelPath {
+        self.package.child(".git")
+    }
+
     fn name(&self) -> String {
         self.package.to_string().rsplit("node_modules/").next().unwrap_or_default().to_owned()
     }
@@ -85,11 +90,15 @@ pub(super) fn find(modules: &Comparison<'_>, snapshot: Option<&Snapshot>) -> Vec
     let copy = |Origin { package, folder, has_every_file }| {
         let source = top.resolve(folder).filter(|source| is_own(&source.child("package.json")))?;
         let mut copy = OwnCopy { source, package, has_every_file, strays: Vec::new(), unbuilt: RefCell::default() };
-        // A native part is built by the installer, and Yarn copies a whole repository.
-        let may_stay = |path: &RelPath| path.extension() == "node" || path.is_within(&copy.package.child(".git"));
-        let files = modules.files().below(&copy.package).filter(|path| copy.holds(path) && !may_stay(path));
+        let is_changed = |path: &RelPath| modules.before.is_some() && modules.is_changed(path);
+        // The installer builds a native part, and may do so again.
+        let is_native = |path: &RelPath| {
+            path.extension() == "node" && (!is_changed(path) || path.is_within(&copy.package.child("build")))
+        };
+        let files = modules.files().below(&copy.package).filter(|path| copy.holds(path));
+        let files = files.filter(|path| !is_native(path) && !path.is_within(&copy.history()));
         let strays = files.filter(|path| moved(path, &copy.package, &copy.source).is_some_and(|file| !is_own(&file)));
-        copy.strays = strays.map(|path| (path.clone(), modules.before.is_some() && modules.is_changed(path))).collect();
+        copy.strays = strays.map(|path| (path.clone(), is_changed(path))).collect();
         modules.files().contains(&copy.package.child("package.json")).then_some(copy)
     };
     origins::all(&modules.installation.now).into_iter().filter_map(copy).collect()

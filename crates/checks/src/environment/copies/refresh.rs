@@ -32,6 +32,7 @@ impl Refresh<'_> {
         let installed = self.installation.files();
         let (mut absent, mut written) = (Vec::new(), Vec::new());
         for own in &self.installation.own_copies {
+            absent.extend(Some(own.history()).filter(|it| installed.contains(it) || installed.has_folder(it)));
             let ships = self.shipping_rule(own);
             let delivered = self.snapshot.iter().flat_map(|snapshot| snapshot.manifest().below(&own.source));
             let files = self
