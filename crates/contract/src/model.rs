@@ -90,7 +90,8 @@ pub struct Tests {
     /// A list of files or test ids that must pass. When given, other tests that failed at the baseline are
     /// tolerated, so [] means "no regressions". When absent, no test may fail.
     pub must_pass: Option<Vec<String>>,
-    /// With must_pass: a list of the ids of old failures that the baseline can't show, since their file does not load.
+    /// A list of the ids of tests that are known not to pass in the sandbox, such as those that need a database.
+    /// Each is tolerated as long as it does not pass at the baseline either.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub known_failures: Vec<String>,
     /// What new tests must do: "must-pass", or "must-fail" when the task is to write tests that today's code fails.
@@ -171,6 +172,10 @@ pub struct Check {
     /// How it is judged: "exit-code", or "sarif" for a report on standard output in which only new findings count.
     #[serde(default)]
     pub format: CheckFormat,
+    /// A list of files, folders or globs that must not change, such as ["tools/lint"]. What the command runs is locked
+    /// anyway, unless it is an artifact.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lock: Vec<Pattern>,
     /// What to tell the worker when it fails.
     pub hint: Option<String>,
     /// How long it may take, such as "10m", which is the default.
@@ -219,6 +224,9 @@ pub struct SandboxSettings {
     pub disk: Option<Size>,
     /// Environment variables with text values, such as { APP_ENV = "test" }.
     pub env: BTreeMap<String, String>,
+    /// A list of variables to take from the dispatcher, such as ["DATABASE_URL"]. Their values are masked in all output.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pass_env: Vec<String>,
     /// A list of absolute host paths to show read-only, such as ["/opt/fixtures"].
     pub read: Vec<PathBuf>,
 }

@@ -108,6 +108,11 @@ impl Baseline {
         &self.index.ignored
     }
 
+    /// Whether its `.gitignore` files would ignore a file at `path`.
+    pub fn would_ignore(&self, path: &RelPath) -> bool {
+        crate::revision::IgnoreRules::read(&self.files(), &self.index.manifest).ignores(path)
+    }
+
     pub(crate) fn any_entry(&self, path: &RelPath) -> Option<&Entry> {
         self.index.manifest.get(path).or_else(|| self.index.ignored.get(path))
     }

@@ -24,6 +24,7 @@ const BUILT_IN: &[&str] = &["python", "python3", "pytest", "ruff", "node", "carg
 pub struct Host(BTreeMap<String, String>);
 
 impl Host {
+    const WITHHELD: &str = "GATE_WITHHELD";
     const VARIABLES: &[&str] = &[
         "PATH",
         "HOME",
@@ -50,6 +51,11 @@ impl Host {
 
     pub fn variables(&self) -> &BTreeMap<String, String> {
         &self.0
+    }
+
+    /// The names of the dispatcher's variables that commands don't get.
+    pub(crate) fn withheld_variables(&self) -> impl Iterator<Item = &str> {
+        self.0.get(Self::WITHHELD).into_iter().flat_map(|names| names.split(' '))
     }
 
     fn folder(&self, variable: &str) -> Option<&Path> {
