@@ -38,6 +38,6 @@ pub use signing::{Envelope, PublicKey, SecretKey};
 pub use standard::{Standard, hidden_tests_folder};
 pub use static_analysis::linters_without_ruff;
 pub use tests::{BaselineRun, BaselineSummary, likely_runners, run_baseline, steers_a_runner};
-pub use tools::{Host, ToolReport, survey_tools};
+pub use tools::{Host, ToolReport, Variables, survey_tools};
 pub use verdict::{Finding, GateStatus, LayerResult, Severity, TestSummary, Verdict};
 pub use verify::{Attempt, Judgement, Proof, verify};

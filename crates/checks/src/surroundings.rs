@@ -30,7 +30,7 @@ pub(crate) fn of_standard(standard: &Standard, isolation: Isolation) -> Digest {
         cache: _,
     } = standard;
     let trees = (baseline.id(), hidden_tests.as_ref().map(|tree| tree.id()));
-    let host = host.without_stores(contract);
+    let host = host.without_stores(contract).digest();
     let gate = stat(Path::new("/proc/self/exe"));
     Digest::of(format!(
         "{:?}",

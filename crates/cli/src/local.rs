@@ -2,7 +2,7 @@
 
 use crate::arguments::MachineArguments;
 use crate::exit::{Failure, Outcome};
-use gate_checks::{Facilities, Host, Observer, Standard};
+use gate_checks::{Facilities, Host, Observer, Standard, Variables};
 use gate_contract::Contract;
 use gate_sandbox::{Cancel, Confinement, Sandbox, SandboxError, Scratch};
 use gate_server::Home;
@@ -74,6 +74,7 @@ impl Local {
             Some(base) => self.trees.freeze_revision(workspace, base, |path| !gate_checks::steers_a_runner(path))?,
             None => self.trees.freeze(workspace)?,
         };
+        let host = Host::current().passing(Variables::of_this_process().narrowed_to(&contract));
         let standard = Standard {
             dependencies: if contract.environment.is_some() { Vec::new() } else { dependencies },
             contract,
@@ -83,7 +84,7 @@ impl Local {
             baseline,
             hidden_tests: hidden.map(|folder| self.trees.freeze(&folder)).transpose()?.map(|(tree, _)| tree),
             approved: Vec::new(),
-            host: Host::current(),
+            host,
             folder: folder.path().to_owned(),
             cache: self.trees.cache(),
         };

@@ -3,7 +3,7 @@
 use crate::connection;
 use crate::exit::{Failure, Outcome};
 use gate_api::{Client, v1};
-use gate_contract::Contract;
+use gate_contract::{Contract, TOOL_VARIABLES};
 use gate_engine::Labels;
 use gate_sandbox::Scratch;
 use gate_server::uploads::{ENTRIES_IN_A_MESSAGE, add_entry, entries_of};
@@ -80,7 +80,8 @@ pub async fn baseline(
         .await
     });
     let tree = tree.await?;
-    (request.labels, request.environment) = (labels.into_map(), Default::default());
+    request.labels = labels.into_map();
+    request.environment.retain(|name, _| !TOOL_VARIABLES.contains(&name.as_str()));
     request.upload = Some(v1::Upload { tree, hidden_tests, has_dependencies, allows_no_change: base.is_some() });
     Ok(staying)
 }

@@ -201,6 +201,12 @@ fn sandbox_rules(contract: &Contract) -> Vec<String> {
         // Names only: a value may be a secret.
         rules.push(format!("These variables are set: {}.", list(sandbox.env.keys())));
     }
+    if !sandbox.pass_env.is_empty() {
+        rules.push(format!(
+            "These variables have the values that they had at dispatch, which the gate's output masks: {}.",
+            list(&sandbox.pass_env)
+        ));
+    }
     if !sandbox.read.is_empty() {
         rules.push(format!("Readable besides: {}.", list(sandbox.read.iter().map(|path| path.display()))));
     }

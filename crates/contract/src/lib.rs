@@ -10,12 +10,14 @@ mod model;
 mod pattern;
 mod quantity;
 mod rules;
+mod variables;
 
 pub use brief::{BriefFacts, brief};
 pub use error::ContractError;
 pub use model::*;
 pub use pattern::{Pattern, any_match};
 pub use quantity::{Size, Timeout};
+pub use variables::{TOOL_VARIABLES, why_never_passed};
 
 use document::Document;
 use error::Problem;

@@ -2,6 +2,7 @@
 
 use crate::error::Problem;
 use crate::model::{Contract, Integration, Layer, NewTests, Runner, SandboxSettings, Tests, port_variable};
+use crate::why_never_passed;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_SERVICES: usize = 32;
@@ -87,6 +88,9 @@ fn validate_sandbox(sandbox: &SandboxSettings) -> Result<(), Problem> {
         }
         refuse_nul(value, &["sandbox", "env", name])?;
     }
+    for (index, name) in sandbox.pass_env.iter().enumerate() {
+        validate_passed(name, sandbox).map_err(|problem| problem.at(["sandbox", "pass_env", &index.to_string()]))?;
+    }
     match sandbox.read.iter().position(|path| !path.is_absolute() || path.parent().is_none()) {
         Some(index) => {
             let help = "Name a host folder from the root, such as \"/opt/fixtures\". The workspace is always shown.";
@@ -95,6 +99,21 @@ fn validate_sandbox(sandbox: &SandboxSettings) -> Result<(), Problem> {
         }
         None => Ok(()),
     }
+}
+
+fn validate_passed(name: &str, sandbox: &SandboxSettings) -> Result<(), Problem> {
+    if !is_variable_name(name) {
+        let help = "Write each name in full, with letters, digits and `_`. A fixed value belongs in `sandbox.env`.";
+        return Err(Problem::new("`pass_env` takes the names of environment variables", help));
+    }
+    if let Some(why) = why_never_passed(name) {
+        return Err(Problem::new(format!("`pass_env` can't name {name}: {why}"), "Remove it."));
+    }
+    if sandbox.env.contains_key(name) {
+        let help = "Keep it in `env` for a fixed value, or in `pass_env` for the dispatcher's.";
+        return Err(Problem::new(format!("{name} is in both `env` and `pass_env`"), help));
+    }
+    Ok(())
 }
 
 fn validate_command(command: &str, keys: &[&str]) -> Result<(), Problem> {

@@ -1,6 +1,7 @@
 //! Moves a runner's whole state through one tar file: the store's records as JSON lines, then the files.
 
 use crate::store::{FORMAT_VERSION, Store, check_version};
+use crate::variables::VALUES_FILE;
 use crate::{Engine, EngineError};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
@@ -46,6 +47,9 @@ impl Engine {
         archive.append_file(RECORDS, &mut records)?;
         let mut waiting: Vec<PathBuf> = FOLDERS.iter().map(Into::into).collect();
         while let Some(path) = waiting.pop() {
+            if has_values(&path) {
+                continue;
+            }
             let location = self.home.join(&path);
             match archive.append_path_with_name(&location, &path) {
                 // A run's logs come and go.
@@ -59,6 +63,12 @@ impl Engine {
         archive.into_inner()?.flush()?;
         Ok(file.sync_all()?)
     }
+}
+
+/// Whether this is a file, directly in a task's folder, with the values of `sandbox.pass_env`.
+fn has_values(path: &Path) -> bool {
+    let names: Vec<_> = path.iter().map(|name| name.to_string_lossy()).collect();
+    matches!(&names[..], [top, _task, name] if top == "tasks" && name.starts_with(VALUES_FILE))
 }
 
 /// Fills `home`, which has no tasks and of which the caller has sole use. Returns how many tasks came.

@@ -6,7 +6,7 @@ use crate::runs::Runs;
 use crate::state::Move;
 use crate::store::{Store, Transaction};
 use crate::{AttemptRecord, EngineError, Event, Labels, Log, State, Task, TaskDetails, TaskId};
-use gate_checks::{Host, Standard};
+use gate_checks::{Host, Standard, Variables};
 use gate_contract::Contract;
 use gate_sandbox::Confinement;
 use gate_snapshot::{Tree, TreeId, TreeLimits, TreeStore};
@@ -69,6 +69,8 @@ pub struct Terms {
     pub folder: Option<PathBuf>,
     /// In place of that folder's, for a workspace on another machine.
     pub uploaded_tests: Option<TreeId>,
+    /// Those of whoever gives the contract. Only the values that it names are kept.
+    pub variables: Variables,
 }
 
 /// A baseline that a client has sent.
@@ -161,8 +163,12 @@ impl Engine {
                     (Some(self.uploaded_tree(&upload.tree)?.id().clone()), upload.allows_no_change);
             }
             self.adopt(&terms, &mut details)?;
+            let folder = TaskFolder::new(&self.home, &call.id);
+            // A call that was never acknowledged may have left one.
+            let _ = fs::remove_dir_all(folder.path());
             // The collector learns from the tasks' folders which trees are in use.
-            fs::create_dir_all(TaskFolder::new(&self.home, &call.id).path())?;
+            fs::create_dir_all(folder.path())?;
+            self.keep_variables(&call.id, &mut details, &terms.contract, terms.variables.clone())?;
             let brief =
                 start.then(|| self.freeze_baseline(&call.id, &mut details, terms.contract.clone())).transpose()?;
             let task = self.store.create(&call.id, details, &terms.contract, |task| {
@@ -243,7 +249,7 @@ impl Engine {
 
     /// Takes the contract's part of `details` from `terms`, and freezes its hidden tests.
     pub(crate) fn adopt(&self, terms: &Terms, details: &mut TaskDetails) -> Result<(), EngineError> {
-        let Terms { contract, folder, uploaded_tests } = terms;
+        let Terms { contract, folder, uploaded_tests, .. } = terms;
         details.description =
             contract.description.iter().flat_map(|text| text.chars()).take(LONGEST_LISTED_DESCRIPTION).collect();
         details.contract_digest = contract.digest();
@@ -339,9 +345,7 @@ impl Engine {
 
         let standard = self.standard(id, details, contract)?;
         self.check_standard(&standard, details)?;
-        // A call that was never acknowledged may have left one.
-        let _ = fs::remove_dir_all(&standard.folder);
-        fs::create_dir_all(&standard.folder)?;
+        TaskFolder::new(&self.home, id).clear()?;
         if self.settings.workers.is_none() {
             standard.record_environment().map_err(|fault| EngineError::Internal(fault.reason))?;
         }
@@ -388,7 +392,7 @@ impl Engine {
             hidden_tests: details.hidden_tests.as_ref().map(|tree| self.trees.load(tree)).transpose()?,
             approved: Vec::new(),
             cache: self.trees.cache(),
-            host: details.host.clone(),
+            host: details.host.clone().passing(self.variables(id, details)),
             folder: TaskFolder::new(&self.home, id).path().to_owned(),
         })
     }

@@ -90,7 +90,9 @@ impl Engine {
         let hidden_before = details.hidden_tests.clone();
         let (contract, mut what) = match &resumption.terms {
             Some(terms) => {
-                self.adopt(terms, details).map(|()| (terms.contract.clone(), ", and a new contract".to_owned()))?
+                self.adopt(terms, details)?;
+                self.keep_variables(id, details, &terms.contract, terms.variables.clone())?;
+                (terms.contract.clone(), ", and a new contract".to_owned())
             }
             None if resumption.relock => {
                 self.freeze_hidden_tests(details).and_then(|()| Ok((self.store.contract(id)?, String::new())))?

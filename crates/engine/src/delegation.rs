@@ -4,7 +4,7 @@ use crate::folders::TaskFolder;
 use crate::state::Move;
 use crate::{Engine, EngineError, Log, State, Task, TaskId};
 use gate_checks::{
-    BaselineRun, BaselineSummary, Envelope, Judgement, Memo, Progress, PublicKey, Standard, TestSummary,
+    BaselineRun, BaselineSummary, Envelope, Judgement, Memo, Progress, PublicKey, Standard, TestSummary, Variables,
 };
 use gate_contract::Contract;
 use gate_snapshot::{Baseline, Digest, Snapshot, TreeId};
@@ -17,7 +17,7 @@ pub struct RunId {
     pub task: TaskId,
     /// 0 for the baseline's run.
     pub attempt: u32,
-    /// Covers the task, the attempt, the contract and every tree.
+    /// Covers the task, the attempt, the contract, the variables and every tree.
     pub digest: String,
 }
 
@@ -34,6 +34,8 @@ pub struct Order {
     pub run: RunId,
     pub contract: Contract,
     pub workspace: PathBuf,
+    #[serde(default)]
+    pub variables: Variables,
     pub baseline: TreeId,
     pub hidden_tests: Option<TreeId>,
     pub tree_digest: String,
@@ -67,7 +69,11 @@ impl Task {
         let tree = (attempt > 0).then_some(&details.tree_digest);
         let subject =
             (&self.id, self.created, attempt, &details.contract_digest, &details.baseline, &details.hidden_tests, tree);
-        RunId { task: self.id.clone(), attempt, digest: Digest::of(serde_json::json!(subject).to_string()).hex() }
+        let mut subject = serde_json::json!(subject).to_string();
+        if details.variables.version > 0 {
+            subject += &details.variables.version.to_string();
+        }
+        RunId { task: self.id.clone(), attempt, digest: Digest::of(subject).hex() }
     }
 
     fn awaits(&self, run: &RunId) -> bool {
@@ -92,8 +98,12 @@ impl Engine {
     }
 
     /// `None` when the run is no longer due. The collector keeps the files of one that is.
-    pub fn order_for(&self, run: &RunId) -> Result<Option<OrderWithFiles>, EngineError> {
+    pub fn order_for(self: &Arc<Self>, run: &RunId) -> Result<Option<OrderWithFiles>, EngineError> {
         let Some(task) = self.task_awaiting(run)? else { return Ok(None) };
+        if let Err(fault) = self.require_variables(&task.id, &task.details) {
+            self.give_up(run, fault)?;
+            return Ok(None);
+        }
         let (details, folder) = (&task.details, TaskFolder::new(&self.home, &task.id));
         let (standard, earlier) =
             (self.standard(&task.id, details, self.store.contract(&task.id)?)?, self.attempts(&task)?);
@@ -101,6 +111,7 @@ impl Engine {
         let order = Order {
             run: run.clone(),
             workspace: Standard::mount_point(&details.workspace),
+            variables: self.variables(&task.id, details),
             baseline: standard.baseline.id().clone(),
             hidden_tests: details.hidden_tests.clone(),
             tree_digest: details.tree_digest.clone(),

@@ -1,5 +1,6 @@
 //! The files that a task keeps outside the store: snapshots, logs and the baseline's run.
 
+use crate::variables::VALUES_FILE;
 use crate::{TaskDetails, TaskId};
 use gate_checks::BaselineRun;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,20 @@ impl TaskFolder {
 
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// Removes what a start that was never acknowledged may have left, which is all but the task's variables.
+    pub fn clear(&self) -> io::Result<()> {
+        fs::create_dir_all(&self.0)?;
+        for entry in fs::read_dir(&self.0)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                fs::remove_dir_all(entry.path())?;
+            } else if !entry.file_name().to_string_lossy().starts_with(VALUES_FILE) {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        Ok(())
     }
 
     pub fn snapshot(&self, attempt: u32) -> PathBuf {
@@ -54,14 +69,19 @@ impl TaskFolder {
     }
 
     pub fn keep_baseline_run(&self, details: &TaskDetails, run: &BaselineRun) -> io::Result<()> {
-        let draft = self.0.join("baseline-run.draft");
+        let draft = self.baseline_run_file(details).with_extension("draft");
         fs::write(&draft, serde_json::to_vec(run)?)?;
         fs::rename(draft, self.baseline_run_file(details))
     }
 
-    /// A resumed task may have another contract or baseline, of which an old run says nothing.
+    /// A resumed task may have another contract, baseline or variables, of which an old run says nothing.
     fn baseline_run_file(&self, details: &TaskDetails) -> PathBuf {
         let standard = gate_snapshot::Digest::of(format!("{:?} {}", details.baseline, details.contract_digest));
-        self.0.join(format!("baseline-run-{}.json", &standard.hex()[..16]))
+        let name = format!("baseline-run-{}.json", &standard.hex()[..16]);
+        match details.variables.version {
+            0 => self.0.join(name),
+            // The tests' messages in it are not masked, so it is named like the values, which no export has.
+            version => self.0.join(format!("{VALUES_FILE}{version}-{name}")),
+        }
     }
 }

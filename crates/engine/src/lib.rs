@@ -25,6 +25,7 @@ mod state;
 mod store;
 mod task;
 mod uploads;
+mod variables;
 
 pub use archive::import;
 pub use audit::{Audit, TaskFiles};

@@ -253,6 +253,7 @@ impl Engine {
         let folder = TaskFolder::new(&self.home, &task.id);
         // An interrupted run may have left some.
         let _ = fs::remove_dir_all(folder.logs(attempt));
+        self.require_variables(&task.id, &task.details)?;
         let observer = RunObserver { engine: self, task, attempt, folder, slot, cancel };
         let facilities = Facilities {
             sandbox: &|| self.runs.sandboxes.get(),

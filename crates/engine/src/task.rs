@@ -1,5 +1,6 @@
 //! The records that the store keeps.
 
+use crate::variables::VariableNames;
 use crate::{Audit, EngineError, Labels, State};
 use gate_checks::{BaselineSummary, Host, Verdict};
 use gate_contract::Layer;
@@ -74,6 +75,8 @@ pub struct TaskDetails {
     /// The escalation has not been passed on to a person yet.
     pub(crate) awaits_notice: bool,
     pub(crate) host: Host,
+    #[serde(default)]
+    pub(crate) variables: VariableNames,
     pub(crate) submits_on_stop: bool,
     pub(crate) hidden_folder: Option<PathBuf>,
     pub hidden_tests: Option<TreeId>,

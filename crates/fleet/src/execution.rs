@@ -106,7 +106,7 @@ impl Machine {
             dependencies: Vec::new(),
             hidden_tests,
             approved: Vec::new(),
-            host: Host::current(),
+            host: Host::current().passing(order.variables.clone()),
             folder: place.path().to_owned(),
             cache: self.trees.cache(),
         };

@@ -5,7 +5,6 @@ use crate::checkpoint::{TICK, random_name};
 use crate::error::Outcome;
 use gate_api::Client;
 use gate_api::v1::{self, TaskState, Wait};
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use tokio::runtime::Handle;
 use tonic::{Response, Status};
@@ -14,8 +13,6 @@ use tonic::{Response, Status};
 pub struct Runner {
     /// For agents, as their `GATE_ADDR`.
     pub address: String,
-    /// The variables that say where tools are.
-    pub environment: BTreeMap<String, String>,
     /// One with worker threads.
     pub runtime: Handle,
     pub link: Box<dyn Link>,
@@ -24,6 +21,8 @@ pub struct Runner {
 /// These block.
 pub trait Link: Sync {
     fn connect(&self) -> Result<Client, Trouble>;
+    /// Gives `request` the variables that say where tools are, and those that its contract names.
+    fn add_variables(&self, request: &mut v1::CreateTaskRequest) -> Result<(), Trouble>;
     /// If the runner is on another machine, sends it the baseline, and has `request` name that.
     fn upload_baseline(&self, request: &mut v1::CreateTaskRequest) -> Result<(), Trouble>;
     /// The same for a task's work. Returns what names the upload, which is empty if none was needed.
@@ -42,9 +41,9 @@ impl Gate<'_> {
         self.runner.runtime.block_on(async { Ok(call(client).await?.into_inner()) })
     }
 
-    pub fn create(&self, request: v1::CreateTaskRequest) -> Outcome<v1::CreateTaskResponse> {
-        let mut request = v1::CreateTaskRequest { environment: self.runner.environment.clone(), ..request };
+    pub fn create(&self, mut request: v1::CreateTaskRequest) -> Outcome<v1::CreateTaskResponse> {
         if !request.validate_only {
+            self.runner.link.add_variables(&mut request)?;
             self.runner.link.upload_baseline(&mut request)?;
         }
         self.call(async |mut client| client.create_task(request).await)

@@ -5,7 +5,7 @@ use crate::workers::Workers;
 use crate::{attestation, stats, wire};
 use gate_api::v1::gate_service_server::GateService;
 use gate_api::v1::{self, Wait};
-use gate_checks::{Host, SecretKey};
+use gate_checks::{Host, SecretKey, Variables};
 use gate_contract::Contract;
 use gate_engine::{Call, Changes, Engine, EngineError, Event, Labels, NewTask, Resumption, Task, TaskId, Terms};
 use std::io::Read;
@@ -101,12 +101,13 @@ impl Service {
     }
 }
 
-fn terms(text: &str, path: &str, uploaded_tests: &str) -> Result<Terms, EngineError> {
+fn terms(text: &str, path: &str, uploaded_tests: &str, variables: Variables) -> Result<Terms, EngineError> {
     let parsed = Contract::parse(if path.is_empty() { "contract" } else { path }, text);
     let contract = parsed
         .map_err(|error| EngineError::Invalid(error.to_string().chars().take(LONGEST_CONTRACT_ERROR).collect()))?;
     Ok(Terms {
         contract,
+        variables,
         folder: Path::new(path).parent().map(Path::to_owned),
         uploaded_tests: (!uploaded_tests.is_empty()).then(|| uploaded_tests.parse()).transpose()?,
     })
@@ -132,20 +133,27 @@ impl GateService for Service {
             labels,
             validate_only,
             upload,
+            withheld_variables,
             ..
         } = request.into_inner();
         if validate_only {
-            let checked = self.blocking(move |_| terms(&contract, &contract_path, "").and(Labels::new(labels))).await;
-            return checked.map(|_| Response::new(Default::default()));
+            let checked = self.blocking(move |_| {
+                let pass_env = terms(&contract, &contract_path, "", Variables::default())?.contract.sandbox.pass_env;
+                Labels::new(labels)?;
+                Ok(v1::CreateTaskResponse { pass_env, ..Default::default() })
+            });
+            return checked.await.map(Response::new);
         }
         let call = Call { id, request_id };
         let task_token = tokens::new_task_token(&call, &self.admin_token)?;
-        let (token_digest, host) = (tokens::digest(&task_token), Host::current().with(environment));
+        let (token_digest, host) = (tokens::digest(&task_token), Host::current().with(environment.clone()));
+        let variables = wire::variables(environment, withheld_variables);
         let task = self.task_after(move |engine| {
+            let hidden_tests = upload.as_ref().map_or("", |upload| &upload.hidden_tests);
             engine.create(
                 &call,
                 NewTask {
-                    terms: terms(&contract, &contract_path, upload.as_ref().map_or("", |upload| &upload.hidden_tests))?,
+                    terms: terms(&contract, &contract_path, hidden_tests, variables)?,
                     upload: upload.map(wire::upload).transpose()?,
                     workspace: workspace.into(),
                     host,
@@ -156,7 +164,7 @@ impl GateService for Service {
                 },
             )
         });
-        Ok(Response::new(v1::CreateTaskResponse { task: task.await?, task_token }))
+        Ok(Response::new(v1::CreateTaskResponse { task: task.await?, task_token, pass_env: Vec::new() }))
     }
 
     async fn start_task(&self, request: Request<v1::StartTaskRequest>) -> Reply<v1::StartTaskResponse> {
@@ -279,11 +287,15 @@ impl GateService for Service {
             relock,
             uploaded_tree,
             uploaded_hidden_tests,
+            environment,
+            withheld_variables,
             ..
         } = request.into_inner();
+        let variables = wire::variables(environment, withheld_variables);
         let task = self.task_after(move |engine| {
-            let terms =
-                contract.map(|contract| terms(&contract, &contract_path, &uploaded_hidden_tests)).transpose()?;
+            let terms = contract
+                .map(|contract| terms(&contract, &contract_path, &uploaded_hidden_tests, variables))
+                .transpose()?;
             engine.resume(&Call { id, request_id }, Resumption { by, terms, relock, uploaded: uploaded_tree })
         });
         Ok(Response::new(v1::ResumeTaskResponse { task: task.await? }))

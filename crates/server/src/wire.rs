@@ -1,12 +1,15 @@
 //! Converts the engine's and the checks' types into those of the API.
 
 use gate_api::v1;
-use gate_checks::{BaselineSummary, Finding, GateStatus, LayerResult, Progress, Severity, TestSummary, Verdict};
+use gate_checks::{
+    BaselineSummary, Finding, GateStatus, LayerResult, Progress, Severity, TestSummary, Variables, Verdict,
+};
 use gate_contract::Layer;
 use gate_engine::{
     AttemptRecord, Audit, Decision, Diff, Engine, EngineError, Event, FailingChecker, Labels, Selection, State, Task,
     TaskId,
 };
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 use tonic::Status;
 
@@ -126,6 +129,10 @@ pub(crate) fn diff(diff: Diff) -> v1::GetDiffResponse {
 pub(crate) fn upload(upload: v1::Upload) -> Result<gate_engine::Upload, EngineError> {
     let v1::Upload { tree, has_dependencies, allows_no_change, .. } = upload;
     Ok(gate_engine::Upload { tree: tree.parse()?, has_dependencies, allows_no_change })
+}
+
+pub(crate) fn variables(environment: BTreeMap<String, String>, withheld: Vec<String>) -> Variables {
+    Variables { passed: environment, withheld: withheld.into_iter().collect() }
 }
 
 pub(crate) fn selection(given: Option<v1::Selection>) -> Result<Selection, EngineError> {

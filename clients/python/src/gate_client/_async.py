@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import grpc
 
-from . import _messages, _upload
+from . import _messages, _upload, _variables
 from ._connection import OPTIONS, PAUSE, PLAIN_OPTIONS, Patience, find_runner
 from ._messages import File, request_id
 from .v1 import gate_pb2 as api
@@ -41,6 +41,7 @@ class AsyncGate:
     ) -> api.CreateTaskResponse:
         request = _messages.create(task_id, workspace, contract, contract_text, labels)
         if not self._endpoint.tls:
+            await self._add_variables(request)
             return await self._call(self.stub.CreateTask, request)
         token = await asyncio.to_thread(_upload.dispatch, self._endpoint, request)
         return api.CreateTaskResponse(task=await self.task(task_id), task_token=token)
@@ -65,6 +66,8 @@ class AsyncGate:
     ) -> api.Task:
         request = _messages.resume(task_id, by, contract, relock)
         if not self._endpoint.tls:
+            if contract:
+                await self._add_variables(request)
             return (await self._call(self.stub.ResumeTask, request)).task
         await asyncio.to_thread(_upload.resume, self._endpoint, request)
         return await self.task(task_id)
@@ -87,6 +90,10 @@ class AsyncGate:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    async def _add_variables(self, request: _variables.Request) -> None:
+        answer = await self._call(self.stub.CreateTask, _variables.question(request))
+        _variables.add(request, answer.pass_env)
 
     async def _call(self, method: Callable[..., Awaitable[Reply]], request: object) -> Reply:
         patience = Patience(self._endpoint, self._patience)

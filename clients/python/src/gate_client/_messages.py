@@ -12,11 +12,6 @@ import grpc
 from ._connection import GateError
 from .v1 import gate_pb2 as api
 
-# Those that say where tools are. No other variable leaves this process.
-TOOL_VARIABLES = (
-    *("PATH", "HOME", "PYENV_ROOT", "PYENV_VERSION", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"),
-    *("GOPATH", "GOMODCACHE", "JAVA_HOME"),
-)
 File = str | os.PathLike[str]
 
 
@@ -36,7 +31,6 @@ def create(
         contract=text,
         contract_path=path,
         workspace=str(folder),
-        environment={name: os.environ[name] for name in TOOL_VARIABLES if name in os.environ},
         start=True,
         labels=labels,
         request_id=request_id(),

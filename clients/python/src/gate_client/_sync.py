@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import grpc
 
-from . import _messages, _upload
+from . import _messages, _upload, _variables
 from ._connection import OPTIONS, PAUSE, PLAIN_OPTIONS, Patience, find_runner
 from ._messages import File, request_id
 from .v1 import gate_pb2 as api
@@ -42,6 +42,7 @@ class Gate:
         """Freezes the baseline and the contract, by default the workspace's `gate.toml`. The brief is in `task`."""
         request = _messages.create(task_id, workspace, contract, contract_text, labels)
         if not self._endpoint.tls:
+            self._add_variables(request)
             return self._call(self.stub.CreateTask, request)
         token = _upload.dispatch(self._endpoint, request)
         return api.CreateTaskResponse(task=self.task(task_id), task_token=token)
@@ -65,6 +66,8 @@ class Gate:
     def resume(self, task_id: str, *, by: str = "", contract: File | None = None, relock: bool = False) -> api.Task:
         request = _messages.resume(task_id, by, contract, relock)
         if not self._endpoint.tls:
+            if contract:
+                self._add_variables(request)
             return (self._call(self.stub.ResumeTask, request)).task
         _upload.resume(self._endpoint, request)
         return self.task(task_id)
@@ -85,6 +88,10 @@ class Gate:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _add_variables(self, request: _variables.Request) -> None:
+        answer = self._call(self.stub.CreateTask, _variables.question(request))
+        _variables.add(request, answer.pass_env)
 
     def _call(self, method: Callable[..., Reply], request: object) -> Reply:
         patience = Patience(self._endpoint, self._patience)

@@ -145,7 +145,7 @@ impl<'a> Bench<'a> {
                 .filter(|path| !path.is_empty())
                 .map(|path| ("PYTHONPATH".into(), path)),
         );
-        environment.extend(settings.env.iter().map(|(name, value)| (name.into(), value.into())));
+        environment.extend(self.contract_variables());
         let (workspace, root) = (&self.standard.workspace, self.standard.packages_root());
         let outside = tools
             .shown()
@@ -180,6 +180,12 @@ impl<'a> Bench<'a> {
         job.view.files.extend(gate_snapshot::git_configuration(self.standard.checkout()));
         self.redirect_python(&mut job);
         job
+    }
+
+    /// Those of `sandbox.env` and `sandbox.pass_env`.
+    pub fn contract_variables(&self) -> impl Iterator<Item = (OsString, OsString)> {
+        let variables = self.standard.contract.sandbox.env.iter().chain(self.standard.host.passed_variables());
+        variables.map(|(name, value)| (name.into(), value.into()))
     }
 
     /// A job for a tool that only reads the project. It starts sooner where it can do without the other tools.

@@ -3,12 +3,14 @@
 mod go;
 mod prefix;
 mod python;
+mod variables;
 
 pub(crate) use go::go_cache;
 pub(crate) use python::Python;
+pub use variables::Variables;
 
 use crate::{Code, Fault, Standard, command};
-use gate_contract::Contract;
+use gate_contract::{Contract, TOOL_VARIABLES};
 use gate_snapshot::{DependencyFolder, DependencyKind, Digest, RelPath, Stat, Tree};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -19,47 +21,56 @@ use std::path::{Path, PathBuf};
 /// Tools that the gate runs by itself.
 const BUILT_IN: &[&str] = &["python", "python3", "pytest", "ruff", "node", "cargo", "go", "gofmt"];
 
-/// The dispatcher's variables that say where tools are. They travel with the task, and no others do.
+/// The variables that commands get from outside the contract.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Host(BTreeMap<String, String>);
+#[serde(transparent)]
+pub struct Host {
+    /// Those that say where tools are, on the machine whose tools are used.
+    tools: BTreeMap<String, String>,
+    /// Never written with the rest, since they may be secrets.
+    #[serde(skip)]
+    dispatchers: Variables,
+}
 
 impl Host {
-    const WITHHELD: &str = "GATE_WITHHELD";
-    const VARIABLES: &[&str] = &[
-        "PATH",
-        "HOME",
-        "PYENV_ROOT",
-        "PYENV_VERSION",
-        "CARGO_HOME",
-        "RUSTUP_HOME",
-        "RUSTUP_TOOLCHAIN",
-        "GOPATH",
-        "GOMODCACHE",
-        "JAVA_HOME",
-    ];
-
-    /// This process's own.
+    /// This process's tools.
     pub fn current() -> Self {
-        Self(Self::VARIABLES.iter().filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?))).collect())
+        let own = TOOL_VARIABLES.iter().filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?)));
+        Self::default().with(own)
     }
 
-    /// The same, with the variables of interest in `variables` laid over it.
+    /// The same, with those of `variables` that say where tools are laid over it.
     pub fn with(mut self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        self.0.extend(variables.into_iter().filter(|(name, _)| Self::VARIABLES.contains(&name.as_str())));
+        self.tools.extend(variables.into_iter().filter(|(name, _)| TOOL_VARIABLES.contains(&name.as_str())));
         self
     }
 
-    pub fn variables(&self) -> &BTreeMap<String, String> {
-        &self.0
+    /// The same tools, for a dispatcher with these variables.
+    pub fn passing(self, dispatchers: Variables) -> Self {
+        Self { dispatchers, ..self }
+    }
+
+    pub fn tool_variables(&self) -> &BTreeMap<String, String> {
+        &self.tools
+    }
+
+    /// The values of `sandbox.pass_env`.
+    pub(crate) fn passed_variables(&self) -> &BTreeMap<String, String> {
+        &self.dispatchers.passed
     }
 
     /// The names of the dispatcher's variables that commands don't get.
     pub(crate) fn withheld_variables(&self) -> impl Iterator<Item = &str> {
-        self.0.get(Self::WITHHELD).into_iter().flat_map(|names| names.split(' '))
+        self.dispatchers.withheld.iter().map(String::as_str)
+    }
+
+    /// Covers every value that commands get, for the keys of cached results.
+    pub(crate) fn digest(&self) -> Digest {
+        Digest::of(format!("{:?}", (&self.tools, self.passed_variables())))
     }
 
     fn folder(&self, variable: &str) -> Option<&Path> {
-        self.0.get(variable).map(Path::new).filter(|folder| folder.is_absolute())
+        self.tools.get(variable).map(Path::new).filter(|folder| folder.is_absolute())
     }
 
     fn home(&self) -> &Path {
@@ -74,7 +85,9 @@ impl Host {
     pub(crate) fn without_stores(&self, contract: &Contract) -> Self {
         let is_store =
             |name: &String| contract.environment.is_some() && matches!(name.as_str(), "CARGO_HOME" | "GOMODCACHE");
-        Self(self.0.clone().into_iter().filter(|(name, _)| !is_store(name)).collect())
+        let mut host = self.clone();
+        host.tools.retain(|name, _| !is_store(name));
+        host
     }
 
     pub(crate) fn has_virtual_env(&self) -> bool {
@@ -83,7 +96,7 @@ impl Host {
 
     /// A relative entry would let the delivery supply the tools.
     fn path(&self) -> Vec<PathBuf> {
-        let path = self.0.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str);
+        let path = self.tools.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str);
         std::env::split_paths(path).filter(|folder| folder.is_absolute()).collect()
     }
 }
@@ -146,7 +159,7 @@ impl Toolbox {
                 .filter(|folder| !folder.canonicalize().unwrap_or(folder.clone()).starts_with(&standard.workspace));
             let path = std::env::join_paths(path.filter(|folder| !folder.starts_with(&standard.workspace)))
                 .unwrap_or_default();
-            host.0.insert("PATH".to_owned(), path.to_string_lossy().into_owned());
+            host.tools.insert("PATH".to_owned(), path.to_string_lossy().into_owned());
         }
         let mut tools = Self::new(&host, &project);
         standard.installed.iter().for_each(|installed| tools.shown.retain(|path| installed.may_show(path)));
@@ -332,11 +345,11 @@ impl Toolbox {
 
     pub fn environment(&self) -> BTreeMap<OsString, OsString> {
         let mut environment: BTreeMap<OsString, OsString> =
-            self.host.0.iter().map(|(name, value)| (name.into(), value.into())).collect();
+            self.host.tools.iter().map(|(name, value)| (name.into(), value.into())).collect();
         let path = self.path.iter().filter(|folder| std::env::join_paths([folder]).is_ok());
         environment.insert("PATH".into(), std::env::join_paths(path).unwrap_or_default());
         environment.insert("HOME".into(), self.home().into());
-        environment.insert("LANG".into(), "C.UTF-8".into());
+        environment.insert(variables::LOCALE.into(), "C.UTF-8".into());
         environment.extend(self.python.iter().filter_map(|python| Some(("VIRTUAL_ENV".into(), python.venv()?.into()))));
         environment
     }

@@ -134,7 +134,7 @@ fn behind_shim(shim: &Path, host: &Host, project: &Project<'_>) -> Option<PathBu
         let mut command = Command::new(shim);
         // Away from the workspace and without `site`, nothing that the workspace names is run.
         command.args(["-I", "-S", "-c", "import sys; sys.stdout.write(sys.executable)"]).current_dir("/");
-        command.env_clear().envs(version.map(|version| ("PYENV_VERSION", version))).envs(host.variables());
+        command.env_clear().envs(version.map(|version| ("PYENV_VERSION", version))).envs(host.tool_variables());
         let output = command.stdin(Stdio::null()).output().ok().filter(|output| output.status.success())?;
         Some(PathBuf::from(OsStr::from_bytes(&output.stdout))).filter(|executable| executable.is_file())
     };

@@ -3,11 +3,13 @@
 use super::dispatch::load_contract;
 use super::{get_task, present};
 use crate::connection::{new_request_id, persistently};
-use crate::exit::{Exit, Outcome};
+use crate::exit::{Exit, Failure, Outcome};
 use crate::render::{self, Printer};
 use crate::upload;
 use gate_api::Client;
 use gate_api::v1::{self, TaskState};
+use gate_checks::Variables;
+use gate_contract::Contract;
 use std::path::Path;
 
 pub async fn dispute(task_id: String, reason: String, printer: Printer) -> Outcome {
@@ -27,7 +29,13 @@ pub async fn resume(
     printer: Printer,
 ) -> Outcome {
     let (contract, path) = contract.map(load_contract).transpose()?.unzip();
+    let Variables { passed, withheld } = match &contract {
+        Some(text) => Variables::of_this_process().narrowed_to(&Contract::parse("", text).map_err(Failure::usage)?),
+        None => Variables::default(),
+    };
     let request = v1::ResumeTaskRequest {
+        environment: passed,
+        withheld_variables: withheld.into_iter().collect(),
         task_id,
         by,
         contract,

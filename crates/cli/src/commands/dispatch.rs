@@ -4,7 +4,7 @@ use crate::exit::{Exit, Failure, Outcome};
 use crate::render::{self, Printer, Spinner};
 use crate::{connection, local, upload};
 use gate_api::v1;
-use gate_checks::Host;
+use gate_checks::{Host, Variables};
 use gate_contract::{Contract, DEFAULT_CONTRACT};
 use gate_snapshot::RelPath;
 use serde::Serialize;
@@ -78,16 +78,27 @@ pub fn request(
     workspace: &Path,
     (contract, contract_path): (String, String),
 ) -> Outcome<v1::CreateTaskRequest> {
-    Ok(v1::CreateTaskRequest {
+    let mut request = v1::CreateTaskRequest {
         task_id,
         contract,
         workspace: as_text(workspace.to_owned())?,
         contract_path,
         request_id: connection::new_request_id()?,
-        environment: Host::current().variables().clone().into_iter().collect(),
         start: true,
         ..Default::default()
-    })
+    };
+    add_variables(&mut request, Variables::of_this_process())?;
+    Ok(request)
+}
+
+/// Gives `request` this process's tools, and as much of `offered` as its contract lets travel.
+pub fn add_variables(request: &mut v1::CreateTaskRequest, offered: Variables) -> Outcome<()> {
+    let contract = Contract::parse(&request.contract_path, &request.contract).map_err(Failure::usage)?;
+    let Variables { passed, withheld } = offered.narrowed_to(&contract);
+    request.environment = Host::current().tool_variables().clone();
+    request.environment.extend(passed);
+    request.withheld_variables = withheld.into_iter().collect();
+    Ok(())
 }
 
 /// Also returns the task's token.

@@ -6,7 +6,7 @@ use crate::render::{PipelineProgress, Printer, pipeline_outcomes, plain};
 use crate::{connection, upload};
 use clap::{Args, Subcommand};
 use gate_api::{Client, v1};
-use gate_checks::Host;
+use gate_checks::Variables;
 use gate_pipeline::{Decision, Link, Options, Pipeline, Runner, Stage, Status, Trouble};
 use gate_snapshot::Digest;
 use serde_json::json;
@@ -169,6 +169,11 @@ impl Link for Connection {
         self.call(async |client| Ok(client))
     }
 
+    fn add_variables(&self, request: &mut v1::CreateTaskRequest) -> Result<(), Trouble> {
+        super::dispatch::add_variables(request, Variables::of_this_process())
+            .map_err(|failure| Trouble::Usage(failure.message))
+    }
+
     fn upload_baseline(&self, request: &mut v1::CreateTaskRequest) -> Result<(), Trouble> {
         if self.is_remote {
             self.call(async |mut client| upload::baseline(&mut client, request, None).await).map(drop)
@@ -191,7 +196,6 @@ pub fn run(command: PipelineCommand, printer: Printer) -> Outcome {
         (tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?, connection::home()?);
     let runner = Runner {
         address: connection::named_address()?.unwrap_or_else(|| connection::socket_address(&home)),
-        environment: Host::current().variables().clone().into_iter().collect(),
         runtime: runtime.handle().clone(),
         link: Box::new(Connection { runtime: runtime.handle().clone(), is_remote: connection::is_remote()? }),
     };

@@ -2,7 +2,7 @@
 
 use crate::exit::{Failure, Outcome};
 use gate_api::v1::{Severity, Verdict};
-use gate_checks::{Code, GateStatus};
+use gate_checks::{Code, GateStatus, Variables};
 use gate_contract::{Contract, Layer};
 use serde::Deserialize;
 use serde_json::Value;
@@ -53,6 +53,9 @@ pub struct Plan {
     /// What the work deletes, before its files are laid over the base.
     #[serde(default)]
     pub deleted: Vec<PathBuf>,
+    /// The dispatcher's variables, in place of this process's.
+    #[serde(default)]
+    variables: BTreeMap<String, String>,
     contract: Option<Value>,
     #[serde(default)]
     pub before: Edits,
@@ -143,6 +146,14 @@ impl Case {
             ));
         }
         Contract::parse("the case's contract", &format!("{contract:#}")).map_err(Failure::usage)
+    }
+
+    /// The dispatcher's. A case that `gate audit export` wrote has no values, so it takes this process's.
+    pub fn variables(&self) -> Variables {
+        if self.plan.variables.is_empty() && self.folder.join(ESCAPED_CONTRACT).is_file() {
+            return Variables::of_this_process();
+        }
+        Variables { passed: self.plan.variables.clone(), ..Variables::default() }
     }
 
     pub fn escaped_contract(&self) -> Outcome<Contract> {

@@ -39,6 +39,7 @@ impl Gate for InProcess<'_> {
     fn dispatch(&self, base: Option<&str>) -> Outcome<Task> {
         let state = self.local.new_folder()?;
         let mut standard = self.local.standard(self.contract.clone(), self.workspace, self.workspace, base, &state)?;
+        standard.host = standard.host.passing(self.case.variables().narrowed_to(&self.contract));
         if let Some((workspace, dependencies)) =
             self.case.plan.installed.as_ref().map(|written| installed_packages(self.case, written)).transpose()?
         {

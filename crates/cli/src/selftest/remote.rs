@@ -90,8 +90,9 @@ impl Gate for Remote<'_> {
         }
         let terms = (serde_json::json!(contract).to_string(), dispatch::as_text(self.workspace.join("contract"))?);
         let request = dispatch::request(format!("selftest-{}", &new_request_id()?[..12]), self.workspace, terms)?;
-        let request =
+        let mut request =
             v1::CreateTaskRequest { labels: [("project".to_owned(), "selftest".to_owned())].into(), ..request };
+        dispatch::add_variables(&mut request, self.case.variables())?;
         self.tasks.borrow_mut().push(request.task_id.clone());
         self.runtime.block_on(async {
             let id = dispatch::create_uploaded(request, base).await?.0.task_id;

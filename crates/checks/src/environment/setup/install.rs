@@ -134,7 +134,7 @@ impl Setup<'_> {
             [("UV_LINK_MODE", "copy"), ("GOFLAGS", "-modcacherw")].map(|(name, value)| (name.into(), value.into())),
         );
         job.environment.extend(stores(folder).map(|(name, place)| (name.into(), place.into())));
-        job.environment.extend(standard.contract.sandbox.env.iter().map(|(name, value)| (name.into(), value.into())));
+        job.environment.extend(bench.contract_variables());
         job.view.writable.extend(
             stores(folder).map(|(_, place)| (place.clone(), place)).into_iter().chain([(root.clone(), at.clone())]),
         );

@@ -264,8 +264,13 @@ impl Setup<'_> {
     fn key(&self, bench: &Bench<'_>) -> Digest {
         let standard = self.standard;
         // Installers write the workspace's path into what they install.
-        let place =
-            (&standard.workspace, standard.is_remote, bench.isolation(), &standard.host, bench.tools().versions());
+        let place = (
+            &standard.workspace,
+            standard.is_remote,
+            bench.isolation(),
+            standard.host.digest(),
+            bench.tools().versions(),
+        );
         let command = (&self.settings.setup, &standard.contract.sandbox.env, &standard.contract.sandbox.read);
         Digest::of(format!("{:?}", (FORMAT, command, self.digest_of(|path| is_lock(self.settings, path)), place)))
     }
