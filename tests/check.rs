@@ -1,5 +1,7 @@
 //! `gate check`, which needs no runner.
 
+mod checkouts;
+
 use crate::support::*;
 use std::process::Stdio;
 

@@ -1,5 +1,9 @@
 //! What delivered code and a workspace can't reach. Every canary and listener is the test's own.
 
+mod git;
+mod hidden_tests;
+mod secrets;
+
 use crate::support::*;
 use std::fs;
 use std::net::TcpListener;

@@ -261,3 +261,13 @@ fn the_real_mini_swe_agent_does_every_role_with_its_deterministic_model() {
     assert_eq!(shop.world.gate("stats --label agent=mini-swe-agent --label project=shop --json").json()["tasks"], 2);
     shop.assert_is_tidy();
 }
+
+#[test]
+fn the_tasks_of_a_run_get_the_variables_that_the_contract_names() {
+    let shop = Shop::new();
+    let contract = format!("{CONTRACT}\n[sandbox]\npass_env = ['SHOP_KEY']\nprepare = 'test \"$SHOP_KEY\" = abc'\n");
+    shop.scripts.write("passing.toml", &contract);
+    let line = shop.starting("one", "--mode trust --contract ../scripts/passing.toml");
+    run(shop.command(&line).env("SHOP_KEY", "abc")).exits(0);
+    assert!(shop.events("one", "verdict").last().unwrap().contains("verified"));
+}

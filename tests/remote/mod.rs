@@ -3,6 +3,7 @@
 mod attestations;
 mod clients;
 mod environments;
+mod secrets;
 mod uploads;
 mod workers;
 

@@ -263,3 +263,8 @@ fn some_self_tests_give_the_same_verdicts_through_two_workers() {
 fn every_self_test_gives_the_same_verdict_through_two_workers() {
     Fleet::new(2, "30s").self_test("");
 }
+
+#[test]
+fn a_worker_gets_the_dispatchers_variables() {
+    super::secrets::assert_a_variable_arrives_and_is_masked(&Fleet::new(1, "30s").site);
+}

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -11,7 +12,8 @@ import time
 import gate_client
 import grpc
 import pytest
-from gate_client import AsyncGate, Gate, GateError
+from gate_client import AsyncGate, Gate, GateError, _variables
+from gate_client.v1 import gate_pb2 as api
 
 CONTRACT = "[artifacts]\nmin_lines = { 'notes.txt' = 2 }\n"
 
@@ -121,3 +123,33 @@ def test_a_submission_outlives_the_runner(connect, home, workspace, tmp_path_fac
     verdict = gate.submit("slow")
     restarting.join()
     assert (verdict.state, verdict.attempt) == (gate_client.TASK_STATE_VERIFIED, 1)
+
+
+def test_only_the_variables_that_a_contract_names_are_sent(connect, workspace, monkeypatch):
+    for name in ("FIRST", "SECOND"):
+        monkeypatch.setenv(name, f"made-up-{name}")
+    gate, command = connect(), "integration.command = 'echo got $FIRST, $SECOND; false'\n"
+    request = api.CreateTaskRequest(contract="FIRST")
+    _variables.add(request, ["FIRST", "SECOND"])
+    assert ("FIRST" in request.environment, "SECOND" in request.environment) == (True, False)
+    assert "SECOND" in request.withheld_variables
+
+    gate.dispatch("keys", workspace, contract_text=f"{command}sandbox.pass_env = ['FIRST']")
+    (workspace / "gate.toml").write_text(f"{command}sandbox.pass_env = ['SECOND']")
+    assert "got ***," in gate.submit("keys").evidence
+    gate.dispute("keys", "it needs the other")
+    gate.resume("keys", contract=workspace / "gate.toml")
+    assert "got , ***" in gate.submit("keys").evidence
+
+
+def test_the_admin_token_goes_only_to_its_own_daemon(connect, home, workspace, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    monkeypatch.setenv("GATE_LISTEN", f"127.0.0.1:{port}")
+    connect().dispatch("notes", workspace)
+    for address in (f"unix://{home}/../{home.name}/gate.sock", f"http://localhost:{port}"):
+        assert connect(address=address).task("notes").task_id == "notes"
+    with socket.create_server(("127.0.0.1", 0)) as stranger, pytest.raises(GateError, match="Set GATE_TOKEN"):
+        connect(address=f"http://127.0.0.1:{stranger.getsockname()[1]}")
+    with pytest.raises(GateError, match="in clear"):
+        connect(address=f"http://0.0.0.0:{port}", token="made-up")

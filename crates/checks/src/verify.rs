@@ -3,10 +3,12 @@
 use crate::environment::{Environment, copies, setup};
 use crate::outcome::{Checked, Note, Rejection, Stop, add_advice};
 use crate::run::Run;
+use crate::secrets::MaskingObserver;
 use crate::{
-    Code, Facilities, Fault, Finding, GateStatus, LayerResult, Progress, Severity, Standard, TestSummary, Verdict,
+    BaselineRun, Code, Facilities, Fault, Finding, GateStatus, LayerResult, Progress, Secrets, Severity, Standard,
+    TestSummary, Verdict,
 };
-use crate::{artifacts, custom, environment, integration, resubmission, static_analysis, tests, wording};
+use crate::{artifacts, custom, environment, integration, lfs_pointers, resubmission, static_analysis, tests, wording};
 use gate_contract::Layer;
 use gate_snapshot::{RelPath, Snapshot, Tree};
 use std::borrow::Cow;
@@ -69,6 +71,18 @@ pub struct Judgement {
     pub proof: Option<Proof>,
 }
 
+/// Runs the tests on the baseline. Only the run's summary is masked, and fit to be shown.
+pub fn run_baseline(standard: &Standard, facilities: &Facilities<'_>) -> Result<BaselineRun, Fault> {
+    let secrets = Secrets::of(standard, None);
+    let observer = MaskingObserver { secrets: &secrets, callers: facilities };
+    let mut result = tests::run_baseline(standard, &observer.facilities());
+    match &mut result {
+        Ok(run) => secrets.mask_baseline(&mut run.summary),
+        Err(fault) => secrets.mask_fault(fault),
+    }
+    result
+}
+
 /// A run during which the installed packages changed says nothing of either state of them, so it is repeated.
 pub fn verify(
     attempt: &Attempt<'_>,
@@ -76,16 +90,24 @@ pub fn verify(
     snapshot: &Snapshot,
     facilities: &Facilities<'_>,
 ) -> Judgement {
+    let secrets = Secrets::of(standard, Some(snapshot));
+    let observer = MaskingObserver { secrets: &secrets, callers: facilities };
+    let facilities = &observer.facilities();
+    let judge = |run: &Run<'_>| {
+        let mut judgement = run_layers(attempt, run);
+        secrets.mask_verdict(&mut judgement.verdict, attempt.previous_tests);
+        judgement
+    };
     let (standard, snapshot, setup_failure) = &with_packages(attempt, standard, snapshot, facilities);
     for _ in 0..MOST_RUNS {
         let run = Run { previous_tests: attempt.previous_tests, ..Run::new(standard, snapshot, facilities) };
         if let Some(stop) = setup_failure.take() {
-            return run_layers(attempt, &Run { setup_failure: Cell::new(Some(stop)), ..run });
+            return judge(&Run { setup_failure: Cell::new(Some(stop)), ..run });
         }
         if let Some(verdict) = resubmission::earlier_rejection(attempt, &run) {
             return Judgement { verdict, proof: None };
         }
-        let judgement = run_layers(attempt, &run);
+        let judgement = judge(&run);
         if facilities.cancel.is_cancelled() {
             return judgement;
         }
@@ -187,6 +209,9 @@ fn run_layer(layer: Layer, attempt: &Attempt<'_>, run: &Run<'_>) -> Checked<Stri
         Layer::L3 => tests::check(run)?,
         Layer::L4 => integration::check(run)?,
     };
+    if layer == Layer::L3 {
+        lfs_pointers::check(run)?;
+    }
     let parts = own.into_iter().chain(custom::check(run, layer)?);
     // Tools have run, and no layer is left that would look at where they came from.
     if run.standard.contract.layers().last() == Some(&layer) && run.bench.environment_in_use().is_some() {

@@ -1,5 +1,6 @@
 //! Reaches the runner, and starts one if that is up to the client.
 
+use crate::credentials;
 use crate::exit::{Failure, Outcome};
 use crate::runner::ALREADY_RUNNING;
 use gate_api::Client;
@@ -17,7 +18,7 @@ const MOST_RECONNECTIONS: usize = 1000;
 const START_POLL: Duration = Duration::from_millis(5);
 const RESTART_PAUSE: Duration = Duration::from_millis(200);
 
-fn variable(name: &str) -> Option<String> {
+pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
@@ -77,11 +78,11 @@ pub async fn reach(address: &str) -> Outcome<Channel> {
 }
 
 pub async fn connect() -> Outcome<Client> {
-    let channel = match named_address()? {
-        Some(address) => reach(&address).await?,
-        None => reach_or_start(&home()?).await?,
-    };
-    Ok(gate_api::client(channel, &token()?)?)
+    if let Some(address) = named_address()? {
+        return credentials::client(&address, reach(&address).await?).await;
+    }
+    let home = home()?;
+    credentials::client(&socket_address(&home), reach_or_start(&home).await?).await
 }
 
 /// Calls `call`, and again with a new connection whenever the runner goes away. What it sends needs a request id.
@@ -106,7 +107,7 @@ async fn reconnect() -> Outcome<Client> {
     while Instant::now() < deadline {
         tokio::time::sleep(RECONNECT_POLL).await;
         if let Ok(channel) = reach(&address).await {
-            return Ok(gate_api::client(channel, &token()?)?);
+            return credentials::client(&address, channel).await;
         }
     }
     connect().await
@@ -115,16 +116,6 @@ async fn reconnect() -> Outcome<Client> {
 pub fn new_request_id() -> Outcome<String> {
     let half = || getrandom::u64().map_err(Failure::could_not_judge);
     Ok(format!("{:016x}{:016x}", half()?, half()?))
-}
-
-pub fn token() -> Outcome<String> {
-    if let Some(token) = variable("GATE_TOKEN") {
-        return Ok(token);
-    }
-    let file = home()?.admin_token();
-    fs::read_to_string(&file).map_err(|error| {
-        Failure::usage(format!("GATE_TOKEN is not set, and {} can't be read: {error}", file.display()))
-    })
 }
 
 async fn reach_or_start(home: &Home) -> Outcome<Channel> {

@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod connection;
+mod credentials;
 mod exit;
 mod hook;
 mod local;

@@ -24,7 +24,7 @@ const MOST_TRIES: usize = 3;
 /// Those are only for a hint.
 const MOST_LEFT_OUT: usize = 200;
 /// The runner's own limits are the ones that count.
-const NO_LIMITS: TreeLimits = TreeLimits { files: u64::MAX, bytes: u64::MAX };
+const NO_LIMITS: TreeLimits = TreeLimits::NONE;
 
 /// What is to be sent.
 #[derive(Clone)]
@@ -43,7 +43,7 @@ pub async fn baseline(
 ) -> Outcome<Vec<RelPath>> {
     let workspace = PathBuf::from(&request.workspace);
     let labels = Labels::new(request.labels.clone()).map_err(Failure::usage)?.with_project_of(&workspace);
-    let (name, hidden_tests) = (
+    let (name, (hidden_tests, hidden_tests_warning)) = (
         labels.project().to_owned(),
         hidden_tests(client, &request.contract, &request.contract_path, &workspace).await?,
     );
@@ -82,27 +82,35 @@ pub async fn baseline(
     let tree = tree.await?;
     request.labels = labels.into_map();
     request.environment.retain(|name, _| !TOOL_VARIABLES.contains(&name.as_str()));
-    request.upload = Some(v1::Upload { tree, hidden_tests, has_dependencies, allows_no_change: base.is_some() });
+    request.upload = Some(v1::Upload {
+        tree,
+        hidden_tests,
+        hidden_tests_warning,
+        has_dependencies,
+        allows_no_change: base.is_some(),
+    });
     Ok(staying)
 }
 
-/// The tree of the contract's hidden tests, which is empty if it has none.
+/// The tree of the contract's hidden tests, and the warning that the agent can read them. Either may be empty.
 pub async fn hidden_tests(
     client: &mut Client,
     contract: &str,
     contract_path: &str,
     workspace: &Path,
-) -> Outcome<String> {
+) -> Outcome<(String, String)> {
     let contract = Contract::parse(contract_path, contract).map_err(Failure::usage)?;
     let folder = gate_checks::hidden_tests_folder(&contract, Path::new(contract_path).parent(), workspace)
         .map_err(Failure::usage)?;
-    let Some(folder) = folder else { return Ok(String::new()) };
+    let Some(folder) = folder else { return Ok(Default::default()) };
+    // Whoever resumes a task need not have its workspace.
+    let warning = if workspace.is_dir() { gate_checks::readable_hidden_tests(workspace, &folder)? } else { None };
     let first = v1::UploadTreeRequest { name: folder.to_string_lossy().into_owned(), ..Default::default() };
-    retrying(async || {
+    let tree = retrying(async || {
         send(client, first.clone(), Source::Whole(describe(&folder, None, NO_LIMITS, None)?.outline), &folder, &folder)
             .await
-    })
-    .await
+    });
+    Ok((tree.await?, warning.unwrap_or_default()))
 }
 
 /// Sends the work of `task`, from `workspace` or else from where it was dispatched. Returns what names the upload.

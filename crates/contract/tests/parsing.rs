@@ -138,3 +138,20 @@ fn the_brief_tells_every_rule() {
     };
     insta::assert_snapshot!(gate_contract::brief(&parse(WHOLE), &facts));
 }
+
+#[test]
+fn pass_env_takes_only_names_that_the_gate_does_not_set() {
+    for (name, complaint) in [
+        ("A=b", "takes the names"),
+        ("AWS_*", "takes the names"),
+        ("", "takes the names"),
+        ("PATH", "where tools are"),
+        ("TMPDIR", "sets it for each command"),
+        ("GATE_TOKEN", "reach the gate"),
+        ("FIXED", "in both"),
+    ] {
+        let text = format!("[static]\n[sandbox]\nenv = {{ FIXED = 'a' }}\npass_env = ['FINE', '{name}']");
+        let error = Contract::parse("gate.toml", &text).unwrap_err().to_string();
+        assert!(error.contains(complaint) && error.contains("gate.toml:4"), "{error}");
+    }
+}

@@ -6,7 +6,7 @@ use crate::runs::Runs;
 use crate::state::Move;
 use crate::store::{Store, Transaction};
 use crate::{AttemptRecord, EngineError, Event, Labels, Log, State, Task, TaskDetails, TaskId};
-use gate_checks::{Host, Standard, Variables};
+use gate_checks::{Finding, Host, Standard, Variables};
 use gate_contract::Contract;
 use gate_sandbox::Confinement;
 use gate_snapshot::{Tree, TreeId, TreeLimits, TreeStore};
@@ -68,9 +68,16 @@ pub struct Terms {
     pub contract: Contract,
     pub folder: Option<PathBuf>,
     /// In place of that folder's, for a workspace on another machine.
-    pub uploaded_tests: Option<TreeId>,
+    pub uploaded_tests: Option<UploadedTests>,
     /// Those of whoever gives the contract. Only the values that it names are kept.
     pub variables: Variables,
+}
+
+/// Hidden tests that a client has sent.
+pub struct UploadedTests {
+    pub tree: TreeId,
+    /// Only the client can tell whether the agent can read them.
+    pub warning: Option<String>,
 }
 
 /// A baseline that a client has sent.
@@ -259,8 +266,11 @@ impl Engine {
                     "hidden tests must be uploaded if, and only if, the contract has `tests.hidden`".to_owned(),
                 ));
             }
-            details.hidden_tests =
-                uploaded_tests.as_ref().map(|tree| self.uploaded_tree(tree).map(|_| tree.clone())).transpose()?;
+            (details.hidden_tests, details.warnings) = (None, Vec::new());
+            if let Some(UploadedTests { tree, warning }) = uploaded_tests {
+                details.hidden_tests = Some(self.uploaded_tree(tree)?.id().clone());
+                details.warnings.extend(warning.clone().map(Finding::hidden_tests_readable));
+            }
             return Ok(());
         }
         details.hidden_folder = gate_checks::hidden_tests_folder(contract, folder.as_deref(), &details.workspace)
@@ -275,6 +285,11 @@ impl Engine {
         }
         let frozen = details.hidden_folder.as_ref().map(|folder| self.trees.freeze(folder)).transpose()?;
         details.hidden_tests = frozen.map(|(tree, _)| tree.id().clone());
+        details.warnings.clear();
+        if let Some(folder) = &details.hidden_folder {
+            let warning = gate_checks::readable_hidden_tests(&details.workspace, folder)?;
+            details.warnings.extend(warning.map(Finding::hidden_tests_readable));
+        }
         Ok(())
     }
 

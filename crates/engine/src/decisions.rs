@@ -25,6 +25,9 @@ impl Engine {
             return Err(EngineError::Invalid("a dispute needs a reason".to_owned()));
         }
         let disputed = self.once(call, "dispute", |remember| {
+            let task = self.store.task(&call.id)?;
+            task.check(Move::Dispute)?;
+            let reason = &self.secrets(&task, None)?.mask(reason);
             let task = self.store.update(&call.id, |task| {
                 task.details().escalation = Some(format!("the worker disputes it: {}", reason.trim()));
                 decide(task, Move::Dispute, "disputed", "the worker", reason).and_then(|()| remember(task))

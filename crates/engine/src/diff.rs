@@ -33,7 +33,7 @@ impl Engine {
         let task = self.store.task(id)?;
         let attempt = attempt.unwrap_or(task.details.attempt);
         let (snapshot, deadline) = (self.kept_snapshot(&task, attempt)?, Instant::now() + SEARCH_TIME);
-        let (mut files, mut size) = (Vec::new(), 0);
+        let (mut files, mut size, secrets) = (Vec::new(), 0, self.secrets(&task, Some(&snapshot))?);
         let original = task.details.earlier_baselines.first().map(|(_, tree)| self.trees.load(tree)).transpose()?;
         let trees: [&dyn Tree; 2] = [&**original.as_ref().unwrap_or(snapshot.baseline()), &snapshot];
         for (path, &change) in &trees[0].manifest().diff(snapshot.manifest()) {
@@ -43,10 +43,11 @@ impl Engine {
             } else {
                 Err(format!("not shown, since the diff has reached {} MiB", LARGEST_DIFF >> 20))
             };
-            let remarks = kind_remarks(old, new).chain(patch.clone().err()).collect();
-            let patch = patch.unwrap_or_default();
+            let remarks =
+                kind_remarks(old, new).chain(patch.clone().err()).map(|remark| secrets.mask(&remark)).collect();
+            let patch = secrets.mask(&patch.unwrap_or_default());
             size += patch.len();
-            files.push(FileDiff { path: path.to_string(), change, patch, remarks });
+            files.push(FileDiff { path: secrets.mask(&path.to_string()), change, patch, remarks });
         }
         Ok(Diff { attempt, files })
     }

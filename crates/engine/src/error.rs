@@ -38,7 +38,7 @@ impl From<SnapshotError> for EngineError {
             SnapshotError::Unusable(message) | SnapshotError::TooLarge(message) => Self::Invalid(message),
             SnapshotError::Io { cause, .. } if cause.kind() == std::io::ErrorKind::StorageFull => Self::disk_full(),
             SnapshotError::Changed(_) => Self::Interrupted(error.to_string()),
-            SnapshotError::Io { .. } => Self::Internal(error.to_string()),
+            SnapshotError::Io { .. } | SnapshotError::Lacking(_) => Self::Internal(error.to_string()),
         }
     }
 }

@@ -29,7 +29,7 @@ mod variables;
 
 pub use archive::import;
 pub use audit::{Audit, TaskFiles};
-pub use calls::{Call, Engine, NewTask, Page, Settings, Terms, Upload};
+pub use calls::{Call, Engine, NewTask, Page, Settings, Terms, Upload, UploadedTests};
 pub use changes::Changes;
 pub use decisions::Resumption;
 pub use delegation::{Order, OrderWithFiles, Request, RunId, RunResult};

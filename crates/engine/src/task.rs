@@ -2,7 +2,7 @@
 
 use crate::variables::VariableNames;
 use crate::{Audit, EngineError, Labels, State};
-use gate_checks::{BaselineSummary, Host, Verdict};
+use gate_checks::{BaselineSummary, Finding, Host, Verdict};
 use gate_contract::Layer;
 use gate_snapshot::{DependencyFolder, TreeId};
 use serde::{Deserialize, Serialize};
@@ -54,6 +54,9 @@ pub struct TaskDetails {
     /// The number of the latest submission.
     pub attempt: u32,
     pub baseline_summary: Option<BaselineSummary>,
+    /// For whoever dispatched it, and not for the agent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Finding>,
     pub escalation: Option<String>,
     pub decisions: Vec<Decision>,
     #[serde(default)]

@@ -2,9 +2,10 @@
 //! has them, and so that they go when the task's files are collected.
 
 use crate::folders::TaskFolder;
-use crate::{Engine, EngineError, TaskDetails, TaskId};
-use gate_checks::{Code, Fault, Variables};
+use crate::{Engine, EngineError, Task, TaskDetails, TaskId};
+use gate_checks::{Code, Fault, Secrets, Variables};
 use gate_contract::Contract;
+use gate_snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -67,6 +68,12 @@ impl Engine {
              runs `gate resume {id} --contract FILE`."
         );
         Err(Fault::new(Code::EnvironmentMissing, reason, fix))
+    }
+
+    /// For text that does not come from the checks, which mask their own.
+    pub(crate) fn secrets(&self, task: &Task, snapshot: Option<&Snapshot>) -> Result<Secrets, EngineError> {
+        let standard = self.standard(&task.id, &task.details, self.store.contract(&task.id)?)?;
+        Ok(Secrets::of(&standard, snapshot))
     }
 
     fn values_file(&self, id: &TaskId, version: u32) -> PathBuf {

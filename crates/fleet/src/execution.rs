@@ -46,7 +46,7 @@ impl Machine {
     pub fn open(settings: &WorkerSettings) -> Outcome<Self> {
         let mut trees = TreeStore::open_durable(&settings.folder.join("trees"))?;
         // The runner has held each tree to its own limits.
-        trees.limits = gate_snapshot::TreeLimits { files: u64::MAX, bytes: u64::MAX };
+        trees.limits = gate_snapshot::TreeLimits::NONE;
         let sandboxes = Sandboxes::new(&settings.folder.join("scratch"), settings.confinement.clone())?;
         // One that can't judge would take runs from those that can.
         sandboxes.get().map_err(|error| unusable(format!("{error}. {}", error.fix())))?;

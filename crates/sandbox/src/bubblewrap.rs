@@ -139,6 +139,19 @@ fn mount(
         fs::write(&source, content)?;
         mounts.push(bind("--ro-bind", &source, at));
     }
+    for (index, excerpt) in view.excerpts.iter().enumerate() {
+        let place = scratch.path().join(format!("excerpt-{index}"));
+        mounts.push(bind("--ro-bind", &place, &excerpt.folder));
+        for part in excerpt.write_to(&place)? {
+            let source = excerpt.folder.join(part);
+            if source.is_dir() {
+                fs::create_dir(place.join(part))?;
+            } else {
+                File::create(place.join(part))?;
+            }
+            mounts.push(bind("--ro-bind-try", &source, &source));
+        }
+    }
     mounts.extend(view.readable.iter().map(|(source, at)| bind("--ro-bind", source, at)));
     mounts.extend(view.writable.iter().map(|(source, at)| bind("--bind", source, at)));
 

@@ -1,5 +1,5 @@
 use crate::unconfined::PathMap;
-use crate::{Limits, Network, Stack};
+use crate::{Excerpt, Limits, Network, Stack};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -41,6 +41,7 @@ pub struct View {
     pub stacks: Vec<Stack>,
     /// Host paths, shown read-only where they are. One that doesn't exist is passed over.
     pub shown: Vec<PathBuf>,
+    pub excerpts: Vec<Excerpt>,
     /// Host paths to blank out, should a shown folder hold them.
     pub hidden: Vec<PathBuf>,
     /// Read-only files of the gate's own, by their path in the sandbox.

@@ -4,6 +4,7 @@
 mod bubblewrap;
 mod capture;
 mod cgroup;
+mod excerpt;
 mod folders;
 mod job;
 mod limits;
@@ -18,6 +19,7 @@ mod unconfined;
 pub use bubblewrap::SYSTEM_FOLDERS;
 pub use capture::Output;
 pub use cgroup::{delegated_cgroup, remove_stale_cgroups};
+pub use excerpt::Excerpt;
 pub use folders::{Scratch, remove_folder};
 pub use job::{Cancel, Job, OWN_FOLDER, REPORT_DESCRIPTOR_VARIABLE, ReportChannel, View};
 pub use limits::{Limit, Limits, RESERVED_DISK, disk_usage, free_disk};

@@ -108,10 +108,24 @@ pub(crate) fn launch<'a>(job: &Job<'_>, scratch: &Arc<Scratch>) -> io::Result<La
     for (source, at) in view.writable.iter().chain(&view.readable) {
         link(source, &place_for(at))?;
     }
+    // Nothing is written through a link, which may lead to the live workspace.
+    let is_behind_link = |place: &Path| place.ancestors().take_while(|part| *part != root).any(Path::is_symlink);
+    for excerpt in &view.excerpts {
+        let place = place_for(&excerpt.folder);
+        if is_behind_link(&place) {
+            continue;
+        }
+        // The layer of an earlier command may have one.
+        crate::remove_folder(&place);
+        for part in excerpt.write_to(&place)? {
+            link(&excerpt.folder.join(part), &place.join(part))?;
+            readable.push(excerpt.folder.join(part));
+        }
+        paths.0.push((excerpt.folder.clone(), place));
+    }
     for (at, content) in &view.files {
         let place = place_for(at);
-        // Never through a link, which may lead to the live workspace.
-        if !place.ancestors().take_while(|part| *part != root).any(Path::is_symlink) {
+        if !is_behind_link(&place) {
             place.parent().map_or(Ok(()), fs::create_dir_all)?;
             fs::write(place, paths.inwards(content))?;
         }
@@ -159,10 +173,15 @@ fn landlock_rules<'a>(
         .handle_access(AccessFs::from_all(ABI::V5))?
         .scope(Scope::Signal | Scope::AbstractUnixSocket)?
         .create()?;
-    let rules = rules.add_rules(path_beneath_rules(
-        system.chain(readable.iter().map(PathBuf::as_path)).flat_map(|path| all_but(hidden, path)),
-        AccessFs::from_read(ABI::V5),
-    ))?;
+    let shown: Vec<&Path> = system.chain(readable.iter().map(PathBuf::as_path)).collect();
+    let allowed = shown.iter().flat_map(|path| all_but(hidden, path));
+    let rules = rules.add_rules(path_beneath_rules(allowed, AccessFs::from_read(ABI::V5)))?;
+    // A folder can still be listed if all that is hidden in it is files.
+    let hides_only_files = |folder: &&&Path| {
+        let mut inside = hidden.iter().filter(|hidden| hidden.starts_with(folder)).peekable();
+        folder.is_dir() && inside.peek().is_some() && inside.all(|hidden| hidden.is_file())
+    };
+    let rules = rules.add_rules(path_beneath_rules(shown.iter().filter(hides_only_files), AccessFs::ReadDir))?;
     Ok(rules.add_rules(path_beneath_rules(writable, AccessFs::from_all(ABI::V5)))?.into())
 }
 

@@ -100,7 +100,9 @@ pub async fn serve(
     if let Some(address) = board_address {
         board.listen(address).await.map_err(|cause| ServeError::Listen { address, cause })?;
     }
+    let over_tcp = listen.map(|(address, identity)| listen_on(address, identity)).transpose()?;
     let service = Service {
+        listen_address: over_tcp.as_ref().and_then(|(_, incoming)| incoming.local_addr().ok()),
         engine: Arc::clone(&engine),
         board,
         workers,
@@ -124,7 +126,6 @@ pub async fn serve(
         let mut stopping = stopping.subscribe();
         async move { drop(stopping.changed().await) }
     };
-    let over_tcp = listen.map(|(address, identity)| listen_on(address, identity)).transpose()?;
     let over_tcp = over_tcp.map(|(mut server, incoming)| {
         server.add_routes(routes.clone()).serve_with_incoming_shutdown(incoming, stopped())
     });

@@ -7,8 +7,11 @@ use gate_api::v1::gate_service_server::GateService;
 use gate_api::v1::{self, Wait};
 use gate_checks::{Host, SecretKey, Variables};
 use gate_contract::Contract;
-use gate_engine::{Call, Changes, Engine, EngineError, Event, Labels, NewTask, Resumption, Task, TaskId, Terms};
+use gate_engine::{
+    Call, Changes, Engine, EngineError, Event, Labels, NewTask, Resumption, Task, TaskId, Terms, UploadedTests,
+};
 use std::io::Read;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
@@ -33,6 +36,7 @@ pub(crate) struct Service {
     pub key: SecretKey,
     pub uploads: Arc<Uploads>,
     pub admin_token: Arc<str>,
+    pub listen_address: Option<SocketAddr>,
     pub is_stopping: watch::Receiver<bool>,
 }
 
@@ -101,16 +105,24 @@ impl Service {
     }
 }
 
-fn terms(text: &str, path: &str, uploaded_tests: &str, variables: Variables) -> Result<Terms, EngineError> {
+/// The warnings would tell an agent where to look for the hidden tests.
+fn shown_to(caller: &Caller, task: Option<v1::Task>) -> Option<v1::Task> {
+    match caller {
+        Caller::Admin => task,
+        Caller::Worker(_) => task.map(|task| v1::Task { warnings: Vec::new(), ..task }),
+    }
+}
+
+fn terms(
+    text: &str,
+    path: &str,
+    uploaded_tests: Option<UploadedTests>,
+    variables: Variables,
+) -> Result<Terms, EngineError> {
     let parsed = Contract::parse(if path.is_empty() { "contract" } else { path }, text);
     let contract = parsed
         .map_err(|error| EngineError::Invalid(error.to_string().chars().take(LONGEST_CONTRACT_ERROR).collect()))?;
-    Ok(Terms {
-        contract,
-        variables,
-        folder: Path::new(path).parent().map(Path::to_owned),
-        uploaded_tests: (!uploaded_tests.is_empty()).then(|| uploaded_tests.parse()).transpose()?,
-    })
+    Ok(Terms { contract, variables, folder: Path::new(path).parent().map(Path::to_owned), uploaded_tests })
 }
 
 #[tonic::async_trait]
@@ -138,7 +150,7 @@ impl GateService for Service {
         } = request.into_inner();
         if validate_only {
             let checked = self.blocking(move |_| {
-                let pass_env = terms(&contract, &contract_path, "", Variables::default())?.contract.sandbox.pass_env;
+                let pass_env = terms(&contract, &contract_path, None, Variables::default())?.contract.sandbox.pass_env;
                 Labels::new(labels)?;
                 Ok(v1::CreateTaskResponse { pass_env, ..Default::default() })
             });
@@ -149,7 +161,10 @@ impl GateService for Service {
         let (token_digest, host) = (tokens::digest(&task_token), Host::current().with(environment.clone()));
         let variables = wire::variables(environment, withheld_variables);
         let task = self.task_after(move |engine| {
-            let hidden_tests = upload.as_ref().map_or("", |upload| &upload.hidden_tests);
+            let hidden_tests = match &upload {
+                Some(upload) => wire::uploaded_tests(&upload.hidden_tests, &upload.hidden_tests_warning)?,
+                None => None,
+            };
             engine.create(
                 &call,
                 NewTask {
@@ -177,17 +192,23 @@ impl GateService for Service {
 
     async fn submit_task(&self, request: Request<v1::SubmitTaskRequest>) -> Reply<v1::SubmitTaskResponse> {
         let id = self.for_worker(&request, &request.get_ref().task_id)?;
+        let caller = self.caller(&request)?;
         let v1::SubmitTaskRequest { request_id, uploaded_tree, .. } = request.into_inner();
         let (task, attempt) =
             self.blocking(move |engine| engine.submit(&Call { id, request_id }, &uploaded_tree)).await?;
         let delay = self.workers.fleet.as_ref().and_then(|fleet| fleet.delay()).map(str::to_owned);
-        Ok(Response::new(v1::SubmitTaskResponse { task: self.task_after(|_| Ok(task)).await?, attempt, delay }))
+        Ok(Response::new(v1::SubmitTaskResponse {
+            task: shown_to(&caller, self.task_after(|_| Ok(task)).await?),
+            attempt,
+            delay,
+        }))
     }
 
     async fn get_task(&self, request: Request<v1::GetTaskRequest>) -> Reply<v1::GetTaskResponse> {
         let id = self.for_worker(&request, &request.get_ref().task_id)?;
         self.unless_stopping(self.wait(&id, request.get_ref().wait())).await?;
-        Ok(Response::new(v1::GetTaskResponse { task: self.task_after(move |engine| engine.task(&id)).await? }))
+        let task = self.task_after(move |engine| engine.task(&id)).await?;
+        Ok(Response::new(v1::GetTaskResponse { task: shown_to(&self.caller(&request)?, task) }))
     }
 
     async fn list_tasks(&self, request: Request<v1::ListTasksRequest>) -> Reply<v1::ListTasksResponse> {
@@ -272,9 +293,10 @@ impl GateService for Service {
 
     async fn dispute_task(&self, request: Request<v1::DisputeTaskRequest>) -> Reply<v1::DisputeTaskResponse> {
         let id = self.for_worker(&request, &request.get_ref().task_id)?;
+        let caller = self.caller(&request)?;
         let v1::DisputeTaskRequest { reason, request_id, .. } = request.into_inner();
         let task = self.task_after(move |engine| engine.dispute(&Call { id, request_id }, &reason));
-        Ok(Response::new(v1::DisputeTaskResponse { task: task.await? }))
+        Ok(Response::new(v1::DisputeTaskResponse { task: shown_to(&caller, task.await?) }))
     }
 
     async fn resume_task(&self, request: Request<v1::ResumeTaskRequest>) -> Reply<v1::ResumeTaskResponse> {
@@ -287,15 +309,16 @@ impl GateService for Service {
             relock,
             uploaded_tree,
             uploaded_hidden_tests,
+            hidden_tests_warning,
             environment,
             withheld_variables,
             ..
         } = request.into_inner();
         let variables = wire::variables(environment, withheld_variables);
         let task = self.task_after(move |engine| {
-            let terms = contract
-                .map(|contract| terms(&contract, &contract_path, &uploaded_hidden_tests, variables))
-                .transpose()?;
+            let hidden_tests = wire::uploaded_tests(&uploaded_hidden_tests, &hidden_tests_warning)?;
+            let terms =
+                contract.map(|contract| terms(&contract, &contract_path, hidden_tests, variables)).transpose()?;
             engine.resume(&Call { id, request_id }, Resumption { by, terms, relock, uploaded: uploaded_tree })
         });
         Ok(Response::new(v1::ResumeTaskResponse { task: task.await? }))
@@ -415,6 +438,7 @@ impl GateService for Service {
             public_key: self.key.public().to_pem(),
             worker_keys: self.workers.roster.names(),
             fleet: self.workers.status(),
+            listen_address: self.listen_address.map(|address| address.to_string()).unwrap_or_default(),
             isolation: self.engine.isolation().to_string(),
             failing_checkers: self.engine.failing_checkers().into_iter().map(wire::failing_checker).collect(),
         }))

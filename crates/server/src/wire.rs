@@ -7,7 +7,7 @@ use gate_checks::{
 use gate_contract::Layer;
 use gate_engine::{
     AttemptRecord, Audit, Decision, Diff, Engine, EngineError, Event, FailingChecker, Labels, Selection, State, Task,
-    TaskId,
+    TaskId, UploadedTests,
 };
 use std::collections::BTreeMap;
 use std::time::SystemTime;
@@ -131,6 +131,14 @@ pub(crate) fn upload(upload: v1::Upload) -> Result<gate_engine::Upload, EngineEr
     Ok(gate_engine::Upload { tree: tree.parse()?, has_dependencies, allows_no_change })
 }
 
+/// `None` when the request names no tree.
+pub(crate) fn uploaded_tests(tree: &str, warning: &str) -> Result<Option<UploadedTests>, EngineError> {
+    if tree.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(UploadedTests { tree: tree.parse()?, warning: (!warning.is_empty()).then(|| warning.to_owned()) }))
+}
+
 pub(crate) fn variables(environment: BTreeMap<String, String>, withheld: Vec<String>) -> Variables {
     Variables { passed: environment, withheld: withheld.into_iter().collect() }
 }
@@ -163,6 +171,7 @@ pub(crate) fn task(task: Task, attempts: Vec<AttemptRecord>, brief: Option<Strin
         contract_digest: task.details.contract_digest,
         attempt: task.details.attempt,
         baseline: task.details.baseline_summary.map(baseline_run),
+        warnings: task.details.warnings.into_iter().map(finding).collect(),
         escalation: task.details.escalation,
         decisions: task.details.decisions.into_iter().map(decision).collect(),
         is_uploaded: task.details.is_uploaded,

@@ -8,6 +8,9 @@ pub enum SnapshotError {
     Unusable(String),
     #[error("{0}")]
     TooLarge(String),
+    /// The content of a commit's file is not to be had on this machine.
+    #[error("{0}")]
+    Lacking(String),
     #[error("{0} has changed while it was sent")]
     Changed(String),
     #[error("can't {action} {}: {cause}", path.display())]

@@ -3,6 +3,7 @@
 use crate::{RelPath, SnapshotError};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -29,8 +30,13 @@ pub(crate) fn not_started(error: io::Error) -> SnapshotError {
 
 /// Standard output, or git's own words when it fails.
 pub(crate) fn output(folder: &Path, arguments: &[&str]) -> Result<Result<Vec<u8>, String>, SnapshotError> {
-    let git =
-        command(folder).args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(not_started)?;
+    answer(command(folder).args(arguments), &[])
+}
+
+/// Like [`output`], for a command that reads `input`.
+pub(crate) fn answer(command: &mut Command, input: &[u8]) -> Result<Result<Vec<u8>, String>, SnapshotError> {
+    let mut git =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(not_started)?;
     let process = pidfd_open(Pid::from_child(&git), PidfdFlags::empty()).map_err(|error| not_started(error.into()))?;
     let (ended, has_ended) = mpsc::channel::<()>();
     // Git waits for ever on a FIFO that stands in place of one of its files.
@@ -38,7 +44,15 @@ pub(crate) fn output(folder: &Path, arguments: &[&str]) -> Result<Result<Vec<u8>
         has_ended.recv_timeout(TIME_LIMIT) == Err(RecvTimeoutError::Timeout)
             && pidfd_send_signal(process, Signal::KILL).is_ok()
     });
-    let output = git.wait_with_output().map_err(not_started)?;
+    let mut requests = git.stdin.take().expect("piped");
+    let output = std::thread::scope(|scope| {
+        if !input.is_empty() {
+            scope.spawn(move || requests.write_all(input));
+        } else {
+            drop(requests);
+        }
+        git.wait_with_output().map_err(not_started)
+    })?;
     drop(ended);
     Ok(match watchdog.join() {
         Ok(true) => Err(format!("it gave no answer within {} s", TIME_LIMIT.as_secs())),
@@ -89,7 +103,7 @@ fn own_folder(root: &Path) -> Option<PathBuf> {
     read_pointer(&dot_git).map_or(Some(dot_git), |pointer| Some(root.join(pointer.strip_prefix("gitdir:")?.trim())))
 }
 
-fn read_pointer(path: &Path) -> Option<String> {
+pub(crate) fn read_pointer(path: &Path) -> Option<String> {
     path.symlink_metadata().ok().filter(|file| file.is_file() && file.len() < 4096)?;
     fs::read_to_string(path).ok()
 }
@@ -102,7 +116,7 @@ pub fn git_folders(workspace: &Path) -> Vec<PathBuf> {
     // A pointer could name any repository on the machine, so that must know this folder as its own.
     let points_back = |own: PathBuf| {
         let as_worktree = read_pointer(&own.join("gitdir")).map(|back| own.join(back.trim()).with_file_name(""));
-        let configuration = read_configuration(&own).unwrap_or_default();
+        let configuration = read_configuration(&own.join("config")).unwrap_or_default();
         let as_submodule =
             configuration.lines().find_map(|line| Some(own.join(line.trim().strip_prefix("worktree = ")?)));
         as_worktree.or(as_submodule).and_then(|back| back.canonicalize().ok()).is_some_and(|back| back == root)
@@ -116,25 +130,9 @@ pub fn git_folders(workspace: &Path) -> Vec<PathBuf> {
     }
 }
 
-/// The repository's configuration file, and what may be shown of it, if it has credentials such as a CI job's token.
-pub fn git_configuration(workspace: &Path) -> Option<(PathBuf, Vec<u8>)> {
-    let common = git_folders(workspace).pop()?;
-    let text = read_configuration(&common)?;
-    let is_secret = |line: &&str| {
-        let has_login = line
-            .split_once("://")
-            .is_some_and(|(_, rest)| rest.split('/').next().is_some_and(|host| host.contains('@')));
-        !line.trim_start().starts_with('[')
-            && (has_login || ["extraheader", "password", "token"].iter().any(|word| line.to_lowercase().contains(word)))
-    };
-    let shown: Vec<&str> = text.lines().filter(|line| !is_secret(line)).collect();
-    (shown.len() < text.lines().count()).then(|| (common.join("config"), (shown.join("\n") + "\n").into_bytes()))
-}
-
-fn read_configuration(folder: &Path) -> Option<String> {
-    let file = Some(folder.join("config"))
-        .filter(|file| file.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() < 1 << 20))?;
-    fs::read_to_string(file).ok()
+pub(crate) fn read_configuration(file: &Path) -> Option<String> {
+    file.symlink_metadata().ok().filter(|found| found.is_file() && found.len() < 1 << 20)?;
+    Some(String::from_utf8_lossy(&fs::read(file).ok()?).into_owned())
 }
 
 /// The commit that `revision` names.

@@ -6,10 +6,14 @@
 
 mod cache;
 mod capture;
+mod checkout;
 mod describe;
 mod error;
 mod fingerprint;
 mod git;
+mod git_settings;
+mod git_view;
+mod lfs;
 mod live_folder;
 mod manifest;
 mod path;
@@ -18,19 +22,21 @@ mod revision;
 mod scan;
 mod stat_cache;
 mod store;
+mod traces;
 mod tree;
 
 pub use cache::Cache;
 pub use describe::{Delta, Described, Outline, dependency_folders, describe, is_code, open_file, tracked_beyond};
 pub use error::SnapshotError;
 pub use fingerprint::{Fingerprint, cache_around};
-pub use git::{
-    git_configuration, git_folders, git_own_folder, merge_base, moved_submodules, read_file_at, repository_root,
-};
+pub use git::{git_folders, git_own_folder, merge_base, moved_submodules, read_file_at, repository_root};
+pub use git_view::{GitView, system_git_settings};
+pub use lfs::{LFS_POINTER_START, is_lfs_pointer};
 pub use manifest::{Change, Digest, Entry, Manifest};
 pub use path::RelPath;
 pub use receive::{Arrival, write_content};
 pub use scan::{DependencyFolder, DependencyKind, top_dependency_folders};
 pub use stat_cache::Stat;
 pub use store::{TreeLimits, TreeStore, make_durable};
+pub use traces::{copies_in, once_committed, stored_in_git};
 pub use tree::{Baseline, Snapshot, Tree, TreeId};

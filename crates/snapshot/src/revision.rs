@@ -1,13 +1,13 @@
 //! Writes out the files of a commit, straight from git's objects.
 
-use crate::capture::{baseline_time, create_file, create_parent, open_inside};
+use crate::capture::{baseline_time, create_file, create_parent};
+use crate::checkout::{Blob, Checkout};
 use crate::error::IoContext;
 use crate::scan::read_rules;
-use crate::{Digest, Entry, Manifest, RelPath, SnapshotError, git};
+use crate::{Digest, Entry, Manifest, RelPath, SnapshotError, git, lfs};
 use ignore::gitignore::Gitignore;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
@@ -17,17 +17,27 @@ use std::sync::Arc;
 const LINK_MODE: &str = "120000";
 const SUBMODULE_MODE: &str = "160000";
 const EXECUTABLE_MODE: &str = "100755";
-const LFS_HEADER: &[u8] = b"version https://git-lfs.github.com/spec/";
-const LARGEST_LFS_POINTER: u64 = 1024;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Form {
+    Stored,
+    CheckedOut,
+}
 
 struct Object {
     mode: String,
     id: String,
     path: RelPath,
+    path_in_repository: RelPath,
 }
 
-pub(crate) fn extract(workspace: &Path, revision: &str, destination: &Path) -> Result<Manifest, SnapshotError> {
-    let mut extraction = Extraction { workspace, destination, entries: BTreeMap::new() };
+pub(crate) fn extract(
+    workspace: &Path,
+    revision: &str,
+    form: Form,
+    destination: &Path,
+) -> Result<Manifest, SnapshotError> {
+    let mut extraction = Extraction { workspace, destination, form, entries: BTreeMap::new() };
     extraction.add_commit(&RelPath::default(), &git::resolve(workspace, revision)?)?;
     Ok(extraction.entries.into_iter().collect())
 }
@@ -35,6 +45,7 @@ pub(crate) fn extract(workspace: &Path, revision: &str, destination: &Path) -> R
 struct Extraction<'a> {
     workspace: &'a Path,
     destination: &'a Path,
+    form: Form,
     entries: BTreeMap<RelPath, Entry>,
 }
 
@@ -46,13 +57,19 @@ impl Extraction<'_> {
         })?;
         let objects = listing.split(|&byte| byte == 0).filter_map(|record| parse_record(folder, record));
         let (submodules, blobs): (Vec<_>, Vec<_>) = objects.partition(|object| object.mode == SUBMODULE_MODE);
-        self.add_blobs(&repository, &blobs)?;
+        let files = self.add_blobs(&repository, &blobs)?;
+        if self.form == Form::CheckedOut {
+            for (path, entry) in Checkout::convert(&repository, &self.destination.join(folder), commit, &files)? {
+                self.entries.extend(folder.resolve(path).map(|path| (path, entry)));
+            }
+        }
         // A submodule that was never checked out is empty in the workspace too.
         let checked_out = submodules.iter().filter(|object| self.workspace.join(&object.path).join(".git").exists());
         checked_out.collect::<Vec<_>>().into_iter().try_for_each(|object| self.add_commit(&object.path, &object.id))
     }
 
-    fn add_blobs(&mut self, repository: &Path, blobs: &[Object]) -> Result<(), SnapshotError> {
+    /// Returns those that are regular files.
+    fn add_blobs(&mut self, repository: &Path, blobs: &[Object]) -> Result<Vec<Blob>, SnapshotError> {
         let mut command = git::command(repository);
         command.args(["cat-file", "--batch"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut git = command.spawn().map_err(git::not_started)?;
@@ -62,13 +79,17 @@ impl Extraction<'_> {
                 requests.write_all(blobs.iter().flat_map(|blob| [&blob.id, "\n"]).collect::<String>().as_bytes())
             });
             let mut replies = BufReader::new(replies);
-            blobs.iter().try_for_each(|blob| self.add_blob(blob, &mut replies).doing("extract", blob.path.as_path()))
+            let mut files = Vec::new();
+            for blob in blobs {
+                files.extend(self.add_blob(blob, &mut replies).doing("extract", blob.path.as_path())?);
+            }
+            Ok(files)
         });
         git.wait().doing("wait for git in", repository)?;
         result
     }
 
-    fn add_blob(&mut self, blob: &Object, replies: &mut impl BufRead) -> io::Result<()> {
+    fn add_blob(&mut self, blob: &Object, replies: &mut impl BufRead) -> io::Result<Option<Blob>> {
         let mut header = String::new();
         replies.read_line(&mut header)?;
         let size = header.split_whitespace().nth(2).and_then(|size| size.parse().ok());
@@ -79,7 +100,7 @@ impl Extraction<'_> {
         }
         let copy = self.destination.join(&blob.path);
         let mut content = replies.by_ref().take(size);
-        let mut start = Vec::new();
+        let (mut start, mut file) = (Vec::new(), None);
         let entry = if blob.mode == LINK_MODE {
             content.read_to_end(&mut start)?;
             let target = OsString::from_vec(start);
@@ -87,33 +108,20 @@ impl Extraction<'_> {
             std::os::unix::fs::symlink(&target, &copy)?;
             Entry::Link { target }
         } else {
-            content.by_ref().take(LARGEST_LFS_POINTER).read_to_end(&mut start)?;
+            content.by_ref().take(lfs::LARGEST_POINTER).read_to_end(&mut start)?;
             let executable = blob.mode == EXECUTABLE_MODE;
-            let digest = match self.copy_lfs_content(blob, &start, &copy)? {
-                Some(digest) => digest,
-                None => write_file(&copy, executable, &mut start.as_slice().chain(content))?,
-            };
+            let digest = write_file(&copy, executable, &mut start.as_slice().chain(content))?;
+            let (path, id) = (blob.path_in_repository.clone(), blob.id.clone());
+            file = Some(Blob { path, id, digest, executable, lfs_content: lfs::parse_pointer(&start) });
             Entry::File { digest, executable }
         };
         self.entries.insert(blob.path.clone(), entry);
-        replies.read_exact(&mut [0])
-    }
-
-    /// An LFS pointer names its content's SHA-256, so a checked-out file that matches it is that content.
-    fn copy_lfs_content(&self, blob: &Object, pointer: &[u8], copy: &Path) -> io::Result<Option<Digest>> {
-        if !pointer.starts_with(LFS_HEADER) || pointer.len() as u64 == LARGEST_LFS_POINTER {
-            return Ok(None);
-        }
-        let Ok(mut checked_out) = open_inside(&File::open(self.workspace)?, &blob.path) else { return Ok(None) };
-        let digest = write_file(copy, blob.mode == EXECUTABLE_MODE, &mut checked_out)?;
-        if String::from_utf8_lossy(pointer).contains(&format!("oid {digest}")) {
-            return Ok(Some(digest));
-        }
-        fs::remove_file(copy).map(|()| None)
+        replies.read_exact(&mut [0])?;
+        Ok(file)
     }
 }
 
-fn write_file(path: &Path, executable: bool, content: &mut impl Read) -> io::Result<Digest> {
+pub(crate) fn write_file(path: &Path, executable: bool, content: &mut impl Read) -> io::Result<Digest> {
     let mut file = create_file(path, executable)?;
     let digest = Digest::of_copy(content, &mut file)?;
     file.set_modified(baseline_time()).map(|()| digest)
@@ -123,8 +131,9 @@ fn write_file(path: &Path, executable: bool, content: &mut impl Read) -> io::Res
 fn parse_record(folder: &RelPath, record: &[u8]) -> Option<Object> {
     let tab = record.iter().position(|&byte| byte == b'\t')?;
     let mut fields = std::str::from_utf8(&record[..tab]).ok()?.split(' ');
-    let path = folder.resolve(RelPath::from_bytes(&record[tab + 1..])?)?;
-    Some(Object { mode: fields.next()?.to_owned(), id: fields.nth(1)?.to_owned(), path })
+    let path_in_repository = RelPath::from_bytes(&record[tab + 1..])?;
+    let path = folder.resolve(&path_in_repository)?;
+    Some(Object { mode: fields.next()?.to_owned(), id: fields.nth(1)?.to_owned(), path, path_in_repository })
 }
 
 /// The `.gitignore` files of an extracted commit, by the folder that each governs.

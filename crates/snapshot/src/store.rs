@@ -2,6 +2,7 @@
 
 use crate::capture::{Capture, create_parent};
 use crate::error::IoContext;
+use crate::revision::Form;
 use crate::scan::{Found, Listing, scan};
 use crate::stat_cache::StatCache;
 use crate::tree::{BaselineIndex, FILES, SnapshotIndex};
@@ -37,6 +38,10 @@ pub struct TreeStore {
 pub struct TreeLimits {
     pub files: u64,
     pub bytes: u64,
+}
+
+impl TreeLimits {
+    pub const NONE: Self = Self { files: u64::MAX, bytes: u64::MAX };
 }
 
 impl Default for TreeLimits {
@@ -106,15 +111,30 @@ impl TreeStore {
         Ok((baseline, listing.dependencies))
     }
 
-    /// Freezes the commit `revision`, with those of the workspace's ignored files that the commit ignores too.
+    /// Freezes the commit `revision` as git stores it, which is not always what a checkout has.
+    pub fn freeze_blobs(&self, workspace: &Path, revision: &str) -> Result<Arc<Baseline>, SnapshotError> {
+        Ok(self.freeze_commit(workspace, revision, Form::Stored, |_| false)?.0)
+    }
+
+    /// Freezes the commit `revision` as a checkout has it, with those of the workspace's ignored files that the commit ignores too.
     pub fn freeze_revision(
         &self,
         workspace: &Path,
         revision: &str,
         keep_ignored: impl Fn(&RelPath) -> bool,
     ) -> Result<(Arc<Baseline>, Vec<DependencyFolder>), SnapshotError> {
+        self.freeze_commit(workspace, revision, Form::CheckedOut, keep_ignored)
+    }
+
+    fn freeze_commit(
+        &self,
+        workspace: &Path,
+        revision: &str,
+        form: Form,
+        keep_ignored: impl Fn(&RelPath) -> bool,
+    ) -> Result<(Arc<Baseline>, Vec<DependencyFolder>), SnapshotError> {
         let (staging, files) = self.staging()?;
-        let manifest = revision::extract(workspace, revision, &files)?;
+        let manifest = revision::extract(workspace, revision, form, &files)?;
         let Listing { mut ignored, dependencies, .. } = self.scan(workspace, Some(&manifest))?;
         // A link to installed packages gets committed by accident, since `node_modules/` ignores only folders.
         let links = dependencies.iter().map(|folder| &folder.path).filter(|path| manifest.contains(path));

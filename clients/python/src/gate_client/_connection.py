@@ -11,14 +11,18 @@ from pathlib import Path
 
 import grpc
 
+from ._addresses import is_loopback, leads_to
+from .v1 import gate_pb2 as api
+from .v1.gate_pb2_grpc import GateServiceStub
+
 OPTIONS: list[tuple[str, int | str]] = [
     # A task carries all of its verdicts.
     ("grpc.max_receive_message_length", 256 << 20),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
 ]
-# The socket's path is no valid authority.
-PLAIN_OPTIONS = [*OPTIONS, ("grpc.default_authority", "localhost")]
+# The socket's path is no valid authority, and a proxy would get the token in clear.
+PLAIN_OPTIONS = [*OPTIONS, ("grpc.default_authority", "localhost"), ("grpc.enable_http_proxy", 0)]
 PAUSE = 0.1
 
 
@@ -61,13 +65,54 @@ def find_runner(address: str | None, token: str | None) -> Endpoint:
         raise GateError(
             grpc.StatusCode.INVALID_ARGUMENT, f"the address is `{address}`; write unix:///path or https://host:port"
         )
+    scheme, _, place = address.rstrip("/").partition("://")
+    if scheme == "http" and not is_loopback(place):
+        problem = f"the address is `{address}`, over which the token would travel in clear. Write https://{place}"
+        raise GateError(grpc.StatusCode.INVALID_ARGUMENT, problem)
+    token = token or os.environ.get("GATE_TOKEN")
+    if not token:
+        return own_daemon(home, scheme, place)
+    tls = trusted_authorities() if scheme == "https" else None
+    return Endpoint(address if scheme == "unix" else place, token.strip(), tls)
+
+
+def own_daemon(home: Path, scheme: str, place: str) -> Endpoint:
+    """The admin token goes only through the socket of the folder that it is from, whatever names that daemon."""
+    own_socket = home / "gate.sock"
+    if scheme == "unix":
+        if os.path.realpath(place) == os.path.realpath(own_socket):
+            return Endpoint(f"unix://{own_socket}", admin_token(home))
+        if not os.path.exists(place):
+            raise GateError(
+                grpc.StatusCode.UNAVAILABLE, f"no runner answers at unix://{place}, and GATE_TOKEN is not set"
+            )
+    elif own_socket.exists():
+        own = Endpoint(f"unix://{own_socket}", admin_token(home))
+        if leads_to(f"{scheme}://{place}", listen_address(own)):
+            return own
+    raise GateError(
+        grpc.StatusCode.UNAUTHENTICATED,
+        f"GATE_TOKEN is not set, and {scheme}://{place} is not the gate-runner of {home}, whose admin token goes to no "
+        "other. Set GATE_TOKEN, or pass `token`",
+    )
+
+
+def admin_token(home: Path) -> str:
     try:
-        token = token or os.environ.get("GATE_TOKEN") or (home / "admin.token").read_text()
+        return (home / "admin.token").read_text().strip()
     except OSError as error:
         problem = f"GATE_TOKEN is not set, and the admin token can't be read: {error}. Start gate-runner"
         raise GateError(grpc.StatusCode.UNAUTHENTICATED, problem) from None
-    tls = trusted_authorities() if address.startswith("https://") else None
-    return Endpoint(address.removeprefix("http://").removeprefix("https://").rstrip("/"), token.strip(), tls)
+
+
+def listen_address(daemon: Endpoint) -> str:
+    """Empty if it has none, or is not running."""
+    with grpc.insecure_channel(daemon.target, PLAIN_OPTIONS) as channel:
+        try:
+            about = GateServiceStub(channel).GetRunner(api.GetRunnerRequest(), metadata=daemon.metadata)
+        except grpc.RpcError:
+            return ""
+    return about.listen_address
 
 
 def trusted_authorities() -> grpc.ChannelCredentials:

@@ -1,5 +1,6 @@
 //! Sets up and runs sandboxed commands on a variant of the project.
 
+mod history;
 mod staging;
 
 use crate::built::Built;
@@ -48,6 +49,7 @@ pub(crate) struct Bench<'a> {
     prepared: RefCell<Vec<(Variant, Rc<Stage>)>>,
     built: RefCell<Option<Built>>,
     was_cut_off: Cell<bool>,
+    logged: RefCell<String>,
 }
 
 impl<'a> Bench<'a> {
@@ -70,6 +72,7 @@ impl<'a> Bench<'a> {
             prepared,
             built,
             was_cut_off,
+            logged: RefCell::default(),
         }
     }
 
@@ -160,7 +163,6 @@ impl<'a> Bench<'a> {
             shown: outside
                 .filter(|path| stage.stacks.iter().all(|stack| !path.starts_with(&stack.at)))
                 .cloned()
-                .chain(gate_snapshot::git_folders(self.standard.checkout()))
                 .collect(),
             hidden: self.facilities.private.clone(),
             empty_folders: vec![tools.home().to_owned()],
@@ -177,7 +179,7 @@ impl<'a> Bench<'a> {
             limits: self.limits(),
             report: ReportChannel::None,
         };
-        job.view.files.extend(gate_snapshot::git_configuration(self.standard.checkout()));
+        self.show_history(&mut job);
         self.redirect_python(&mut job);
         job
     }
@@ -194,6 +196,7 @@ impl<'a> Bench<'a> {
         if let Some(needed) = self.tools().needs_only_python(tool) {
             job.view.shown.retain(|path| needed.contains(path) || self.standard.contract.sandbox.read.contains(path));
             job.view.files.retain(|(at, _)| at.starts_with(GATE_FOLDER));
+            job.view.excerpts.clear();
         }
         Ok(job)
     }
@@ -203,6 +206,7 @@ impl<'a> Bench<'a> {
         let mut job =
             self.job(&Stage { stacks: Vec::new(), clean: None, import_roots: Vec::new(), prepared: Vec::new() }, argv);
         (job.environment, job.network) = (self.tools().environment(), Network::Private);
+        self.keep_git_from_hidden_settings(&mut job);
         job
     }
 
@@ -236,7 +240,13 @@ impl<'a> Bench<'a> {
     }
 
     pub fn log_text(&self, name: &str, text: &str) {
+        self.logged.borrow_mut().push_str(text);
         self.facilities.observer.log(name, text);
+    }
+
+    /// The text of every log so far.
+    pub fn logged(&self) -> String {
+        self.logged.borrow().clone()
     }
 
     /// Stops the run if one of the contract's commands lacked its program or ran out of memory.

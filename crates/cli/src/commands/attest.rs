@@ -19,7 +19,6 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 const LARGEST_FILE: u64 = 1 << 20;
-const NO_LIMITS: TreeLimits = TreeLimits { files: u64::MAX, bytes: u64::MAX };
 
 #[derive(Subcommand)]
 pub enum AttestCommand {
@@ -137,7 +136,7 @@ fn verify(arguments: &VerifyArguments, printer: Printer) -> Outcome {
 /// How what is here differs from what `statement` is about.
 fn mismatch(statement: &Statement, arguments: &VerifyArguments) -> Outcome<Option<String>> {
     let workspace = real_folder(&arguments.workspace)?;
-    let manifest = gate_snapshot::describe(&workspace, None, NO_LIMITS, None)?.outline.manifest;
+    let manifest = gate_snapshot::describe(&workspace, None, TreeLimits::NONE, None)?.outline.manifest;
     let differs = |name: &str, digest: String| statement.digest(name) != Some(digest);
     if differs("tree", manifest.digest().to_string()) {
         let inside = [&arguments.file, &arguments.key].into_iter().find(|file| {
@@ -189,9 +188,15 @@ fn baseline_mismatch(
     manifest: &Manifest,
 ) -> Outcome<Option<String>> {
     let (scratch, commit) = (Scratch::new_in(&std::env::temp_dir())?, gate_snapshot::merge_base(workspace, base)?);
-    let (baseline, _) = TreeStore::open(scratch.path())?.freeze_revision(workspace, &commit, |_| false)?;
+    let trees = TreeStore::open(scratch.path())?;
+    let stored = trees.freeze_blobs(workspace, &commit)?;
     let is_attested = |manifest: &Manifest| statement.digest("baseline") == Some(manifest.digest().to_string());
-    if !is_attested(baseline.manifest()) && !is_attested(&as_checked_out(&baseline, workspace, manifest)) {
+    let is_attested_with_either_line_ends =
+        |tree: &Baseline| is_attested(tree.manifest()) || is_attested(&as_checked_out(tree, workspace, manifest));
+    // The dispatcher's files may never have been converted, as when git had only added them.
+    if !is_attested_with_either_line_ends(&stored)
+        && !is_attested_with_either_line_ends(&trees.freeze_revision(workspace, &commit, |_| false)?.0)
+    {
         return Ok(Some(format!("the work was judged against another baseline than {base}")));
     }
     if let Some(path) =

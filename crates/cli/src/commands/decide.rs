@@ -47,7 +47,7 @@ pub async fn resume(
     let resumed = persistently(async |client| {
         let (task, mut request) = (get_task(client, &request.task_id, v1::Wait::Unspecified).await?, request.clone());
         if let Some(contract) = request.contract.as_ref().filter(|_| task.is_uploaded) {
-            request.uploaded_hidden_tests =
+            (request.uploaded_hidden_tests, request.hidden_tests_warning) =
                 upload::hidden_tests(client, contract, &request.contract_path, task.workspace.as_ref()).await?;
         }
         let call = async |client: &mut Client, uploaded_tree| {
@@ -55,7 +55,9 @@ pub async fn resume(
         };
         present(upload::with_work(client, &task.task_id, workspace, call).await??.into_inner().task)
     });
-    show(resumed.await?, printer)
+    let task = resumed.await?;
+    printer.aside(&render::task_warnings(&task));
+    show(task, printer)
 }
 
 pub async fn cancel(task_id: String, by: String, printer: Printer) -> Outcome {

@@ -67,6 +67,7 @@ pub async fn run(arguments: DispatchArguments, printer: Printer) -> Outcome {
         ));
     }
     printer.document(&Dispatched { task: &task, task_token: &task_token }, || render::plain(&task.brief));
+    printer.aside(&render::task_warnings(&task));
     if let Some(baseline) = task.baseline.as_ref().filter(|_| arguments.wait) {
         printer.aside(&format!("\n{}", render::baseline(baseline)));
     }

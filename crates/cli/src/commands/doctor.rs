@@ -113,7 +113,7 @@ async fn runner(about: &mut v1::GetRunnerResponse) -> Outcome<String> {
         reached => reached?,
     };
     // Only the admin is told.
-    if let Ok(mut client) = connection::token().and_then(|token| Ok(gate_api::client(channel.clone(), &token)?)) {
+    if let Ok(mut client) = crate::credentials::client(&address, channel.clone()).await {
         *about = client.get_runner(v1::GetRunnerRequest {}).await.map(tonic::Response::into_inner).unwrap_or_default();
     }
     let request = HealthCheckRequest { service: v1::gate_service_server::SERVICE_NAME.to_owned() };

@@ -12,7 +12,7 @@ pub use gate_api::text::{one_line, plain};
 pub use pipeline::{PipelineProgress, pipeline_outcomes};
 pub use spinner::Spinner;
 pub use stats::stats;
-pub use tasks::{audit, baseline, decision, event, headline, log, task, task_table};
+pub use tasks::{audit, baseline, decision, event, headline, log, task, task_table, task_warnings};
 pub use verdict::{layer_name, verdict};
 
 use crate::exit::{Exit, Failure};

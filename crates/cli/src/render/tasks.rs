@@ -43,12 +43,17 @@ pub fn baseline(run: &BaselineRun) -> String {
     counts + &run.warnings.iter().map(warning).collect::<String>()
 }
 
+pub fn task_warnings(task: &Task) -> String {
+    task.warnings.iter().map(warning).collect()
+}
+
 pub fn task(task: &Task) -> String {
     let mut text = headline(task);
     text.extend(task.description.lines().next().map(|line| format!("{}\n", one_line(line))));
     text += &format!("workspace: {}\n", one_line(&task.workspace));
     let labels: Vec<String> = task.labels.iter().map(|(key, value)| one_line(&format!("{key}={value}"))).collect();
     text.extend((!labels.is_empty()).then(|| format!("labels: {}\n", labels.join(", "))));
+    text += &task_warnings(task);
     text.extend(task.baseline.as_ref().map(baseline));
     text.extend(task.decisions.iter().map(decision).chain(task.audits.iter().map(audit)));
     if let Some((latest, earlier)) = task.attempts.split_last() {

@@ -9,6 +9,7 @@ use crate::{Code, Fault};
 use gate_sandbox::{End, Isolation, Layer, Network, Stack};
 use gate_snapshot::{RelPath, Tree};
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -123,12 +124,7 @@ impl Setup<'_> {
         // uv would install into the machine's.
         job.environment.remove(std::ffi::OsStr::new("VIRTUAL_ENV"));
         (job.directory, job.network) = (at.clone(), Network::Host);
-        let is_for_registries = |name: &str| {
-            let name = name.to_uppercase();
-            REGISTRY_PREFIXES.iter().any(|start| name.starts_with(start))
-                || REGISTRY_SUFFIXES.iter().any(|end| name.ends_with(end))
-        };
-        job.environment.extend(std::env::vars_os().filter(|(name, _)| is_for_registries(&name.to_string_lossy())));
+        job.environment.extend(registry_variables());
         // A hard link into a cache that is thrown away would be copied anyway, and Go's read-only folders can't be collected.
         job.environment.extend(
             [("UV_LINK_MODE", "copy"), ("GOFLAGS", "-modcacherw")].map(|(name, value)| (name.into(), value.into())),
@@ -183,6 +179,15 @@ impl Setup<'_> {
         standard.cache.make_durable(folder)?;
         Ok(fs::rename(draft, folder.join(READY))?)
     }
+}
+
+/// This machine's variables that say where its registries are.
+pub(crate) fn registry_variables() -> impl Iterator<Item = (OsString, OsString)> {
+    std::env::vars_os().filter(|(name, _)| {
+        let name = name.to_string_lossy().to_uppercase();
+        REGISTRY_PREFIXES.iter().any(|start| name.starts_with(start))
+            || REGISTRY_SUFFIXES.iter().any(|end| name.ends_with(end))
+    })
 }
 
 fn change_time(file: &Path) -> Option<(i64, i64)> {

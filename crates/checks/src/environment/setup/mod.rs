@@ -6,6 +6,8 @@
 mod inputs;
 mod install;
 
+pub(crate) use install::registry_variables;
+
 use crate::bench::Bench;
 use crate::outcome::{Checked, Stop};
 use crate::{Code, Facilities, Fault, Progress, Standard, wording};
