@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -51,7 +51,7 @@ struct Extraction<'a> {
 
 impl Extraction<'_> {
     fn add_commit(&mut self, folder: &RelPath, commit: &str) -> Result<(), SnapshotError> {
-        let repository = self.workspace.join(folder);
+        let repository: PathBuf = self.workspace.join(folder).components().collect();
         let listing = git::output(&repository, &["ls-tree", "-r", "-z", commit])?.map_err(|message| {
             SnapshotError::Unusable(format!("git can't list {commit} in {}: {message}", repository.display()))
         })?;

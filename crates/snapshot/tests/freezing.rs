@@ -118,10 +118,13 @@ fn a_revision_freezes_like_its_checkout_and_runs_nothing_that_the_repository_nam
         "for key in core.fsmonitor filter.evil.smudge filter.evil.clean; do git config $key 'touch ../ran'; done",
     );
     let checkout = setup.freeze().manifest().clone();
-    setup.shell("echo 2 > bin/run; echo sneaked > .gitignore; touch sneaked");
+    setup.shell("echo sneaked > .gitignore; touch sneaked");
     let (baseline, _) = setup.store.freeze_revision(&setup.workspace, "HEAD", |_| true).unwrap();
     assert_eq!(*baseline.manifest(), checkout);
     assert_eq!(names(baseline.ignored().paths()), "");
+    setup.shell("echo 2 > bin/run");
+    let refusal = setup.store.freeze_revision(&setup.workspace, "HEAD", |_| true).unwrap_err();
+    assert!(refusal.to_string().contains("bin/run has changed"), "{refusal}");
     assert!(!setup.folder.path().join("ran").exists());
 }
 
@@ -132,8 +135,12 @@ fn an_lfs_pointer_stands_for_the_file_that_matches_it() {
            printf 'version https://git-lfs.github.com/spec/v1\\noid sha256:%s\\nsize 4\\n' $(echo big | sha256sum | cut -c-64) > $name
          done; commit; echo big > same; echo other > edited",
     );
+    let refusal = setup.store.freeze_revision(&setup.workspace, "HEAD", |_| true).unwrap_err();
+    assert!(refusal.to_string().contains("edited is in Git LFS"), "{refusal}");
+    setup.shell("echo big > edited");
     let (baseline, _) = setup.store.freeze_revision(&setup.workspace, "HEAD", |_| true).unwrap();
-    assert_eq!(names(setup.snapshot(&baseline).changes().keys()), "edited");
+    assert_eq!(baseline.text(&path("same")).unwrap().unwrap(), "big\n");
+    assert_eq!(names(setup.snapshot(&baseline).changes().keys()), "");
 }
 
 #[test]
