@@ -19,6 +19,7 @@ mod limits;
 mod other_clients;
 mod pipeline;
 mod real_projects;
+mod released;
 mod remote;
 mod runner;
 mod states;
