@@ -1,5 +1,7 @@
 //! `gate hook`, driven as each agent drives it: by the commands in its settings, with payloads in its format.
 
+mod background;
+
 use crate::support::*;
 use serde_json::{Value, json};
 use std::fs;
@@ -16,6 +18,8 @@ struct Session<'a> {
     project: Project,
     settings: Value,
     id: &'a str,
+    /// What each stop lists as `background_tasks`.
+    background: Value,
 }
 
 fn settings_file(agent: &str) -> String {
@@ -28,7 +32,7 @@ impl<'a> Session<'a> {
         project.write("gate.toml", contract).write("calc.py", RIGHT);
         world.gate(&format!("hook install {agent} --workspace {agent}")).exits(0);
         let settings = serde_json::from_str(&world.read(&format!("{agent}/{}", settings_file(agent)))).unwrap();
-        Self { world, agent, project, settings, id: agent }
+        Self { world, agent, project, settings, id: agent, background: Value::Null }
     }
 
     /// `events` has the names for Claude Code and Codex, for Gemini CLI and for Cursor.
@@ -62,8 +66,11 @@ impl<'a> Session<'a> {
 
     /// Returns what the agent is sent back with, and what the person is told.
     fn stop(&self) -> (Option<String>, String) {
-        let answer =
-            self.send(["Stop", "AfterAgent", "stop"], json!({ "stop_hook_active": false, "status": "completed" }));
+        let mut payload = json!({ "stop_hook_active": false, "status": "completed" });
+        if !self.background.is_null() {
+            payload["background_tasks"] = self.background.clone();
+        }
+        let answer = self.send(["Stop", "AfterAgent", "stop"], payload);
         let allowed: &[&str] =
             if self.agent == "cursor" { &["followup_message"] } else { &["decision", "reason", "systemMessage"] };
         assert!(answer.as_object().unwrap().keys().all(|key| allowed.contains(&key.as_str())), "{answer}");

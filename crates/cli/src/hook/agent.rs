@@ -1,5 +1,6 @@
 //! What each coding agent calls its events, and how it wants to be answered.
 
+use super::background::{self, Background};
 use clap::ValueEnum;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -36,7 +37,8 @@ pub struct Payload {
     workspace_roots: Vec<PathBuf>,
     prompt: Option<String>,
     status: Option<String>,
-    model: serde_json::Value,
+    model: Value,
+    background_tasks: Value,
     /// How often Cursor has followed up in this turn.
     pub loop_count: u32,
 }
@@ -77,6 +79,15 @@ impl Payload {
 
     pub fn is_the_gates_own_prompt(&self) -> bool {
         self.prompt.as_deref().is_some_and(|prompt| prompt.trim_start().starts_with(OWN_WORDS))
+    }
+
+    /// A background task of the agent's has woken it.
+    pub fn is_notification(&self) -> bool {
+        self.prompt.as_deref().is_some_and(background::is_notification)
+    }
+
+    pub fn background(&self) -> Background {
+        Background::listed_in(&self.background_tasks)
     }
 
     /// The person or an error ended the turn, so nobody claims that the work is done.

@@ -1,6 +1,7 @@
 //! `gate hook`: puts the gate between a coding agent and the end of its turn.
 
 mod agent;
+mod background;
 mod settings;
 mod turn;
 mod watch;
@@ -19,7 +20,7 @@ use settings::Settings;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use watch::Watch;
+use watch::{Turn, Watch};
 
 /// What the agent is told to allow. It would let the turn end without a word after that, so the hook gives up sooner.
 const TIME_LIMIT: Duration = Duration::from_secs(3600);
@@ -118,7 +119,6 @@ async fn respond(agent: Agent, moment: Moment, payload: &Payload, reply: &mut Re
         return Ok(());
     }
     let (mut watch, _lock) = find_watch(agent, moment, payload, reply)?;
-    let session = payload.session();
     if watch.labels.insert("agent".to_owned(), agent.name()) != Some(agent.name()) || moment == Moment::SessionStart {
         watch.labels.remove("model");
     }
@@ -126,7 +126,7 @@ async fn respond(agent: Agent, moment: Moment, payload: &Payload, reply: &mut Re
     let step = async {
         match moment {
             Moment::Stop if payload.was_cut_short() => Ok(()),
-            Moment::Stop => turn::end(&mut watch, session, reply).await,
+            Moment::Stop => turn::end(&mut watch, payload, reply).await,
             _ => turn::begin(&mut watch, moment, payload, reply).await,
         }
     };
@@ -177,7 +177,8 @@ fn find_watch(agent: Agent, moment: Moment, payload: &Payload, reply: &mut Reply
     };
     let nearest = |start: &PathBuf| start.canonicalize().ok()?.ancestors().find(is_gated).map(Path::to_owned);
     let known = Watch::of_session(payload.session());
-    let begun = known.iter().find(|watch| moment == Moment::Stop && watch.turns.contains_key(payload.session()));
+    let goes_on = |turn: &Turn| moment == Moment::Stop || turn.awaits_subagents;
+    let begun = known.iter().find(|watch| watch.turns.get(payload.session()).is_some_and(goes_on));
     let named = std::env::var_os(format!("{}_PROJECT_DIR", agent.name().to_uppercase())).map(PathBuf::from);
     let folders = begun.map(|watch| watch.workspace.clone()).into_iter().chain(payload.folders());
     let folders =

@@ -10,17 +10,15 @@ use crate::render::{self, Spinner};
 use gate_api::Client;
 use gate_api::v1::{self, GateStatus, Severity, TaskState, Wait};
 use gate_contract::Contract;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-/// A turn that is this old, and has changed nothing, was interrupted.
-const LONGEST_IDLE_TURN: Duration = Duration::from_secs(3600);
 const LONGEST_NAME: usize = 40;
 const MOST_TOLD_WARNINGS: usize = 3;
 const MOST_NAMED_FILES: usize = 5;
 
 /// Before the agent works.
 pub async fn begin(watch: &mut Watch, moment: Moment, payload: &Payload, reply: &mut Reply) -> Outcome<()> {
-    let kept = kept_task(watch, reply).await?;
+    let kept = kept_task(watch, payload, reply).await?;
     let is_new_session = std::mem::replace(&mut watch.session, payload.session().to_owned()) != payload.session();
     let needs_brief = kept.is_none() || is_new_session || moment == Moment::SessionStart;
     let (task, changes) = match kept {
@@ -31,47 +29,76 @@ pub async fn begin(watch: &mut Watch, moment: Moment, payload: &Payload, reply: 
             (task, changes)
         }
     };
+    let is_awaited = payload.is_notification() && watch.awaits_subagents(payload.session());
     if task.state() == TaskState::Escalated {
         reply.notices.push(escalation_notice(&task));
-    } else if changes.count > 0 && moment == Moment::Prompt {
+    } else if changes.count > 0 && moment == Moment::Prompt && !is_awaited {
         reply.notices.push(format!(
             "gate: earlier changes are NOT verified, and will be judged with this turn's. `gate cancel {}` accepts them as they are.",
             task.task_id
         ));
     }
     if moment == Moment::Prompt {
-        let turn = Turn { tree_at_start: changes.tree_digest, blocks: 0, began: Some(SystemTime::now()) };
-        watch.turns.insert(payload.session().to_owned(), turn);
+        let open_turn = watch.turns.remove(payload.session());
+        let turn = turn_after_prompt(open_turn, payload, &task, changes.tree_digest);
+        watch.turns.insert(payload.session().to_owned(), Turn { began: Some(SystemTime::now()), ..turn });
     }
     reply.brief = needs_brief.then_some(task.brief);
     Ok(())
 }
 
+/// What background work has changed counts as this turn's, so that the agent is sent back for it.
+fn turn_after_prompt(open_turn: Option<Turn>, payload: &Payload, task: &v1::Task, tree_now: String) -> Turn {
+    match open_turn {
+        // The count of blocks goes on too, or an agent that hands each fix to a subagent would never be let go.
+        Some(turn) if payload.is_notification() => turn,
+        Some(turn) if turn.awaits_subagents => Turn { blocks: 0, ..turn },
+        None if payload.is_notification() => {
+            let judged_last = task.attempts.last().map(|verdict| verdict.tree_digest.clone());
+            Turn { tree_at_start: judged_last.unwrap_or_default(), ..Turn::default() }
+        }
+        _ => Turn { tree_at_start: tree_now, ..Turn::default() },
+    }
+}
+
 /// The open task and its changes, unless it is time for a new baseline.
-async fn kept_task(watch: &mut Watch, reply: &mut Reply) -> Outcome<Option<(v1::Task, v1::ListChangesResponse)>> {
+async fn kept_task(
+    watch: &mut Watch,
+    payload: &Payload,
+    reply: &mut Reply,
+) -> Outcome<Option<(v1::Task, v1::ListChangesResponse)>> {
     let Some(task) = open_task(watch).await? else {
-        // A person has accepted what there is.
-        watch.turns.clear();
+        // A person has accepted what there was. Background work may have gone on since, and may still.
+        watch.turns.retain(|session, turn| turn.awaits_subagents && session == payload.session());
+        if payload.is_notification() || !watch.turns.is_empty() {
+            reply.alarm(
+                "gate: what the agent has changed in the background so far is NOT verified, since no task was open."
+                    .to_owned(),
+            );
+        }
         return Ok(None);
     };
     let changes = list_changes(&task.task_id).await?;
-    let is_recent =
-        |turn: &Turn| turn.began.and_then(|began| began.elapsed().ok()).is_some_and(|age| age < LONGEST_IDLE_TURN);
-    watch.turns.retain(|_, turn| changes.count > 0 || is_recent(turn));
+    if changes.count == 0 {
+        watch.forget_idle_turns(payload.session());
+    }
     let is_untouched = changes.count == 0 && !changes.has_changed_surroundings;
     let has_labels = watch.labels.iter().all(|(key, value)| task.labels.get(key) == Some(value));
     let is_as_new =
         is_untouched && has_labels && task.attempt == 0 && task.contract_digest == digest_of(&watch.contract);
-    if watch.is_agents_turn() || task.state() == TaskState::Escalated || is_as_new {
+    // The task that sends a notification has been running, whether or not a stop has listed it.
+    let may_be_background_work = payload.is_notification() && !is_untouched;
+    if watch.is_agents_turn() || may_be_background_work || task.state() == TaskState::Escalated || is_as_new {
         return Ok(Some((task, changes)));
     }
-    // It could also be the work of a job that the agent left running.
+    // Even beside a background job, or the person could not edit a test for as long as a dev server runs.
     if changes.count > 0 {
         let named: Vec<String> =
             changes.paths.iter().take(MOST_NAMED_FILES).map(|path| render::one_line(path)).collect();
         let more = if changes.count as usize > named.len() { " and more" } else { "" };
+        let doubt = if watch.has_background_jobs { " A background job of the agent's may have done it." } else { "" };
         reply.notices.push(format!(
-            "gate: changed between turns, and taken as your own work, unchecked: {}{more}.",
+            "gate: changed between turns, and taken as your own work, unchecked: {}{more}.{doubt}",
             named.join(", ")
         ));
     }
@@ -79,13 +106,26 @@ async fn kept_task(watch: &mut Watch, reply: &mut Reply) -> Outcome<Option<(v1::
 }
 
 /// The agent wants to stop.
-pub async fn end(watch: &mut Watch, session: &str, reply: &mut Reply) -> Outcome<()> {
+pub async fn end(watch: &mut Watch, payload: &Payload, reply: &mut Reply) -> Outcome<()> {
+    let (session, background) = (payload.session(), payload.background());
+    watch.has_background_jobs = background.has_jobs;
+    // Before any call that can fail, since the subagents go on all the same.
+    if background.has_subagents {
+        let turn = watch.turns.entry(session.to_owned()).or_default();
+        (turn.awaits_subagents, turn.began) = (true, Some(SystemTime::now()));
+    } else if let Some(turn) = watch.turns.get_mut(session) {
+        turn.awaits_subagents = false;
+    }
     let Some(mut task) = current_task(watch, Wait::Verdict).await? else {
         reply.alarm("gate: this turn's work is NOT verified, since no baseline was taken before it.".to_owned());
         return renew(watch).await.map(drop);
     };
     let (id, changes) = (task.task_id.clone(), list_changes(&task.task_id).await?);
-    let turn = watch.turns.remove(session).unwrap_or_default();
+    let turn = if background.has_subagents {
+        watch.turns[session].clone()
+    } else {
+        watch.turns.remove(session).unwrap_or_default()
+    };
     let has_worked = turn.blocks > 0 || changes.tree_digest != turn.tree_at_start;
     let is_judged = task.attempts.last().is_some_and(|verdict| verdict.tree_digest == changes.tree_digest);
     watch.has_unverified_work = changes.count > 0;
@@ -110,6 +150,11 @@ pub async fn end(watch: &mut Watch, session: &str, reply: &mut Reply) -> Outcome
             reply.notices.extend(task.attempts.last().map(unverified_notice));
             return Ok(());
         }
+        _ if background.has_subagents => {
+            let notice = "gate: the work is NOT verified yet. It will be judged once the agent's subagents have ended.";
+            reply.notices.push(notice.to_owned());
+            return Ok(());
+        }
         _ => {}
     }
 
@@ -122,9 +167,10 @@ pub async fn end(watch: &mut Watch, session: &str, reply: &mut Reply) -> Outcome
     match verdict.state() {
         TaskState::Verified => {
             reply.notices.push(verified_notice(&verdict));
-            // Now, so that the next turn has a baseline whatever happens to the hook before it.
             watch.has_unverified_work = false;
-            if let Err(failure) = renew(watch).await {
+            watch.forget_idle_turns(session);
+            // Now, so that the next turn has a baseline whatever happens to the hook before it.
+            if let Err(failure) = renew_after_pass(watch, &verdict, reply).await {
                 reply
                     .notices
                     .push(format!("gate: the next turn has no baseline yet: {}", render::plain(&failure.message)));
@@ -156,6 +202,24 @@ pub async fn close(watch: &mut Watch) -> Outcome<()> {
         decide::cancelled(task.task_id, "the hook".to_owned()).await?;
     }
     (watch.task, watch.has_unverified_work) = (None, false);
+    Ok(())
+}
+
+/// Takes a new baseline, and tells if a background job has left that other than what was verified.
+async fn renew_after_pass(watch: &mut Watch, verdict: &v1::Verdict, reply: &mut Reply) -> Outcome<()> {
+    let task = renew(watch).await?;
+    if !watch.has_background_jobs {
+        return Ok(());
+    }
+    // What changes after the new baseline is the new task's to judge.
+    let changes = list_changes(&task.task_id).await?;
+    if changes.count == 0 && changes.tree_digest != verdict.tree_digest {
+        reply.alarm(
+            "gate: files changed while the work was judged, maybe by a background job of the agent's. \
+             Those changes are NOT verified."
+                .to_owned(),
+        );
+    }
     Ok(())
 }
 

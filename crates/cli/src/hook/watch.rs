@@ -11,7 +11,10 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+/// A turn that has not been heard of for this long, and has changed nothing, was interrupted.
+const LONGEST_IDLE_TURN: Duration = Duration::from_secs(3600);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -30,18 +33,24 @@ pub struct Watch {
     pub turns: BTreeMap<String, Turn>,
     /// A turn has ended with changes that are not verified.
     pub has_unverified_work: bool,
+    /// The last stop listed a background job, such as a shell command.
+    pub has_background_jobs: bool,
     /// The agent has been asked to pass a notice on, since the person's last prompt.
     pub has_relayed: bool,
     /// By agent: its settings before the hook was installed, and after.
     pub settings: BTreeMap<String, (Option<String>, String)>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Turn {
     pub tree_at_start: String,
     /// How often the agent has been sent back.
     pub blocks: u32,
+    /// When it began, or last went on after a stop for its subagents.
     pub began: Option<SystemTime>,
+    /// The agent has stopped while subagents were at work, so the turn goes on.
+    pub awaits_subagents: bool,
 }
 
 impl Watch {
@@ -82,6 +91,18 @@ impl Watch {
     /// Whether any change in the workspace may be an agent's.
     pub fn is_agents_turn(&self) -> bool {
         self.has_unverified_work || !self.turns.is_empty()
+    }
+
+    pub fn awaits_subagents(&self, session: &str) -> bool {
+        self.turns.get(session).is_some_and(|turn| turn.awaits_subagents)
+    }
+
+    /// For when nothing has changed. `live_session` has just been heard of, so its subagents may be at work at any age.
+    pub fn forget_idle_turns(&mut self, live_session: &str) {
+        self.turns.retain(|session, turn| {
+            let age = turn.began.and_then(|began| began.elapsed().ok());
+            age.is_some_and(|age| age < LONGEST_IDLE_TURN) || turn.awaits_subagents && session == live_session
+        });
     }
 
     /// Takes the workspace's `gate.toml` as the standard for every later task.
