@@ -1,11 +1,12 @@
 //! The project's own `[[checks]]`, judged by their exit status or by their new SARIF findings.
 
 use crate::bench::{EVIDENCE_LINES, describe_end};
+use crate::lock::{CommandClaims, Strictness};
 use crate::novelty::{Lint, new_findings};
 use crate::outcome::{Checked, Note, Rejection, Stop};
 use crate::run::Run;
 use crate::variant::Variant;
-use crate::{Code, Fault, judging_view, wording};
+use crate::{Code, Fault, wording};
 use gate_contract::{Check, CheckFormat, Layer};
 use gate_sandbox::{End, Finished, ReportChannel};
 use serde_json::Value;
@@ -14,12 +15,20 @@ use serde_json::Value;
 pub(crate) fn check(run: &Run<'_>, layer: Layer) -> Checked<Vec<String>> {
     let run_one = |check: &Check| {
         run.step(layer, format!("running the check `{}`", check.name));
-        let variant =
-            judging_view::for_command(run, &check.command, &[], &format!("the check `{}` runs it", check.name))?;
-        match check.format {
-            CheckFormat::ExitCode => by_exit_code(run, check, &variant)?,
-            CheckFormat::Sarif => by_new_findings(run, check, &variant)?,
+        let claims =
+            CommandClaims::new(run.standard, format!("the check `{}`", check.name), &check.command, &check.lock);
+        // A test that the check runs may be extended, since both of its versions are run.
+        let supplied = claims.apply(run, Strictness::Reported)?;
+        let judge = match check.format {
+            CheckFormat::ExitCode => by_exit_code,
+            CheckFormat::Sarif => by_new_findings,
+        };
+        judge(run, check, &supplied.variant).map_err(|stop| supplied.explain(stop))?;
+        // What was held back is a part of the work, and may be what is broken.
+        if check.format == CheckFormat::ExitCode && !supplied.edits.is_empty() {
+            judge(run, check, &Variant::delivery())?;
         }
+        supplied.report(run, Code::CheckEdited);
         Ok(check.name.clone())
     };
     run.standard.contract.checks_at(layer).map(run_one).collect()

@@ -1,5 +1,7 @@
-use crate::tests::{RUNNERS, TestScope, is_named_for_tests};
-use crate::{Fault, Host, command, environment};
+use crate::command::Reach;
+use crate::lock::CommandClaims;
+use crate::tests::TestScope;
+use crate::{Fault, Host, environment};
 use gate_contract::{BriefFacts, Contract, NewTests, Pattern, any_match};
 use gate_snapshot::{Baseline, Cache, DependencyFolder, Digest, RelPath, Tree};
 use std::collections::BTreeSet;
@@ -19,6 +21,8 @@ pub struct Standard {
     /// Set by the checks, for a contract with an `[environment]`.
     pub installed: Option<Arc<crate::Installed>>,
     pub baseline: Arc<Baseline>,
+    /// The baseline is a commit, and its ignored files are the workspace's own, from after the work.
+    pub has_committed_baseline: bool,
     pub dependencies: Vec<DependencyFolder>,
     pub hidden_tests: Option<Arc<Baseline>>,
     /// Locked files that a maintainer allows this change to touch, beside those that the contract does.
@@ -121,17 +125,19 @@ impl Standard {
     /// Whether a path in `now` belongs to what judges the work: the tests, their settings, or a command's scripts. Those
     /// that the contract leaves to the worker don't.
     pub fn judges(&self, now: &dyn Tree) -> impl Fn(&RelPath) -> bool + use<'_> {
-        let (scope, mut scripts) = (TestScope::of(self).and_then(Result::ok), self.all_locked_scripts());
-        scripts.extend(self.judging_commands().flat_map(|command| self.scripts_named_in(now, command)));
+        let (scope, commands) = (TestScope::of(self).and_then(Result::ok), CommandClaims::of_all(self));
+        let new_scripts = self.judging_commands().map(|line| Reach::of(line, now, &self.workspace));
+        let new_scripts = new_scripts.flat_map(|reach| reach.scripts.into_iter().chain(reach.tests));
+        let new_scripts: BTreeSet<RelPath> = new_scripts.filter(|script| !self.names_as_artifact(script)).collect();
         let asks_for_tests = self.contract.tests.as_ref().is_some_and(|tests| tests.new == NewTests::MustFail);
         move |path| {
-            let lock = self.contract.integration.iter().flat_map(|integration| &integration.lock);
             let is_work = self.names_as_artifact(path)
                 || self.unlocks(path)
                 || asks_for_tests && !self.baseline.manifest().contains(path);
-            scripts.contains(path)
-                || any_match(lock, path.as_path())
-                || !is_work && scope.as_ref().is_some_and(|scope| !scope.is_source(path))
+            let is_for_tests = scope.as_ref().is_some_and(|scope| !scope.is_source(path));
+            new_scripts.contains(path)
+                || commands.iter().any(|command| command.locks(path))
+                || !is_work && (is_for_tests || commands.iter().any(|command| command.is_steered_by(path)))
         }
     }
 
@@ -147,7 +153,7 @@ impl Standard {
     }
 
     fn all_locked_scripts(&self) -> BTreeSet<RelPath> {
-        self.judging_commands().flat_map(|command| self.locked_scripts(command)).collect()
+        CommandClaims::of_all(self).iter().flat_map(CommandClaims::scripts).cloned().collect()
     }
 
     /// Whether the contract asks for `path` by its exact name.
@@ -160,45 +166,12 @@ impl Standard {
         any_match(self.contract.tests.iter().flat_map(|tests| &tests.unlock).chain(&self.approved), path.as_path())
     }
 
-    /// The baseline's files that `command` runs as scripts. They judge the work, so the work may not change them.
-    pub(crate) fn locked_scripts(&self, command: &str) -> BTreeSet<RelPath> {
-        let mut scripts = self.scripts_named_in(&*self.baseline, command);
-        let mut unread: Vec<RelPath> = scripts.iter().cloned().collect();
-        while let Some(script) = unread.pop() {
-            // A shell script also runs the code under test, so only what it calls of its own kind is locked with it.
-
-            let is_its_own = |called: &RelPath| {
-                called.parent() == script.parent() && called.folders().count() > 1
-                    || is_named_for_tests(&called.to_string())
-            };
-            let called = if script.extension() == "sh" {
-                self.scripts_named_in(&*self.baseline, &self.baseline.text(&script).ok().flatten().unwrap_or_default())
-            } else {
-                BTreeSet::new()
-            };
-            unread.extend(called.into_iter().filter(|called| is_its_own(called) && scripts.insert(called.clone())));
-        }
+    /// The baseline's scripts and makefiles that `line` runs.
+    pub(crate) fn scripts_run_by(&self, line: &str) -> BTreeSet<RelPath> {
+        let Reach { mut scripts, make_calls, .. } = Reach::of(line, &*self.baseline, &self.workspace);
+        let is_makefile = |path: &&RelPath| make_calls.iter().any(|call| any_match(&call.files, path.as_path()));
+        scripts.extend(self.baseline.manifest().paths().filter(is_makefile).cloned());
         scripts
-    }
-
-    pub(crate) fn scripts_named_in(&self, tree: &dyn Tree, command: &str) -> BTreeSet<RelPath> {
-        let named = command::scripts(command).into_iter().filter_map(|script| {
-            let script = Path::new(&script);
-            RelPath::new(script.strip_prefix(&self.workspace).unwrap_or(script))
-        });
-        let manifest = tree.manifest();
-        let targets = named.flat_map(|script| [tree.follow_links(&script), Some(script)]).flatten();
-        // In a folder that holds code too, only the tests judge.
-        let is_test = |path: &&RelPath| {
-            RUNNERS.iter().any(|(_, runner)| runner.is_test_file(path)) || path.name() == "conftest.py"
-        };
-        let files = targets.flat_map(|script| {
-            let is_for_tests = is_named_for_tests(&script.to_string());
-            let below: Vec<RelPath> =
-                manifest.below(&script).filter(|path| is_for_tests || is_test(path)).cloned().collect();
-            below.into_iter().chain(manifest.contains(&script).then_some(script))
-        });
-        files.filter(|script| !self.names_as_artifact(script)).collect()
     }
 }
 

@@ -25,6 +25,7 @@ pub(crate) fn of_standard(standard: &Standard, isolation: Isolation) -> Digest {
         approved,
         host,
         is_remote,
+        has_committed_baseline: _,
         installed: _,
         folder: _,
         cache: _,

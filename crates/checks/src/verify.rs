@@ -8,7 +8,9 @@ use crate::{
     BaselineRun, Code, Facilities, Fault, Finding, GateStatus, LayerResult, Progress, Secrets, Severity, Standard,
     TestSummary, Verdict,
 };
-use crate::{artifacts, custom, environment, integration, lfs_pointers, resubmission, static_analysis, tests, wording};
+use crate::{
+    artifacts, custom, environment, integration, lfs_pointers, old_build, resubmission, static_analysis, tests, wording,
+};
 use gate_contract::Layer;
 use gate_snapshot::{RelPath, Snapshot, Tree};
 use std::borrow::Cow;
@@ -154,7 +156,7 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
     let (mut layers, mut warnings, mut stopped) = (Vec::new(), Vec::new(), None);
     for layer in Layer::ALL.into_iter().filter(|layer| *layer == Layer::L1 || configured.contains(layer)) {
         let started = Instant::now();
-        let result = match (run_layer(layer, attempt, run), run.bench.environment_in_use()) {
+        let result = match (old_build::judge(run, || run_layer(layer, attempt, run)), run.bench.environment_in_use()) {
             (Err(Stop::Rejected(rejection)), Some(it)) if layer >= Layer::L3 => {
                 Err(copies::explain(rejection, &it.installations))
             }

@@ -83,6 +83,9 @@ pub struct InitArguments {
     /// Replace a gate.toml that exists
     #[arg(long)]
     pub force: bool,
+    /// List the tests that fail in the sandbox under known_failures, so that work is judged without them
+    #[arg(long)]
+    pub accept_failures: bool,
     #[command(flatten)]
     pub machine: MachineArguments,
 }

@@ -81,6 +81,7 @@ impl Local {
             workspace: workspace.to_owned(),
             is_remote: false,
             installed: None,
+            has_committed_baseline: base.is_some(),
             baseline,
             hidden_tests: hidden.map(|folder| self.trees.freeze(&folder)).transpose()?.map(|(tree, _)| tree),
             approved: Vec::new(),

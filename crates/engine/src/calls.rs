@@ -401,6 +401,7 @@ impl Engine {
             },
             is_remote: details.is_uploaded,
             installed: None,
+            has_committed_baseline: false,
             baseline: self.baseline_of(details)?,
             dependencies: if contract.environment.is_some() { Vec::new() } else { details.dependencies.clone() },
             contract,

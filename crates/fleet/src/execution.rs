@@ -102,6 +102,7 @@ impl Machine {
             workspace: order.workspace.clone(),
             is_remote: true,
             installed: None,
+            has_committed_baseline: false,
             baseline,
             dependencies: Vec::new(),
             hidden_tests,

@@ -71,7 +71,7 @@ fn test_summary(summary: TestSummary) -> v1::TestSummary {
 }
 
 pub fn baseline_run(summary: BaselineSummary) -> v1::BaselineRun {
-    let BaselineSummary { passed, failed, skipped, failing, warnings } = summary;
+    let BaselineSummary { passed, failed, skipped, failing, warnings, .. } = summary;
     v1::BaselineRun { passed, failed, skipped, failing, warnings: warnings.into_iter().map(finding).collect() }
 }
 

@@ -5,6 +5,7 @@ mod staging;
 
 use crate::built::Built;
 use crate::environment::Environment;
+use crate::old_build::Output;
 use crate::outcome::{Checked, Rejection};
 use crate::tools::Toolbox;
 use crate::variant::Variant;
@@ -16,6 +17,7 @@ use gate_sandbox::{
 };
 use gate_snapshot::{DependencyFolder, RelPath, Snapshot};
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -48,6 +50,10 @@ pub(crate) struct Bench<'a> {
     live_marks: OnceCell<Scratch>,
     prepared: RefCell<Vec<(Variant, Rc<Stage>)>>,
     built: RefCell<Option<Built>>,
+    old_build: OnceCell<Vec<Output>>,
+    rebuilt: RefCell<BTreeSet<RelPath>>,
+    shows_old_build: Cell<bool>,
+    has_run_the_project: Cell<bool>,
     was_cut_off: Cell<bool>,
     logged: RefCell<String>,
 }
@@ -71,6 +77,10 @@ impl<'a> Bench<'a> {
             live_marks,
             prepared,
             built,
+            old_build: OnceCell::new(),
+            rebuilt: RefCell::default(),
+            shows_old_build: Cell::new(false),
+            has_run_the_project: Cell::new(false),
             was_cut_off,
             logged: RefCell::default(),
         }

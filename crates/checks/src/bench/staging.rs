@@ -3,6 +3,7 @@
 use super::{Bench, EVIDENCE_LINES, Stage, describe_end, written_paths};
 use crate::environment::Environment;
 use crate::environment::copies::{self, Refresh};
+use crate::old_build::{self, Output};
 use crate::outcome::{Checked, Rejection};
 use crate::tools::Python;
 use crate::variant::Variant;
@@ -83,9 +84,16 @@ impl Bench<'_> {
         }
         let mut stage = self.stage(variant)?;
         let mut views: Vec<_> = [&mut stage.stacks].into_iter().chain(&mut stage.clean).collect();
+        self.has_run_the_project.set(true);
+        let outdated = self.outdated_paths(variant);
+        for stacks in views.iter_mut().filter(|_| !outdated.is_empty()) {
+            // Right above the baseline, so that nothing that is delivered or generated goes with it.
+            stacks[0].layers.insert(1, Layer::Without(outdated.clone()));
+        }
         self.refresh_copies(&mut views, variant, |refresh| refresh.without_old_output())?;
         if let Some(command) = &self.standard.contract.sandbox.prepare {
             stage = self.prepare(command, &stage, variant)?;
+            self.note_written(variant, &stage.prepared);
         }
         // Laid over last, since the output of `prepare` is shown to the worker.
         if let Some(hidden) = self.standard.hidden_tests.as_ref().filter(|_| variant.with_hidden_tests) {
@@ -94,6 +102,48 @@ impl Bench<'_> {
         let stage = Rc::new(stage);
         self.prepared.borrow_mut().push((variant.clone(), Rc::clone(&stage)));
         Ok(stage)
+    }
+
+    /// The ignored build output whose sources the work has changed.
+    pub fn old_build(&self) -> &[Output] {
+        self.old_build
+            .get_or_init(|| self.snapshot.map(|work| old_build::find(self.standard, work)).unwrap_or_default())
+    }
+
+    fn outdated_paths(&self, variant: &Variant) -> Vec<PathBuf> {
+        let is_withheld =
+            |output: &&Output| !self.shows_old_build.get() && output.is_withheld_from(variant, self.standard);
+        let mut paths: Vec<&RelPath> = self.old_build().iter().filter(is_withheld).map(|output| &output.path).collect();
+        if !paths.is_empty() {
+            // With its record of the last build, TypeScript would not write the output again.
+            paths.extend(self.standard.baseline.ignored().paths().filter(|path| path.extension() == "tsbuildinfo"));
+        }
+        paths.iter().map(|path| path.as_path().to_owned()).collect()
+    }
+
+    /// Has the commands of `run` see the build output that the work has outdated.
+    pub fn with_old_build<T>(&self, run: impl FnOnce() -> T) -> T {
+        let without_it = self.prepared.take();
+        self.shows_old_build.set(true);
+        let result = run();
+        self.shows_old_build.set(false);
+        self.prepared.replace(without_it);
+        result
+    }
+
+    pub fn has_run_the_project(&self) -> bool {
+        self.has_run_the_project.get()
+    }
+
+    /// Notes what a command has written to the workspace, as far as that takes the place of old build output.
+    pub fn note_written(&self, variant: &Variant, written: &[RelPath]) {
+        let outputs = self.old_build().iter().filter(|_| !variant.baseline_only && !self.shows_old_build.get());
+        let rebuilt = outputs.filter(|output| written.iter().any(|path| path.is_within(&output.path)));
+        self.rebuilt.borrow_mut().extend(rebuilt.map(|output| output.path.clone()));
+    }
+
+    pub fn has_rebuilt(&self, output: &RelPath) -> bool {
+        self.rebuilt.borrow().contains(output)
     }
 
     fn prepare(&self, command: &str, stage: &Stage, variant: &Variant) -> Checked<Stage> {

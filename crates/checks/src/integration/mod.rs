@@ -4,10 +4,12 @@ mod readiness;
 mod services;
 
 use crate::bench::{EVIDENCE_LINES, describe_end};
+use crate::command::Reach;
+use crate::lock::{CommandClaims, Strictness};
 use crate::outcome::{Checked, Note, Rejection, Stop, reject_each};
 use crate::run::Run;
 
-use crate::{Code, environment, judging_view, wording};
+use crate::{Code, environment, wording};
 use gate_contract::{Integration, Layer};
 use gate_sandbox::{End, Finished, Loopback, Network};
 use gate_snapshot::RelPath;
@@ -18,11 +20,12 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     let Some(integration) = &run.standard.contract.integration else { return Ok(None) };
     run.step(Layer::L4, "checking the lock");
     let bench = &run.bench;
-    let variant =
-        judging_view::for_command(run, &integration.command, &integration.lock, "the integration command uses it")?;
+    let claims = CommandClaims::new(run.standard, "the integration command", &integration.command, &integration.lock);
+    let supplied = claims.apply(run, Strictness::Locked)?;
+    supplied.report(run, Code::CheckEdited);
     environment::check(run)?;
-    let judge_stage = bench.prepared(&variant)?;
-    let is_locked = judging_view::locks(run, &integration.command, &integration.lock);
+    let judge_stage = bench.prepared(&supplied.variant)?;
+    let is_locked = |path: &RelPath| claims.locks(path) && !run.standard.unlocks(path);
     let rewritten = judge_stage.prepared.iter().filter(|path| run.was_there(path) && is_locked(path)).map(|path| {
         let note = Note::new(Code::LockedFileWritten, format!("the prepare command wrote to {path}, which is locked"));
         (note.at(path, None), "Undo whatever makes the prepare command write there.".to_owned())
@@ -49,7 +52,7 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     let sections = sections.chain(stopped.iter().map(|(name, finished)| (format!("service {name}"), finished)));
     let evidence = sections.map(|(title, finished)| evidence_section(&title, finished)).collect::<Vec<_>>().join("\n");
     match judge(run, integration, started, command.as_ref(), &stopped) {
-        Err(Stop::Rejected(rejection)) => Err(rejection.with_evidence(evidence).into()),
+        Err(Stop::Rejected(rejection)) => Err(supplied.explain(rejection.with_evidence(evidence).into())),
         result => result.map(|()| Some(wording::count(stopped.len(), "service"))),
     }
 }
@@ -92,11 +95,13 @@ fn judge(
         ),
         _ => (Code::IntegrationFailed, "Change the code so that it passes."),
     };
-    let named = run.standard.scripts_named_in(run.snapshot, &integration.command);
+    let named = Reach::of(&integration.command, run.snapshot, &run.standard.workspace);
     let is_missed = |script: &&RelPath| {
-        !run.was_there(script) && command.output.last_lines(5).contains(script.name().as_ref() as &str)
+        !run.was_there(script)
+            && !run.standard.names_as_artifact(script)
+            && command.output.last_lines(5).contains(script.name().as_ref() as &str)
     };
-    let advice = named.iter().find(is_missed).map_or(advice.to_owned(), |script| format!("{script} is new, and a script that judges the work must be there before it. Dispute the task: the contract must name it as an artifact, or a person must relock it."));
+    let advice = named.scripts_and_tests().find(is_missed).map_or(advice.to_owned(), |script| format!("{script} is new, and a script that judges the work must be there before it. Dispute the task: the contract must name it as an artifact, or a person must relock it."));
     let last_line = command.output.last_lines(1);
     let last_words = if last_line.is_empty() { String::new() } else { format!(": {last_line}") };
     let reason =

@@ -4,7 +4,7 @@ mod comments;
 pub(crate) mod javascript;
 pub(crate) mod python;
 
-use gate_snapshot::RelPath;
+use gate_snapshot::{RelPath, Tree};
 
 const LARGEST_PARSED: usize = 1 << 20;
 const DEEPEST_PARSED: usize = 500;
@@ -48,6 +48,17 @@ pub(crate) fn defined_names(text: &str) -> impl Iterator<Item = &str> {
         .zip(words.skip(1))
         .filter(|(word, name)| DEFINING_WORDS.contains(word) && !DEFINING_WORDS.contains(name))
         .map(|(_, name)| name)
+}
+
+/// The project's own files that `path` imports, for the languages in which its text tells.
+pub(crate) fn local_imports(tree: &dyn Tree, path: &RelPath) -> Vec<RelPath> {
+    if python::is_python(path) {
+        python::local_imports(tree, path)
+    } else if javascript::is_script(path) {
+        javascript::local_imports(tree, path)
+    } else {
+        Vec::new()
+    }
 }
 
 /// Every line keeps its number.

@@ -1,7 +1,7 @@
 //! The structure of Python source. Whether it is valid is for the project's interpreter to say.
 
 use super::{Lines, on_deep_stack};
-use gate_snapshot::RelPath;
+use gate_snapshot::{RelPath, Tree};
 use ruff_python_ast::statement_visitor::{StatementVisitor, walk_stmt};
 use ruff_python_ast::token::TokenKind;
 use ruff_python_ast::visitor::{Visitor, walk_expr};
@@ -17,6 +17,37 @@ pub(crate) fn is_python(path: &RelPath) -> bool {
 /// Applies `read` to what can be parsed of `text`. `None` when the text is too large.
 pub(crate) fn with_module<T: Send>(text: &str, read: impl FnOnce(&Parsed<ModModule>) -> T + Send) -> Option<T> {
     on_deep_stack(text, || read(&ruff_python_parser::parse_unchecked_source(text, PySourceType::Python)))
+}
+
+/// The dotted names that `text` imports, or may import, each with the number of its leading dots.
+fn imported_names(text: &str) -> Vec<(usize, String)> {
+    let names_in = |statement: &Stmt| match statement {
+        Stmt::Import(import) => import.names.iter().map(|alias| (0, alias.name.to_string())).collect(),
+        Stmt::ImportFrom(import) => {
+            let module = import.module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
+            import.names.iter().map(|alias| (import.level as usize, format!("{module}{}", alias.name))).collect()
+        }
+        _ => Vec::new(),
+    };
+    with_module(text, |module| statements(module.suite()).into_iter().flat_map(names_in).collect()).unwrap_or_default()
+}
+
+/// The project's modules that `path` imports, if any folder around it, or a `src` there, is on the import path.
+pub(super) fn local_imports(tree: &dyn Tree, path: &RelPath) -> Vec<RelPath> {
+    let mut found = BTreeSet::new();
+    for (dots, name) in imported_names(&tree.text(path).ok().flatten().unwrap_or_default()) {
+        let roots: Vec<RelPath> = match dots {
+            0 => path.folders().flat_map(|folder| [folder.child("src"), folder]).collect(),
+            _ => path.folders().nth(dots - 1).into_iter().collect(),
+        };
+        for mut folder in roots {
+            for part in name.split('.') {
+                found.extend([folder.child(format!("{part}.py")), folder.child(part).child("__init__.py")]);
+                folder = folder.child(part);
+            }
+        }
+    }
+    found.into_iter().filter(|module| tree.manifest().contains(module)).collect()
 }
 
 /// Every expression in `statement`, each before those inside it, in the order of the text.

@@ -36,7 +36,9 @@ impl Secrets {
     }
 
     pub(crate) fn mask_baseline(&self, summary: &mut BaselineSummary) {
-        let BaselineSummary { failing, warnings, passed: _, failed: _, skipped: _ } = summary;
+        let BaselineSummary { failing, warnings, not_passing, script_variables: _, passed: _, failed: _, skipped: _ } =
+            summary;
+        *not_passing = not_passing.iter().map(|id| self.mask(id)).collect();
         self.mask_each(failing);
         self.mask_findings(warnings);
     }

@@ -2,7 +2,9 @@
 
 use super::lint::{Linter, Suppressions};
 use super::{syntax, tool_failed};
+use crate::Fault;
 use crate::languages::javascript;
+use crate::lock::{self, Claim, Strictness};
 use crate::novelty::Lint;
 use crate::outcome::Checked;
 use crate::run::Run;
@@ -11,6 +13,8 @@ use gate_contract::Timeout;
 use gate_sandbox::{End, ReportChannel};
 use gate_snapshot::{RelPath, Tree};
 use serde::Deserialize;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 const CORRECTNESS_RULES: &[&str] = &[
     "constructor-super",
@@ -37,9 +41,15 @@ const GLOBALS: &str = "window document navigator location localStorage sessionSt
     module exports global __dirname __filename Buffer URL URLSearchParams AbortController TextEncoder TextDecoder \
     crypto performance structuredClone setTimeout clearTimeout setInterval clearInterval setImmediate queueMicrotask \
     describe it test expect beforeEach afterEach beforeAll afterAll jest";
+const EXAMPLE_FOLDERS: &[&str] = &["example", "examples", "samples"];
 const ERROR: u8 = 2;
 
-pub(super) struct Eslint;
+pub(super) struct Eslint {
+    /// Where it runs, and finds its configuration and its packages.
+    folder: RelPath,
+    /// The configuration is a program, so what that imports steers it too.
+    settings: BTreeSet<RelPath>,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -61,9 +71,67 @@ fn is_configuration(path: &RelPath) -> bool {
     path.name().starts_with("eslint.config.") || path.name().starts_with(".eslintrc")
 }
 
+/// The folders in which the baseline configures it.
+pub(super) fn configured_folders(baseline: &dyn Tree) -> BTreeSet<RelPath> {
+    let configures = |path: &&RelPath| {
+        is_configuration(path)
+            || path.name() == "package.json"
+                && baseline.text(path).ok().flatten().is_some_and(|text| text.contains("\"eslintConfig\""))
+    };
+    let paths = baseline.manifest().paths().filter(|path| !path.is_below_any(super::SAMPLE_FOLDERS));
+    paths.filter(configures).filter_map(RelPath::parent).collect()
+}
+
+/// The scripts among `files`, by the folder in which each is linted. With `everywhere`, the workspace takes the rest.
+pub(super) fn groups<'a>(run: &Run<'_>, files: &[&'a RelPath], everywhere: bool) -> Vec<(Eslint, Vec<&'a RelPath>)> {
+    let scripts: Vec<&RelPath> = files.iter().copied().filter(|path| is_linted(path)).collect();
+    if scripts.is_empty() {
+        return Vec::new();
+    }
+    let baseline = &*run.standard.baseline;
+    let configured = configured_folders(baseline);
+    let mut by_folder: BTreeMap<RelPath, Vec<&RelPath>> = BTreeMap::new();
+    for path in scripts {
+        let around: Vec<RelPath> = path.folders().filter(|folder| configured.contains(folder)).collect();
+        // A package is linted from its own folder, unless it is an example that nobody has installed eslint for.
+        let is_a_package = |folder: &&RelPath| {
+            baseline.manifest().contains(&folder.child("package.json"))
+                && (folder.is_root() || !folder.is_below_any(EXAMPLE_FOLDERS) || installed_in(run, folder).is_some())
+        };
+        let outermost = around.last().filter(|folder| !folder.is_below_any(EXAMPLE_FOLDERS));
+        if let Some(folder) =
+            around.iter().find(is_a_package).or(outermost).cloned().or(everywhere.then(RelPath::default))
+        {
+            by_folder.entry(folder).or_default().push(path);
+        }
+    }
+    let settings =
+        lock::with_imports(baseline, baseline.manifest().paths().filter(|path| is_configuration(path)).cloned());
+    by_folder.into_iter().map(|(folder, files)| (Eslint { folder, settings: settings.clone() }, files)).collect()
+}
+
+fn is_linted(path: &RelPath) -> bool {
+    javascript::is_script(path) && !is_configuration(path)
+}
+
+/// The package in the `node_modules` of `folder` itself.
+fn installed_in(run: &Run<'_>, folder: &RelPath) -> Option<PathBuf> {
+    let package = run.standard.packages_root().join(folder).join("node_modules/eslint");
+    package.join("package.json").is_file().then_some(package)
+}
+
 impl Eslint {
-    pub fn is_configured(run: &Run<'_>) -> bool {
-        run.standard.baseline.manifest().paths().any(|path| is_configuration(path) && path.folders().count() == 1)
+    fn package(&self, run: &Run<'_>) -> Result<PathBuf, Fault> {
+        let mut folders = [self.folder.clone()].into_iter().chain(self.folder.folders());
+        match folders.find_map(|folder| installed_in(run, &folder)) {
+            Some(package) => Ok(package),
+            None => run.bench.tools().node_package("eslint").map_err(|mut missing| {
+                if !self.folder.is_root() {
+                    missing.reason = format!("eslint is configured in {}, and not installed for it", self.folder);
+                }
+                missing
+            }),
+        }
     }
 }
 
@@ -73,27 +141,15 @@ impl Linter for Eslint {
     }
 
     fn reads(&self, path: &RelPath) -> bool {
-        javascript::is_script(path) && !is_configuration(path)
+        is_linted(path) && path.is_within(&self.folder)
     }
 
-    /// The configuration is a program, so what it imports is the baseline's too.
-    fn variant(&self, run: &Run<'_>) -> Variant {
-        let baseline = &*run.standard.baseline;
-        let mut loaded: Vec<RelPath> =
-            baseline.manifest().paths().filter(|path| is_configuration(path)).cloned().collect();
-        let mut next = 0;
-        while let Some(path) = loaded.get(next) {
-            let imported: Vec<RelPath> =
-                javascript::local_imports(baseline, path).into_iter().filter(|path| !loaded.contains(path)).collect();
-            loaded.extend(imported);
-            next += 1;
+    fn claim(&self, path: &RelPath) -> Option<Claim<'static>> {
+        let role = "configures eslint";
+        if self.settings.contains(path) {
+            return Some(Claim::whole(Strictness::Silent, role));
         }
-        let steers = |path: &&RelPath| {
-            is_configuration(path)
-                || loaded.contains(path)
-                || [".eslintignore", ".gitignore", "eslint-suppressions.json"].contains(&&*path.name())
-        };
-        Variant::without(run.snapshot.changes().keys().filter(steers))
+        lock::claims_of_checker("eslint", path, role)
     }
 
     fn lint(
@@ -104,10 +160,9 @@ impl Linter for Eslint {
         suppressions: Suppressions,
     ) -> Checked<Vec<Lint>> {
         let (bench, tools) = (&run.bench, run.bench.tools());
-        let mut job = bench.job(
-            &bench.stage(variant)?,
-            [tools.require_installed("node")?, tools.node_package("eslint")?.join("bin/eslint.js")],
-        );
+        let mut job = bench
+            .job(&bench.stage(variant)?, [tools.require_installed("node")?, self.package(run)?.join("bin/eslint.js")]);
+        job.directory.push(&self.folder);
         job.argv.extend(
             ["--format=json"]
                 .into_iter()
@@ -135,7 +190,7 @@ impl Linter for Eslint {
         Ok(lints)
     }
 
-    fn is_a_mistake(&self, finding: &Lint) -> bool {
+    fn is_a_mistake(&self, finding: &Lint, _text: &str) -> bool {
         let is_real_global = finding.rule == "no-undef"
             && finding
                 .message
@@ -147,5 +202,9 @@ impl Linter for Eslint {
 
     fn by_hand(&self) -> Vec<String> {
         vec!["npx".to_owned(), "eslint".to_owned()]
+    }
+
+    fn folder(&self) -> RelPath {
+        self.folder.clone()
     }
 }

@@ -2,12 +2,13 @@
 
 use super::old_findings;
 use super::suppressions::Suppression;
+use crate::lock::{self, Claim};
 use crate::novelty::{Lint, new_findings};
 use crate::outcome::{Checked, Note, Rejection};
 use crate::run::Run;
 use crate::variant::Variant;
 use crate::{Code, wording};
-use gate_snapshot::{Change, RelPath};
+use gate_snapshot::{Change, RelPath, Tree};
 
 /// How many files one call is given, to stay below the limit on arguments.
 pub(super) const BATCH: usize = 2000;
@@ -23,8 +24,8 @@ pub(super) trait Linter {
 
     fn reads(&self, path: &RelPath) -> bool;
 
-    /// The delivery, with this linter's configuration as the baseline has it.
-    fn variant(&self, run: &Run<'_>) -> Variant;
+    /// What steers it in the file at `path`.
+    fn claim(&self, path: &RelPath) -> Option<Claim<'static>>;
 
     fn lint(
         &self,
@@ -35,10 +36,20 @@ pub(super) trait Linter {
     ) -> Checked<Vec<Lint>>;
 
     /// Whether this is a plain mistake, and not a matter of style.
-    fn is_a_mistake(&self, finding: &Lint) -> bool;
+    fn is_a_mistake(&self, finding: &Lint, text: &str) -> bool;
 
     /// The command line, before its files.
     fn by_hand(&self) -> Vec<String>;
+
+    /// Where it runs.
+    fn folder(&self) -> RelPath {
+        RelPath::default()
+    }
+}
+
+/// The delivery, with the linter's configuration as the baseline has it.
+pub(super) fn under_its_lock(run: &Run<'_>, linter: &dyn Linter) -> std::io::Result<Variant> {
+    Ok(lock::apply(run, |path| Vec::from_iter(linter.claim(path)))?.variant)
 }
 
 pub(super) fn check(run: &Run<'_>, linter: &dyn Linter, files: &[&RelPath], suppressions: &[Suppression]) -> Checked {
@@ -48,10 +59,19 @@ pub(super) fn check(run: &Run<'_>, linter: &dyn Linter, files: &[&RelPath], supp
     };
     if let Some(first) = new.first().map(note(Code::LintFinding)) {
         let notes = new.iter().map(note(Code::LintFinding));
-        let mut paths: Vec<String> = new.iter().map(|lint| lint.path.to_string()).collect();
+        let folder = linter.folder();
+        let from_its_folder = |lint: &Lint| {
+            lint.path.as_path().strip_prefix(&folder).unwrap_or(lint.path.as_path()).display().to_string()
+        };
+        let mut paths: Vec<String> = new.iter().map(from_its_folder).collect();
         paths.dedup();
         let reproduce =
             wording::shell_line(linter.by_hand().into_iter().chain(paths.into_iter().take(wording::MOST_NAMED)));
+        let reproduce = if folder.is_root() {
+            reproduce
+        } else {
+            format!("{} && {reproduce}", wording::shell_line(["cd", &folder.to_string()]))
+        };
         let reason = format!(
             "{} has {}: {}",
             linter.name(),
@@ -70,7 +90,10 @@ pub(super) fn check(run: &Run<'_>, linter: &dyn Linter, files: &[&RelPath], supp
     let files: Vec<&RelPath> =
         files.iter().copied().filter(|path| suppressions.iter().any(|added| added.path == **path)).collect();
     let mut hidden = find_new(run, linter, &files, Suppressions::Ignored)?;
-    hidden.retain(|lint| linter.is_a_mistake(lint) && suppressions.iter().any(|added| added.may_cover(lint)));
+    let text_of = |lint: &Lint| run.snapshot.text(&lint.path).ok().flatten().unwrap_or_default();
+    hidden.retain(|lint| {
+        linter.is_a_mistake(lint, &text_of(lint)) && suppressions.iter().any(|added| added.may_cover(lint))
+    });
     let Some(first) = hidden.first().map(note(Code::FindingSuppressed)) else { return Ok(()) };
     let notes = hidden.iter().map(note(Code::FindingSuppressed));
     let reason =
@@ -87,7 +110,7 @@ fn find_new(run: &Run<'_>, linter: &dyn Linter, files: &[&RelPath], suppressions
         let batches = files.chunks(BATCH).map(|batch| linter.lint(run, variant, batch, suppressions));
         batches.collect::<Checked<Vec<_>>>().map(|batches| batches.concat())
     };
-    let delivered = lint(&linter.variant(run), files)?;
+    let delivered = lint(&under_its_lock(run, linter)?, files)?;
     if delivered.is_empty() {
         return Ok(delivered);
     }

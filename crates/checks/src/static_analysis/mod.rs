@@ -3,6 +3,7 @@
 mod eslint;
 mod lint;
 mod old_findings;
+mod python_builtins;
 mod python_syntax;
 mod ruff;
 mod shapes;
@@ -20,7 +21,6 @@ use crate::{Code, Facilities, Fault, Standard, wording};
 use gate_contract::{Layer, Linter, Timeout, any_match};
 use gate_sandbox::Finished;
 use gate_snapshot::{RelPath, Snapshot, Tree};
-use lint::Linter as _;
 use std::io;
 
 /// Where projects keep files that are broken on purpose.
@@ -50,10 +50,18 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
         group.retain(|path| files.binary_search(path).is_ok());
         lint::check(run, &ruff, &group, &suppressions)?;
     }
-    let scripts: Vec<&RelPath> = files.iter().copied().filter(|path| eslint::Eslint.reads(path)).collect();
-    if !scripts.is_empty() && wants(Linter::Eslint, eslint::Eslint::is_configured(run)) {
+    let for_eslint = if wants(Linter::Eslint, true) {
+        eslint::groups(
+            run,
+            &files,
+            wants(Linter::Eslint, false) && eslint::configured_folders(&*run.standard.baseline).is_empty(),
+        )
+    } else {
+        Vec::new()
+    };
+    for (eslint, group) in for_eslint {
         run.step(Layer::L2, "running eslint");
-        lint::check(run, &eslint::Eslint, &scripts, &suppressions)?;
+        lint::check(run, &eslint, &group, &suppressions)?;
     }
     for added in &suppressions {
         run.warn(
@@ -70,8 +78,8 @@ pub fn linters_without_ruff(standard: &Standard, facilities: &Facilities<'_>) ->
     standard.baseline.manifest().paths().find(|path| crate::languages::python::is_python(path))?;
     let unchanged = Snapshot::unchanged(standard.baseline.clone(), standard.dependencies.clone());
     let run = Run::new(standard, &unchanged, facilities);
-    run.bench.require("ruff").err()?;
-    Some(eslint::Eslint::is_configured(&run).then_some(Linter::Eslint).into_iter().collect())
+    ruff::program(&run).err()?;
+    Some(if eslint::configured_folders(&*standard.baseline).is_empty() { Vec::new() } else { vec![Linter::Eslint] })
 }
 
 /// The texts of those of `paths` that are code and that `tree` has.

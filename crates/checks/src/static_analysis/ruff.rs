@@ -1,8 +1,10 @@
 //! ruff, under the baseline's configuration.
 
 use super::lint::{self, Linter, Suppressions};
-use super::{syntax, tool_failed};
+use super::{python_builtins, syntax, tool_failed};
+use crate::Fault;
 use crate::languages::python::is_python;
+use crate::lock::{Claim, Strictness};
 use crate::novelty::Lint;
 use crate::outcome::Checked;
 use crate::run::Run;
@@ -15,6 +17,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
+use std::path::{Path, PathBuf};
 
 /// Plain mistakes only. ruff's own defaults hold hundreds of rules that a project without a configuration never chose.
 const CORRECTNESS_RULES: &str = "E9,F63,F7,F82";
@@ -61,7 +64,8 @@ pub(super) fn groups<'a>(run: &Run<'_>, files: &[&'a RelPath]) -> Checked<Vec<(R
 impl Ruff {
     /// Begins to lint `files`, while other checks go on. Whatever keeps it from that shows when it is asked for.
     pub fn begin(&self, run: &Run<'_>, files: &[&RelPath]) {
-        let (variant, arguments) = (self.variant(run), self.arguments(run, files, Suppressions::Honoured));
+        let Ok(variant) = lint::under_its_lock(run, self) else { return };
+        let arguments = self.arguments(run, files, Suppressions::Honoured);
         let start = |job: Job<'_>| run.bench.sandbox().ok()?.start(&job).ok();
         let running =
             (files.len() <= lint::BATCH).then(|| start(job(run, &variant, arguments.clone()).ok()?)).flatten();
@@ -79,8 +83,19 @@ impl Ruff {
     }
 }
 
+/// A project in a subfolder may have it in a virtual environment there.
+pub(super) fn program(run: &Run<'_>) -> Result<PathBuf, Fault> {
+    run.bench.require("ruff").or_else(|missing| {
+        let mut installations = run.bench.environment()?.installations.iter();
+        let program = Path::new("bin/ruff");
+        let has_it = installations
+            .find(|it| it.location.join(program).is_file() && !it.withheld.iter().any(|path| path == program));
+        has_it.map(|installation| installation.at.join(program)).ok_or(missing)
+    })
+}
+
 fn job<'n>(run: &Run<'_>, variant: &Variant, arguments: Vec<OsString>) -> Checked<Job<'n>> {
-    let mut job = run.bench.job_for_reader(variant, &run.bench.require("ruff")?)?;
+    let mut job = run.bench.job_for_reader(variant, &program(run)?)?;
     job.argv.extend(arguments);
     job.report = ReportChannel::StandardOutput;
     Ok(job)
@@ -96,8 +111,8 @@ impl Linter for Ruff {
     }
 
     /// Any TOML file may be ruff's configuration, through `extend`.
-    fn variant(&self, run: &Run<'_>) -> Variant {
-        Variant::without(run.snapshot.changes().keys().filter(|path| path.extension() == "toml"))
+    fn claim(&self, path: &RelPath) -> Option<Claim<'static>> {
+        (path.extension() == "toml").then(|| Claim::whole(Strictness::Silent, "configures ruff"))
     }
 
     fn lint(
@@ -130,7 +145,10 @@ impl Linter for Ruff {
             .collect())
     }
 
-    fn is_a_mistake(&self, finding: &Lint) -> bool {
+    fn is_a_mistake(&self, finding: &Lint, text: &str) -> bool {
+        if finding.rule == "F821" && python_builtins::is_guarded(finding, text) {
+            return false;
+        }
         CORRECTNESS_RULES.split(',').any(|prefix| finding.rule.starts_with(prefix))
     }
 

@@ -1,8 +1,8 @@
 //! Runs the tests that the delivery added or edited. They prove nothing about the locked ones, and never run with them.
 
 use super::distinct_cases;
+use super::held_back::HeldBack;
 use super::judge::Judge;
-use super::lock::HeldBack;
 use super::report::{Failure, Test};
 use super::suite::{Selection, Suite};
 use crate::outcome::{Checked, Note, Rejection, reject_each};

@@ -1,5 +1,7 @@
 //! The run of the tests before the work, against which every later run is judged.
 
+use super::judge::Judge;
+use super::missing::{self, Certainty, Shortfall};
 use super::report::{Case, Failure, Outcome, Report, Skip, Test};
 use super::scope::TestScope;
 use super::selector::Selector;
@@ -15,10 +17,12 @@ use gate_sandbox::End;
 use gate_snapshot::{RelPath, Snapshot};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::discriminant;
 use std::sync::Arc;
 
 const LOG: &str = "tests (baseline)";
 const MOST_FAILING: usize = 200;
+const MOST_WARNINGS: usize = 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct BaselineRun {
@@ -29,6 +33,9 @@ pub struct BaselineRun {
     pub(super) end: Option<End>,
     pub(super) written: Vec<RelPath>,
     pub summary: BaselineSummary,
+    /// The end of its output, if that is all there is to tell why it stopped.
+    #[serde(default)]
+    pub(super) last_lines: String,
     /// The name of what it built, among the cache's builds.
     pub(super) built: Option<String>,
     #[serde(skip)]
@@ -52,6 +59,12 @@ pub struct BaselineSummary {
     #[serde(default)]
     pub failing: Vec<String>,
     pub warnings: Vec<Finding>,
+    /// For `gate init`: every test or file that fails, or is skipped for want of something.
+    #[serde(skip)]
+    pub not_passing: BTreeSet<String>,
+    /// For `gate init`: the variables that are taken from the project's test script.
+    #[serde(skip)]
+    pub script_variables: Vec<String>,
 }
 
 impl BaselineSummary {
@@ -94,8 +107,34 @@ pub fn run_baseline(standard: &Standard, facilities: &Facilities<'_>) -> Result<
     let standard = &crate::environment::setup::for_baseline(standard, facilities)?;
     let Some(scope) = TestScope::of(standard).transpose()? else { return Ok(BaselineRun::default()) };
     let unchanged = Snapshot::unchanged(Arc::clone(&standard.baseline), standard.dependencies.clone());
-    let _ = crate::static_analysis::look_ahead(&Run::new(standard, &unchanged, facilities));
-    execute(&Bench::new(standard, None, &standard.dependencies, facilities), &scope, Extent::Complete)
+    let without_work = Run::new(standard, &unchanged, facilities);
+    let _ = crate::static_analysis::look_ahead(&without_work);
+    let mut run = execute(&Bench::new(standard, None, &standard.dependencies, facilities), &scope, Extent::Complete)?;
+    let scope = scope.widened(&run.report, &*standard.baseline).inspect(TestScope::remember_reported).unwrap_or(scope);
+    run.summary = with_shortfall(&Judge::new(&without_work, &scope, &run));
+    Ok(run)
+}
+
+/// The baseline's summary, with a warning for each thing that its tests lack.
+fn with_shortfall(judge: &Judge<'_>) -> BaselineSummary {
+    let (baseline, stopped) = (judge.baseline, missing::failed_run(&judge.baseline.last_lines));
+    let mut shortfall: Shortfall = judge.shortfall(&baseline.report);
+    if let Some((missing, _)) = judge.diagnosis.of(&stopped).filter(|(_, certainty)| *certainty >= Certainty::Certain) {
+        shortfall.add(missing, &stopped);
+    }
+    let mut summary = baseline.summary.clone();
+    let is_explained = |path: &String| shortfall.cases().any(|case| case.test.is_whole_file() && case.id == *path);
+    summary.warnings.retain(|warning| !warning.path.as_ref().is_some_and(is_explained));
+    for (missing, description) in shortfall.descriptions().take(MOST_WARNINGS) {
+        let first = &shortfall.0[missing][0].id;
+        let example = if first.is_empty() { String::new() } else { format!(", such as {}", wording::clip(first, 200)) };
+        let message = format!("{description}{example}. {}", missing.remedy(judge.run.standard));
+        summary.warnings.push(warning(Code::EnvironmentMissing, message));
+    }
+    let not_passing = baseline.report.failures().chain(shortfall.cases()).filter(|case| !case.id.is_empty());
+    summary.not_passing = not_passing.map(|case| case.test.to_string()).collect();
+    summary.script_variables = judge.scope.script().variables.keys().cloned().collect();
+    summary
 }
 
 /// The run to judge this attempt against. It is not complete where the attempt has to make it.
@@ -116,20 +155,29 @@ pub(super) fn for_attempt(run: &Run<'_>, scope: &TestScope<'_>) -> Result<Arc<Ba
 }
 
 pub(super) fn execute(bench: &Bench<'_>, scope: &TestScope<'_>, extent: Extent) -> Result<BaselineRun, Fault> {
+    if !scope.is_self_tested() {
+        return run_suite(bench, scope, extent);
+    }
+    if scope.may_have_other_tests() {
+        // Where the test runner can't even start, there is no test to be had.
+        let run = run_suite(bench, scope, extent).ok();
+        if let Some(run) = run.filter(|run| scope.widened(&run.report, &*bench.standard.baseline).is_some()) {
+            return Ok(run);
+        }
+    }
+    let mut run = BaselineRun { environment: bench.tools().fingerprint(bench.standard), ..BaselineRun::default() };
+    if scope.settings.new == NewTests::MustPass {
+        let paths = &scope.settings.paths;
+        let place = if paths.is_empty() { "the workspace".to_owned() } else { wording::some_of(paths) };
+        let message = format!("there is no test file in {place}, so the worker's own tests will judge its work");
+        run.summary.warnings.push(warning(Code::SelfTested, message));
+    }
+    Ok(run)
+}
+
+fn run_suite(bench: &Bench<'_>, scope: &TestScope<'_>, extent: Extent) -> Result<BaselineRun, Fault> {
     let mut run =
         BaselineRun { environment: bench.tools().fingerprint(bench.standard), extent, ..BaselineRun::default() };
-    if scope.is_self_tested() {
-        let place = if scope.settings.paths.is_empty() {
-            "the workspace".to_owned()
-        } else {
-            wording::some_of(&scope.settings.paths)
-        };
-        let message = format!("there is no test file in {place}, so the worker's own tests will judge its work");
-        run.summary
-            .warnings
-            .extend((scope.settings.new == NewTests::MustPass).then(|| warning(Code::SelfTested, message)));
-        return Ok(BaselineRun { extent: Extent::Complete, ..run });
-    }
     if let Some((shared, log)) = sharing::find(bench)? {
         bench.log_text(LOG, &log);
         return Ok(shared);
@@ -143,6 +191,9 @@ pub(super) fn execute(bench: &Bench<'_>, scope: &TestScope<'_>, extent: Extent) 
             Ok(suite) => {
                 run.summary = summarise(scope, &suite.report, suite.end(), &suite.finished.output.last_lines(5));
                 (run.end, run.report, run.written) = (Some(suite.end()), suite.report.clone(), suite.written.clone());
+                if !suite.report.whole && suite.report.failures().next().is_none() {
+                    run.last_lines = suite.last_lines();
+                }
                 Some(suite)
             }
             Err(Stop::Rejected(rejection)) => {
@@ -164,7 +215,7 @@ pub(super) fn execute(bench: &Bench<'_>, scope: &TestScope<'_>, extent: Extent) 
 }
 
 fn summarise(scope: &TestScope<'_>, report: &Report, end: End, last_lines: &str) -> BaselineSummary {
-    let mut warnings: Vec<Finding> = (report.failures().filter(|case| case.test.is_whole_file()).take(20))
+    let mut warnings: Vec<Finding> = (report.failures().filter(|case| case.test.is_whole_file()).take(MOST_WARNINGS))
         .map(|case| {
             let cause = case.failure().map(|failure| wording::first_line(&failure.message)).unwrap_or_default();
             Finding {
@@ -197,7 +248,8 @@ fn summarise(scope: &TestScope<'_>, report: &Report, end: End, last_lines: &str)
     }
     let [passed, failed, skipped] = super::count_outcomes(&report.cases);
     let failing = report.failures().filter(|case| !case.test.is_whole_file()).take(MOST_FAILING);
-    BaselineSummary { passed, failed, skipped, failing: failing.map(|case| case.id.clone()).collect(), warnings }
+    let failing = failing.map(|case| case.id.clone()).collect();
+    BaselineSummary { passed, failed, skipped, failing, warnings, ..BaselineSummary::default() }
 }
 
 fn warning(code: Code, message: String) -> Finding {
@@ -245,30 +297,29 @@ impl<'a> Index<'a> {
         self.whole_files.iter().copied().find(|case| case.test.covers(test))
     }
 
-    /// How `case`, of a later run, went in this one. An id may be random, and then the test's other cases tell.
+    /// The case of this run that stands for `case`, of a later one. An id may be random, and then the test's others tell.
+    pub fn counterpart(&self, case: &Case) -> Option<&'a Case> {
+        let is_alike = |old: &&'a Case| discriminant(&old.outcome) == discriminant(&case.outcome);
+        if case.test.is_whole_file() {
+            let same = self.whole_files.iter().copied().filter(is_alike).find(|old| old.test == case.test);
+            let inside = self.by_test.iter().filter(|(test, _)| case.test.covers(test)).flat_map(|(_, cases)| cases);
+            // Otherwise a whole file is held to the best of its tests.
+            let best = || inside.copied().min_by_key(|old| (!old.passed(), old.failure().is_none()));
+            return same.filter(|old| old.failure().is_some()).or_else(best).or_else(|| self.covering(&case.test));
+        }
+        let namesakes = self.by_id.get(case.id.as_str()).map_or_else(|| self.cases_of(&case.test), Vec::as_slice);
+        namesakes.iter().copied().find(is_alike).or(namesakes.first().copied()).or_else(|| self.covering(&case.test))
+    }
+
+    /// How `case`, of a later run, went in this one.
     pub fn prior(&self, case: &Case) -> Prior<'a> {
-        let inside = self
-            .by_test
-            .iter()
-            .filter(|(test, _)| case.test.is_whole_file() && case.test.covers(test))
-            .flat_map(|(_, cases)| cases.iter().copied());
-        let mut inside: Vec<&Case> = if case.test.is_whole_file() { inside.collect() } else { Vec::new() };
-        // A whole file is held to the best of its tests.
-        inside.sort_by_key(|old| (!old.passed(), old.failure().is_none()));
-        inside.truncate(1);
-        let alike = self.by_id.get(case.id.as_str()).map_or_else(|| self.cases_of(&case.test), Vec::as_slice);
-        let alike = if inside.is_empty() { alike } else { &inside };
-        let same_outcome =
-            alike.iter().find(|old| std::mem::discriminant(&old.outcome) == std::mem::discriminant(&case.outcome));
-        match same_outcome.or(alike.first()).copied().or_else(|| self.covering(&case.test)) {
-            None => Prior::Unknown,
-            Some(old) => match &old.outcome {
-                Outcome::Passed => Prior::Passed,
-                Outcome::Xpassed => Prior::Unknown,
-                Outcome::Failed(_) if old.test.is_whole_file() => Prior::Unloaded,
-                Outcome::Failed(failure) => Prior::Failed(failure),
-                Outcome::Skipped(skip) => Prior::Skipped(skip),
-            },
+        let Some(old) = self.counterpart(case) else { return Prior::Unknown };
+        match &old.outcome {
+            Outcome::Passed => Prior::Passed,
+            Outcome::Xpassed => Prior::Unknown,
+            Outcome::Failed(_) if old.test.is_whole_file() => Prior::Unloaded,
+            Outcome::Failed(failure) => Prior::Failed(failure),
+            Outcome::Skipped(skip) => Prior::Skipped(skip),
         }
     }
 }

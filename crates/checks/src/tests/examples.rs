@@ -1,7 +1,7 @@
 //! Examples in documentation that run as tests. They are locked by their text, wherever they move.
 
+use super::held_back;
 use super::judge::Judge;
-use super::lock;
 use super::report::Test;
 use crate::Code;
 use crate::outcome::{Checked, Faults, Note};
@@ -19,7 +19,7 @@ pub(crate) struct Example {
 impl Judge<'_> {
     pub fn check_examples(&self) -> Checked {
         let (violations, edits) = self.review_examples()?;
-        lock::settle(self.run, self.scope, violations, edits)
+        held_back::settle(self.run, self.scope, violations, edits)
     }
 
     pub fn has_edited_examples(&self) -> Checked<bool> {

@@ -76,6 +76,14 @@ impl Judge<'_> {
         let withholds = environment
             .is_some_and(|environment| environment.installations.iter().any(|folder| !folder.new_plugins.is_empty()));
         let lacks_module = MISSING_MODULE.iter().any(|sign| failure.message.contains(sign));
+        let for_want_of_something =
+            self.diagnosis.of(case).filter(|_| !matches!(self.before.prior(case), Prior::Passed));
+        let for_want_of_something = for_want_of_something.map(|(missing, _)| {
+            let (name, remedy) = (missing.name(), missing.remedy(self.run.standard));
+            format!(
+                "It may fail for want of {name}. If that is no part of the task, dispute the task, and say: {remedy}"
+            )
+        });
         let remedy = if withholds && cause.contains("fixture") && !self.run.is_added(&path) {
             "If a plugin that you installed supplies that, dispute the task: one that the baseline doesn't name is not loaded."
         } else if self.run.standard.contract.environment.is_some() && lacks_module {
@@ -88,9 +96,14 @@ impl Judge<'_> {
             "Change the code so that it and its tests compile."
         } else if self.run.is_added(&path) || is_new_in_its_file {
             "You added this test, and it must pass too."
+        } else if let Some(remedy) = &for_want_of_something {
+            remedy
         } else if matches!(self.before.prior(case), Prior::Passed) {
             "It passed before your change."
-        } else if matches!(self.before.prior(case), Prior::Unloaded) && self.scope.settings.must_pass.is_some() {
+        } else if matches!(self.before.prior(case), Prior::Unloaded)
+            && self.scope.settings.must_pass.is_some()
+            && !case.test.is_whole_file()
+        {
             "Its file did not load at the baseline, so it can't count as an old failure. Change the code or, if it is one, dispute the task: it belongs in `tests.known_failures`."
         } else if self.scope.is_locked(&path) {
             "Change the code; the tests are locked."

@@ -1,17 +1,17 @@
 //! Runs the tests that the worker never sees. What is said of them is limited to their names and the kind of error.
 
 use super::baseline::{Index, Prior};
+use super::held_back::HeldBack;
 use super::judge::Judge;
-use super::lock::HeldBack;
 use super::report::{Case, Outcome, Test};
 use super::suite::Selection;
 use crate::bench::describe_end;
 use crate::outcome::{Checked, Note, Rejection, Stop};
 use crate::variant::Variant;
-use crate::{Code, wording};
+use crate::{Code, Fault, wording};
 use gate_contract::Layer;
 use gate_sandbox::End;
-use gate_snapshot::{RelPath, Tree};
+use gate_snapshot::{Baseline, RelPath, Tree};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem::discriminant;
 
@@ -22,9 +22,29 @@ impl Judge<'_> {
     pub fn run_hidden(&self, held: &HeldBack, visible: &[&Case]) -> Checked<Option<String>> {
         let Some(hidden) = self.run.standard.hidden_tests.as_deref() else { return Ok(None) };
         self.run.step(Layer::L3, "running the hidden tests");
+        match self.judge_hidden(hidden, held, visible).map_err(without_details)? {
+            HiddenResult::Passed(count) => Ok(Some(format!("{count} hidden passed"))),
+            HiddenResult::Failed(faults) => {
+                let reason = match faults.len() {
+                    0 => "no hidden test passed".to_owned(),
+                    count => {
+                        format!("{} failed: {}", wording::count(count, "hidden test"), wording::some_of(faults.keys()))
+                    }
+                };
+                let notes =
+                    faults.iter().map(|(name, fault)| Note::new(Code::HiddenTestFailed, format!("{name} {fault}")));
+                Err(Rejection::new(Code::HiddenTestFailed, reason, HINT).with_notes(notes).into())
+            }
+        }
+    }
+
+    fn judge_hidden(&self, hidden: &Baseline, held: &HeldBack, visible: &[&Case]) -> Checked<HiddenResult> {
         let runner = self.scope.runner;
         let holds_tests = |path: &&RelPath| {
-            runner.is_test_file(path) || runner.looks_like_tests(hidden, path) || runner.has_inline_tests(hidden, path)
+            self.scope.holds_tests(hidden, path)
+                || runner.is_test_file(path)
+                || runner.looks_like_tests(hidden, path)
+                || runner.has_inline_tests(hidden, path)
         };
         let files: Vec<RelPath> = hidden.manifest().paths().filter(holds_tests).cloned().collect();
         // Hidden data may feed any of the visible tests.
@@ -39,10 +59,7 @@ impl Judge<'_> {
         );
         let selection = if to_run.is_empty() { Selection::All } else { Selection::Files(to_run.into_iter().collect()) };
         let variant = Variant { with_hidden_tests: true, ..held.locked_variant() };
-        let suite = self.execute(None, &variant, hidden, &selection, true).map_err(|stop| match stop {
-            Stop::Fault(fault) => Stop::Fault(fault.with_evidence("")),
-            rejected => rejected,
-        })?;
+        let suite = self.execute(None, &variant, hidden, &selection, true)?;
         let (report, now) = (&suite.report, Index::of(&suite.report));
 
         let mut declared = BTreeSet::new();
@@ -107,15 +124,28 @@ impl Judge<'_> {
                     .extend(declared.iter().filter(is_absent).map(|test| (test.to_string(), "did not run".to_owned())));
             }
         }
-        if faults.is_empty() && passed > 0 {
-            return Ok(Some(format!("{passed} hidden passed")));
+        Ok(if faults.is_empty() && passed > 0 { HiddenResult::Passed(passed) } else { HiddenResult::Failed(faults) })
+    }
+}
+
+enum HiddenResult {
+    Passed(usize),
+    /// How each went wrong, by the name that may be told.
+    Failed(BTreeMap<String, String>),
+}
+
+/// Whatever else ends the hidden run keeps only its code, since any of its text may have come from that run.
+fn without_details(stop: Stop) -> Stop {
+    match stop {
+        Stop::Rejected(rejection) => {
+            let reason = format!("the run of the hidden tests ended with {}", rejection.code);
+            Rejection::new(rejection.code, reason, HINT).into()
         }
-        let reason = match faults.len() {
-            0 => "no hidden test passed".to_owned(),
-            count => format!("{} failed: {}", wording::count(count, "hidden test"), wording::some_of(faults.keys())),
-        };
-        let notes = faults.iter().map(|(name, fault)| Note::new(Code::HiddenTestFailed, format!("{name} {fault}")));
-        Err(Rejection::new(Code::HiddenTestFailed, reason, HINT).with_notes(notes).into())
+        Stop::Fault(fault) => {
+            let reason = format!("the hidden tests could not be run: {}", fault.code);
+            let fix = "Nothing of that run is shown. Whoever owns the contract can run them with `gate check`, as visible tests.";
+            Fault::new(fault.code, reason, fix).into()
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Judges one run of the tests against the baseline's.
 
-use super::baseline::{BaselineRun, Index, Prior};
+use super::baseline::{BaselineRun, Index};
+use super::missing::Diagnosis;
 use super::report::{Case, Test};
 use super::scope::TestScope;
 use super::selector::Selector;
@@ -8,9 +9,11 @@ use super::suite::Suite;
 use crate::bench::describe_end;
 use crate::outcome::{Checked, Note, Rejection, reject_each};
 use crate::run::Run;
-use crate::{Code, Fault, wording};
+use crate::{Code, Fault, Secrets, wording};
 use gate_sandbox::End;
 use gate_snapshot::{RelPath, Tree};
+use std::cell::OnceCell;
+use std::collections::HashSet;
 
 const FRAMEWORK_WORDS: &[&str] = &["assert", "expect", "pytest", "unittest", "vitest", "jest", "node:test", "global"];
 const WRITING_WORDS: &[&str] = &["write", "Write", "dump", "save", "reate(", "\"w\"", "'w'", "\"wb\"", "'wb'"];
@@ -21,11 +24,23 @@ pub(super) struct Judge<'a> {
     pub baseline: &'a BaselineRun,
     pub before: Index<'a>,
     pub targets: Vec<Selector<'a>>,
+    pub known_failures: HashSet<&'a str>,
+    pub secrets: OnceCell<Secrets>,
+    pub diagnosis: Diagnosis<'a>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(run: &'a Run<'a>, scope: &'a TestScope<'a>, baseline: &'a BaselineRun) -> Self {
-        Self { run, scope, baseline, before: Index::of(&baseline.report), targets: Selector::all(scope) }
+        Self {
+            run,
+            scope,
+            baseline,
+            before: Index::of(&baseline.report),
+            targets: Selector::all(scope),
+            known_failures: scope.settings.known_failures.iter().map(String::as_str).collect(),
+            secrets: OnceCell::new(),
+            diagnosis: Diagnosis::new(&run.bench, scope),
+        }
     }
 
     pub fn reproduce(&self, tests: &[&Test]) -> String {
@@ -39,6 +54,10 @@ impl<'a> Judge<'a> {
     pub fn check_trust(&self, suite: &Suite) -> Checked {
         let report = &suite.report;
         self.run.bench.check_limits("the tests", &suite.finished)?;
+        let explained = report.failures().any(|case| case.test.is_whole_file());
+        if !report.whole && !explained {
+            self.check_start(suite)?;
+        }
         if suite.end() == End::TimedOut {
             return Err(self.stopped_early(suite).into());
         }
@@ -48,16 +67,15 @@ impl<'a> Judge<'a> {
             return Err(Fault::new(Code::ToolFailed, reason, fix).with_evidence(suite.last_lines()).into());
         }
         if let Some(file) = report.bypassed.first() {
-            let reason = format!("the tests load an installed copy of the project, so they never see {file}");
+            let reason = format!("the tests load another copy of the project, so they never see {file}");
             return Err(Fault::new(
                 Code::InstalledCopy,
                 reason,
-                "Install the project editable, as with `pip install -e .`.",
+                "Install this checkout editable, as with `pip install -e .`.",
             )
             .into());
         }
         self.check_interference(suite)?;
-        let explained = report.failures().any(|case| case.test.is_whole_file());
         if report.whole || explained { Ok(()) } else { Err(self.stopped_early(suite).into()) }
     }
 
@@ -182,33 +200,6 @@ impl<'a> Judge<'a> {
         Rejection::new(code, reason, format!("{advice} {}", self.reproduce(&running)))
             .with_notes([note])
             .with_evidence(suite.last_lines())
-    }
-
-    /// The failures that the contract does not tolerate.
-    pub fn blocking<'s>(&self, suite: &'s Suite) -> Vec<&'s Case> {
-        let now = Index::of(&suite.report);
-        let failures = |cases: &[&Case]| cases.iter().filter(|case| case.failure().is_some()).count();
-        let failed_before = |case: &Case| match self.before.prior(case) {
-            // Ids may be random or repeated, so the test as a whole must be no worse either.
-            Prior::Failed(_) => failures(now.cases_of(&case.test)) <= failures(self.before.cases_of(&case.test)),
-            // Once its file loads, only the contract can say that a test's failure is an old one.
-            Prior::Unloaded => case.test.is_whole_file() || self.scope.settings.known_failures.contains(&case.id),
-            _ => false,
-        };
-        let tolerates = self.scope.settings.must_pass.is_some() && suite.report.whole;
-        let is_tolerated = |case: &Case| tolerates && !self.is_named(case) && failed_before(case);
-        suite.report.failures().filter(|case| !is_tolerated(case)).collect()
-    }
-
-    /// Whether `must_pass` names this case or, for a file that did not load, one of the tests in it.
-    fn is_named(&self, case: &Case) -> bool {
-        let files =
-            self.scope.files_with_tests().filter(|file| case.test.is_whole_file() && file.is_within(&case.test.path()));
-        let declared = files.flat_map(|file| self.scope.declared_tests(&*self.run.standard.baseline, file));
-        let mut cases = declared
-            .map(|test| Case { id: test.to_string(), test, outcome: case.outcome.clone() })
-            .chain([case.clone()]);
-        !self.targets.is_empty() && cases.any(|case| self.targets.iter().any(|target| target.selects(&case)))
     }
 
     /// The exit status says what the report says.

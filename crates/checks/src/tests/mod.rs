@@ -3,11 +3,15 @@
 mod additions;
 mod baseline;
 mod examples;
+mod excuses;
 mod failures;
+mod held_back;
 mod hidden;
 mod judge;
-mod lock;
+mod missing;
+mod names;
 mod presence;
+mod project_script;
 mod report;
 mod runners;
 mod scope;
@@ -18,9 +22,9 @@ mod suite;
 mod survey;
 
 pub use baseline::{BaselineRun, BaselineSummary, run_baseline};
-pub(crate) use lock::restore_sections;
-pub(crate) use runners::{RUNNERS, Restore, restore_ini, restore_toml};
-pub(crate) use scope::{TEST_FOLDERS, TestScope, is_named_for_tests};
+pub(crate) use names::{is_named_for_tests, words_of};
+pub(crate) use runners::RUNNERS;
+pub(crate) use scope::{TEST_FOLDERS, TestScope};
 pub use scope::{likely_runners, steers_a_runner};
 
 use crate::outcome::{Checked, Note, Stop};
@@ -30,10 +34,10 @@ use crate::{Code, TestSummary, wording};
 use baseline::Prior;
 use gate_contract::{Layer, NewTests};
 use gate_snapshot::Tree;
+use held_back::HeldBack;
 use judge::Judge;
-use lock::HeldBack;
 use report::{Case, Test};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 use suite::{Request, Selection, Suite};
 
@@ -42,19 +46,27 @@ const MOST_RERUN: usize = 10;
 const MOST_LISTED_FAILURES: usize = 1000;
 
 pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
-    let Some(scope) = TestScope::of(run.standard).transpose()? else { return Ok(None) };
+    let Some(mut scope) = TestScope::of(run.standard).transpose()? else { return Ok(None) };
     run.step(Layer::L3, "checking the lock");
-    let held = lock::check(run, &scope)?;
+    let mut held = held_back::check(run, &scope)?;
     crate::environment::check(run)?;
     let mut baseline = baseline::for_attempt(run, &scope)?;
+    if let Some(wider) = scope.widened(&baseline.report, &*run.standard.baseline) {
+        wider.remember_reported();
+        (held, scope) = (held_back::check(run, &wider)?, wider);
+    }
     sharing::build_on(&run.bench, &baseline);
     // Whether an example may be edited depends on how it went.
     if !baseline.is_complete() && Judge::new(run, &scope, &baseline).has_edited_examples()? {
         baseline = survey::complete(run, &scope)?;
     }
-    let judge = Judge::new(run, &scope, &baseline);
-    judge.check_examples()?;
-    let first = (!scope.is_self_tested()).then(|| judge.execute_locked(&held, "tests", &Selection::All)).transpose()?;
+    Judge::new(run, &scope, &baseline).check_examples()?;
+    let mut first = Judge::new(run, &scope, &baseline).execute_first(&held)?;
+    // New test files that only the configuration names have run with the locked ones, which they must not.
+    if let Some(wider) = first.as_ref().and_then(|first| scope.widened(&first.report, run.snapshot)) {
+        (held, scope) = (held_back::check(run, &wider)?, wider);
+        first = Judge::new(run, &scope, &baseline).execute_first(&held)?;
+    }
     if let Some(first) = &first {
         baseline = survey::enough_for(run, &scope, baseline, first)?;
     }
@@ -74,8 +86,10 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
 fn judge_suites(judge: &Judge<'_>, held: &HeldBack, first: Option<Rc<Suite>>) -> Checked<String> {
     let (run, scope) = (judge.run, judge.scope);
     let must_fail = scope.settings.new == NewTests::MustFail;
-    let mut suites: Vec<Rc<Suite>> =
-        first.map(|first| judge.judge_locked(held, first)).transpose()?.into_iter().collect();
+    let mut suites: Vec<Rc<Suite>> = Vec::new();
+    if let Some(first) = first {
+        suites.push(judge.judge_locked(held, first).map_err(|stop| held.supplied.explain(stop))?);
+    }
     let mut extras = Vec::new();
     if must_fail {
         extras.push(judge.run_must_fail(held)?);
@@ -127,6 +141,14 @@ impl Judge<'_> {
         .run()
     }
 
+    /// `None` when the baseline has no tests.
+    fn execute_first(&self, held: &HeldBack) -> Checked<Option<Rc<Suite>>> {
+        if self.scope.is_self_tested() {
+            return Ok(None);
+        }
+        self.execute_locked(held, "tests", &Selection::All).map(Some)
+    }
+
     /// Runs the baseline's tests on the delivered code.
     fn execute_locked(&self, held: &HeldBack, log: &str, selection: &Selection) -> Checked<Rc<Suite>> {
         self.run.step(Layer::L3, format!("running the {log}"));
@@ -143,24 +165,24 @@ impl Judge<'_> {
         self.check_writes(&suite)?;
         self.check_trust(&suite)?;
 
-        let blocking = self.blocking(&suite);
+        let blocking = self.blocking(&suite.report);
         let is_regression =
             |case: &&Case| !case.test.is_whole_file() && matches!(self.before.prior(case), Prior::Passed);
         let suspects: BTreeSet<Test> = blocking.iter().map(|case| case.test.clone()).collect();
         if (1..=MOST_RERUN).contains(&suspects.len()) && blocking.iter().all(is_regression) {
             let alone = execute("failed tests alone", &Selection::Tests(suspects.iter().cloned().collect()))?;
             let passed_alone = |test: &Test| alone.report.cases.iter().any(|case| case.test == *test && case.passed());
-            if alone.report.whole && self.blocking(&alone).is_empty() && suspects.iter().all(passed_alone) {
+            if alone.report.whole && self.blocking(&alone.report).is_empty() && suspects.iter().all(passed_alone) {
                 suite = execute("tests again", &Selection::All)?;
                 self.check_trust(&suite)?;
-                for test in suspects.iter().filter(|_| self.blocking(&suite).is_empty()) {
+                for test in suspects.iter().filter(|_| self.blocking(&suite.report).is_empty()) {
                     let message = format!("{test}{}", crate::verdict::IS_FLAKY);
                     self.run.warn(Note::new(Code::FlakyTest, message).at(&test.file, None));
                 }
             }
         }
         self.record(&suite.report.cases.iter().collect::<Vec<_>>());
-        let failed = self.blocking(&suite);
+        let failed = self.blocking(&suite.report);
         let edited: Vec<_> = held
             .edited_tests
             .iter()
@@ -179,9 +201,15 @@ impl Judge<'_> {
 
     /// What every trusted run must satisfy. `expected` picks the files whose known tests it must have run.
     fn check_results(&self, suite: &Suite, expected: impl Fn(&gate_snapshot::RelPath) -> bool) -> Checked {
-        let blocking = self.blocking(suite);
+        let shortfall = self.shortfall(&suite.report);
+        let lacking: HashSet<&String> = shortfall.cases().map(|case| &case.id).collect();
+        let mut blocking = self.blocking(&suite.report);
+        blocking.retain(|case| !lacking.contains(&case.id));
         if !blocking.is_empty() {
             return Err(self.reject_failures(suite, &blocking).into());
+        }
+        if let Some(error) = shortfall.error(self.run.standard) {
+            return Err(error.into());
         }
         self.check_skips(suite)?;
         self.check_presence(suite, expected)?;

@@ -1,5 +1,6 @@
 //! What a run of the tests found, in terms that are the same for every runner.
 
+use super::missing::Address;
 use crate::Code;
 use gate_snapshot::RelPath;
 use serde::{Deserialize, Serialize};
@@ -78,6 +79,12 @@ pub(crate) struct Failure {
     pub message: String,
     /// The way to the error through the workspace's files, outermost first.
     pub frames: Vec<Frame>,
+    /// The errors behind this one, and what the test printed. It is searched for a cause, and never shown.
+    pub context: String,
+    /// The servers that the test tried to reach, where the test runner can watch that.
+    pub connections: Vec<Address>,
+    /// The error is that this variable is not set.
+    pub unset_variable: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -93,6 +100,7 @@ pub(crate) struct Skip {
     /// The innermost of the workspace's lines that raised it. `None` for a mark on the test.
     pub raised_at: Option<Frame>,
     pub failed_imports: Vec<FailedImport>,
+    pub connections: Vec<Address>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -179,6 +187,10 @@ impl Report {
 }
 
 impl Failure {
+    pub fn new(kind: &str, message: impl Into<String>, frames: Vec<Frame>) -> Self {
+        Self { kind: kind.to_owned(), message: message.into(), frames, ..Self::default() }
+    }
+
     /// The kind of a case that stands for tests that did not load, in a report that doesn't say where those are.
     pub const OF_LOADING: &str = "LoadError";
 }

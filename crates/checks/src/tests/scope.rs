@@ -1,22 +1,35 @@
 //! Which of a project's files are its tests, and which of those are locked.
 
-use super::report::Test;
+use super::is_named_for_tests;
+use super::project_script::ProjectScript;
+use super::report::{Report, Test};
 use super::runners::{RUNNERS, Steering, TestRunner};
+use crate::command::Invocation;
+use crate::lock::CommandClaims;
 use crate::{Code, Fault, Standard, wording};
 use gate_contract::{Pattern, Runner, Tests, any_match};
 use gate_snapshot::{RelPath, Tree};
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
+use std::fs;
 
 /// Folders whose every file belongs to the tests.
 pub(crate) const TEST_FOLDERS: &[&str] =
     &["tests", "test", "__tests__", "__mocks__", "__snapshots__", "__fixtures__", "testdata"];
-/// A folder with one of these in its name is taken to hold nothing but tests and what they use.
-const TEST_WORDS: &[&str] = &["test", "spec", "e2e", "check", "integration", "unit", "accept", "fixture", "suite"];
+/// In the standard's folder: the test files that only a run has shown.
+const REPORTED_FILES: &str = "reported-test-files.json";
+const MANIFESTS: &[&str] = &["package.json", "pyproject.toml", "Cargo.toml"];
 
 pub(crate) struct TestScope<'a> {
     pub standard: &'a Standard,
     pub settings: &'a Tests,
     pub runner: &'static dyn TestRunner,
+    kind: Runner,
+    /// What the command of the test runner `junit` claims. Nothing for any other.
+    pub command: CommandClaims<'a>,
+    script: OnceCell<ProjectScript>,
+    /// Test files that the test runner has reported, and that their names don't give away.
+    reported: BTreeSet<RelPath>,
     /// The entries of `paths` that are locked whole. In the others, the tests sit among the code.
     test_places: Vec<&'a Pattern>,
     configured: BTreeSet<RelPath>,
@@ -32,24 +45,68 @@ impl<'a> TestScope<'a> {
     /// `None` when the contract has no tests.
     pub fn of(standard: &'a Standard) -> Option<Result<Self, Fault>> {
         let settings = standard.contract.tests.as_ref()?;
-        Some(choose_runner(settings, &*standard.baseline).map(|runner| Self::new(standard, settings, runner)))
+        let reported = fs::read(standard.folder.join(REPORTED_FILES)).unwrap_or_default();
+        let reported = serde_json::from_slice(&reported).unwrap_or_default();
+        let chosen = choose_runner(settings, &*standard.baseline);
+        Some(chosen.map(|(kind, runner)| Self::new(standard, settings, kind, runner, reported)))
     }
 
-    fn new(standard: &'a Standard, settings: &'a Tests, runner: &'static dyn TestRunner) -> Self {
+    /// The same with the test files of `tree` that `report` shows. `None` when it knows them all.
+    pub fn widened(&self, report: &Report, tree: &dyn Tree) -> Option<Self> {
+        let mut found = BTreeSet::new();
+        for case in &report.cases {
+            let path = case.test.path();
+            let is_known = || self.test_files.contains(&path) || self.holds_tests(tree, &path);
+            let is_new =
+                !found.contains(&path) && tree.manifest().contains(&path) && self.is_in_reach(&path) && !is_known();
+            if is_new && self.runner.shows_a_test_file(tree, &case.test) {
+                found.insert(path);
+            }
+        }
+        if found.is_empty() {
+            return None;
+        }
+        found.extend(self.reported.iter().cloned());
+        Some(Self::new(self.standard, self.settings, self.kind, self.runner, found))
+    }
+
+    /// Lets later attempts and a relock know the reported files before any run. Without it, they only learn them anew.
+    pub fn remember_reported(&self) {
+        let _ =
+            serde_json::to_vec(&self.reported).map(|list| fs::write(self.standard.folder.join(REPORTED_FILES), list));
+    }
+
+    fn new(
+        standard: &'a Standard,
+        settings: &'a Tests,
+        kind: Runner,
+        runner: &'static dyn TestRunner,
+        reported: BTreeSet<RelPath>,
+    ) -> Self {
+        let command = CommandClaims::new(standard, "the tests' command", &settings.junit_command(), &[]);
+        let as_invocation = Invocation { arguments: settings.args.clone(), ..Invocation::default() };
         let baseline = &*standard.baseline;
         let paths = || baseline.manifest().paths();
         let is_mixed = |pattern: &Pattern| {
-            let name = pattern.as_str().trim_end_matches(['*', '/']).to_lowercase();
+            let name = pattern.as_str().trim_end_matches(['*', '/']);
             let holds = |path: &RelPath| {
                 let has_examples =
                     || baseline.text(path).ok().flatten().is_some_and(|text| !runner.examples(path, &text).is_empty());
                 runner.is_test_file(path)
+                    || reported.contains(path)
                     || runner.has_inline_tests(baseline, path)
                     || matches!(path.extension(), "py" | "rs") && has_examples()
             };
             let mut below = paths()
                 .filter(|path| path.as_bytes() != pattern.as_str().as_bytes() && pattern.matches(path.as_path()));
-            !is_named_for_tests(&name) && (matches!(&*name, "" | "." | "src") || below.any(holds))
+            // A package has code of its own, whatever it is called.
+            let has = |file: &str| {
+                RelPath::new(format!("{name}/{file}")).is_some_and(|path| baseline.manifest().contains(&path))
+            };
+            let has_source =
+                RelPath::new(format!("{name}/src")).is_some_and(|src| baseline.manifest().has_folder(&src));
+            let is_package = has_source && MANIFESTS.iter().any(|manifest| has(manifest));
+            (is_package || !is_named_for_tests(name)) && (matches!(name, "" | "." | "src") || below.any(holds))
         };
         let packages = paths().filter(|path| path.name() == "__init__.py").filter_map(RelPath::parent);
         let subpackages = packages.filter(|folder| {
@@ -64,9 +121,13 @@ impl<'a> TestScope<'a> {
             configured: runner
                 .configured_files(baseline)
                 .into_iter()
-                .chain(standard.locked_scripts(&settings.junit_command()))
-                .chain(loaded_by_arguments(&settings.args))
+                .chain(command.scripts().cloned())
+                .chain(as_invocation.loaded_files().iter().filter_map(RelPath::new))
                 .collect(),
+            kind,
+            command,
+            script: OnceCell::new(),
+            reported,
             look_alikes: subpackages
                 .filter(|folder| !baseline.manifest().below(folder).any(|path| runner.looks_like_tests(baseline, path)))
                 .collect(),
@@ -81,6 +142,27 @@ impl<'a> TestScope<'a> {
         scope
     }
 
+    pub fn script(&self) -> &ProjectScript {
+        self.script.get_or_init(|| ProjectScript::of(self.standard, self.kind))
+    }
+
+    /// Whether the test runner may have tests that their names don't give away.
+    pub fn may_have_other_tests(&self) -> bool {
+        self.runner.has_configurable_names()
+            && self.standard.baseline.manifest().paths().any(|path| self.is_in_reach(path))
+    }
+
+    fn is_in_reach(&self, path: &RelPath) -> bool {
+        self.settings.paths.is_empty() || any_match(&self.settings.paths, path.as_path())
+    }
+
+    /// Node has no configuration, so the project's script says which files are its tests.
+    fn is_named_by_project(&self, path: &RelPath) -> bool {
+        let by_script =
+            || crate::languages::javascript::is_script(path) && any_match(&self.script().test_files, path.as_path());
+        (self.reported.contains(path) || self.kind == Runner::Node && by_script()) && self.is_in_reach(path)
+    }
+
     /// With no test to lock, the delivery's own tests and configuration are all there is.
     pub fn is_self_tested(&self) -> bool {
         self.test_files.is_empty() && self.inline_files.is_empty()
@@ -88,7 +170,9 @@ impl<'a> TestScope<'a> {
 
     /// Whether `path`, as `tree` has it, is a test file.
     pub fn holds_tests(&self, tree: &dyn Tree, path: &RelPath) -> bool {
-        self.is_test_material(path) && (self.runner.is_test_file(path) || self.runner.looks_like_tests(tree, path))
+        self.is_named_by_project(path)
+            || self.is_test_material(path)
+                && (self.runner.is_test_file(path) || self.runner.looks_like_tests(tree, path))
     }
 
     /// Whether `path` is a test file, or a helper, fixture or data file of the tests.
@@ -96,7 +180,15 @@ impl<'a> TestScope<'a> {
         if let Some(claimed) = self.runner.claims(path) {
             return claimed;
         }
-        let is_in_reach = self.settings.paths.is_empty() || any_match(&self.settings.paths, path.as_path());
+        // The helpers and the data in a folder of reported tests are theirs too.
+        let has_reported = |folder: &RelPath| {
+            let first = self.reported.range(folder.child("\u{1}")..).next();
+            first.is_some_and(|file| file.is_within(folder)) && is_named_for_tests(&folder.to_string())
+        };
+        if self.is_named_by_project(path) || !self.reported.is_empty() && path.folders().any(|it| has_reported(&it)) {
+            return true;
+        }
+        let is_in_reach = self.is_in_reach(path);
         let is_among_tests =
             path.is_below_any(TEST_FOLDERS) && !self.look_alikes.iter().any(|folder| path.is_within(folder));
         let by_convention = self.runner.is_test_file(path) || is_among_tests;
@@ -117,7 +209,8 @@ impl<'a> TestScope<'a> {
     pub fn is_test_in_name_only(&self, tree: &dyn Tree, path: &RelPath) -> bool {
         let is_among_tests =
             path.is_below_any(TEST_FOLDERS) || any_match(self.test_places.iter().copied(), path.as_path());
-        self.runner.is_test_file(path) && !is_among_tests && !self.runner.looks_like_tests(tree, path)
+        let holds_tests = || self.is_named_by_project(path) || self.runner.looks_like_tests(tree, path);
+        self.runner.is_test_file(path) && !is_among_tests && !holds_tests()
     }
 
     /// How `path` steers the run of the locked tests, if it does.
@@ -140,7 +233,7 @@ impl<'a> TestScope<'a> {
 
     /// Whether `path` is code under test, as opposed to the tests and what belongs to them.
     pub fn is_source(&self, path: &RelPath) -> bool {
-        !self.is_test_material(path) && self.runner.steering(path).is_none()
+        !self.is_test_material(path) && self.runner.steering(path).is_none() && !self.command.is_steered_by(path)
     }
 
     pub fn locked_files(&self) -> impl Iterator<Item = &RelPath> {
@@ -205,28 +298,7 @@ impl<'a> TestScope<'a> {
     }
 }
 
-/// The set-up scripts and configurations that the contract hands to the runner.
-fn loaded_by_arguments(arguments: &[String]) -> Vec<RelPath> {
-    let words: Vec<&str> = arguments.iter().flat_map(|argument| argument.splitn(2, '=')).collect();
-    let loads = |option: &str| {
-        [
-            "--require",
-            "-r",
-            "--import",
-            "--loader",
-            "-c",
-            "--config",
-            "--config-file",
-            "--setupFiles",
-            "--setupFilesAfterEnv",
-            "--globalSetup",
-        ]
-        .contains(&option)
-    };
-    words.windows(2).filter(|pair| loads(pair[0])).filter_map(|pair| RelPath::new(pair[1])).collect()
-}
-
-fn choose_runner(settings: &Tests, baseline: &dyn Tree) -> Result<&'static dyn TestRunner, Fault> {
+fn choose_runner(settings: &Tests, baseline: &dyn Tree) -> Result<(Runner, &'static dyn TestRunner), Fault> {
     let named = settings.named_runner();
     let mut candidates: Vec<_> = RUNNERS
         .iter()
@@ -243,7 +315,7 @@ fn choose_runner(settings: &Tests, baseline: &dyn Tree) -> Result<&'static dyn T
         candidates.retain(|(_, runner)| has_tests(*runner));
     }
     let reason = match candidates[..] {
-        [(_, runner)] => return Ok(*runner),
+        [chosen] => return Ok(*chosen),
         [] => "the project's files don't tell which test runner it uses".to_owned(),
         _ => format!("the project could use any of {}", wording::some_of(candidates.iter().map(|(name, _)| name))),
     };
@@ -278,8 +350,4 @@ fn scripts_of(tree: &dyn Tree) -> String {
 /// Whether a file with this name can steer any test runner.
 pub fn steers_a_runner(path: &RelPath) -> bool {
     RUNNERS.iter().any(|(_, runner)| runner.steering(path).is_some())
-}
-
-pub(crate) fn is_named_for_tests(folder: &str) -> bool {
-    TEST_WORDS.iter().any(|word| folder.to_lowercase().contains(word))
 }

@@ -92,6 +92,14 @@ impl Request<'_> {
     /// A job whose writes to the workspace are kept.
     pub fn job<'n>(&self, argv: impl IntoIterator<Item = impl Into<OsString>>) -> Checked<Job<'n>> {
         let mut job = self.bench.job(&*self.bench.prepared(self.variant)?, argv);
+        for (name, value) in &self.scope.script().variables {
+            let known = job.environment.entry(name.into()).or_default();
+            if known.is_empty() && !self.bench.standard.contract.sandbox.env.contains_key(name) {
+                known.push(value);
+            } else if name == "PYTHONPATH" {
+                known.push(format!(":{value}"));
+            }
+        }
         let installations = &self.bench.environment()?.installations;
         let is_venv =
             |at: &Path| installations.iter().any(|found| found.at == at && found.kind == DependencyKind::VirtualEnv);
@@ -164,7 +172,9 @@ impl Request<'_> {
 
     fn guarded_writes(&self, stage: &Stage, finished: &Finished) -> Result<Vec<RelPath>, Fault> {
         let (scope, standard) = (self.scope, self.bench.standard);
-        let by_tests = written_paths(finished)?.into_iter().filter(|path| !self.was_only_opened(finished, path));
+        let written = written_paths(finished)?;
+        self.bench.note_written(self.variant, &written);
+        let by_tests = written.into_iter().filter(|path| !self.was_only_opened(finished, path));
         let mut guarded = Vec::new();
         for path in by_tests.chain(stage.prepared.iter().cloned()) {
             // A folder stands for the files that went with it.

@@ -8,6 +8,7 @@ use gate_checks::{Attempt, BaselineSummary, Code, GateStatus};
 use gate_contract::{Contract, DEFAULT_CONTRACT, Linter, Runner};
 use gate_server::wire;
 use serde_json::json;
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -24,6 +25,14 @@ struct Plan {
     builds_first: bool,
 }
 
+/// What trying a contract on the project has shown.
+struct Findings {
+    contract: String,
+    runner: Option<Runner>,
+    tests: Option<BaselineSummary>,
+    notes: Vec<String>,
+}
+
 struct Trial<'a> {
     local: Local,
     workspace: &'a Path,
@@ -33,7 +42,8 @@ struct Trial<'a> {
 pub fn run(arguments: &InitArguments, printer: Printer) -> Outcome {
     let workspace = local::real_folder(&arguments.workspace)?;
     let file = workspace.join(DEFAULT_CONTRACT);
-    if file.symlink_metadata().is_ok() && !arguments.force {
+    let exists = file.symlink_metadata().is_ok();
+    if exists && !arguments.force && !arguments.accept_failures {
         return Err(Failure::usage(format!(
             "{} exists already. `gate check` uses it, and --force replaces it",
             file.display()
@@ -44,22 +54,38 @@ pub fn run(arguments: &InitArguments, printer: Printer) -> Outcome {
         workspace: &workspace,
         spinner: Spinner::start("looking at the project"),
     };
-    let (plan, tests, mut notes) = trial.find_plan()?;
+    let Findings { contract, runner, mut tests, mut notes } =
+        if exists && !arguments.force { trial.try_existing(&file)? } else { trial.find_plan()? };
     if trial.local.cancel.is_cancelled() {
         return Err(Failure::could_not_judge("interrupted"));
     }
     drop(trial);
-    fs::write(&file, plan.contract())
+    let accepted = tests.as_ref().filter(|tests| arguments.accept_failures && tests.passed > 0);
+    let accepted = accepted.map(|tests| tests.not_passing.clone()).unwrap_or_default();
+    let contract = if accepted.is_empty() { contract } else { with_known_failures(&contract, &accepted)? };
+    fs::write(&file, contract)
         .map_err(|error| Failure::could_not_judge(format!("can't write {}: {error}", file.display())))?;
 
-    let can_judge = tests
-        .as_ref()
-        .is_none_or(|tests| tests.passed > 0 || tests.warnings.iter().any(|warning| warning.code == Code::SelfTested));
-    match &tests {
+    let mut can_judge = true;
+    match &mut tests {
         None => notes.push("No tests of pytest, node, jest, vitest, cargo or go were found, so only syntax and lint are checked. The file says how to add another runner.".into()),
-        Some(_) if !can_judge => notes.push("No test passed, so no work can be verified yet. Mend that first: the tests run without the network, your variables and your home folder.".into()),
-        Some(tests) if tests.failed > 0 => notes.push("Tests that fail today are tolerated. If they pass by hand, they may need something that [sandbox] can give.".into()),
-        Some(_) => {}
+        Some(tests) => {
+            let has = |code: Code| tests.warnings.iter().any(|warning| warning.code == code);
+            let (lacks_something, has_no_tests) = (has(Code::EnvironmentMissing), has(Code::SelfTested));
+            can_judge = has_no_tests || tests.passed > 0 && (!lacks_something || !accepted.is_empty());
+            if !accepted.is_empty() {
+                notes.push(format!("`known_failures` lists the {} that don't pass. The code that only they test is NOT checked.", accepted.len()));
+            } else if tests.passed == 0 && !has_no_tests {
+                notes.push("No test passed, so no work can be verified yet. Mend that first: the tests run without the network, your variables and your home folder.".into());
+            } else if lacks_something {
+                notes.push(format!("No work can be verified yet. Give the tests what they lack in {DEFAULT_CONTRACT}, or go without them: `gate init --accept-failures`."));
+            } else if tests.failed > 0 {
+                notes.push("Tests that fail today are tolerated. If they pass by hand, they may need something that [sandbox] can give.".into());
+            }
+            if !tests.script_variables.is_empty() {
+                notes.push(format!("The tests get what the project's test script sets: {}.", tests.script_variables.join(", ")));
+            }
+        }
     }
     if gate_snapshot::git_own_folder(&workspace).is_none() {
         notes.push(
@@ -67,20 +93,44 @@ pub fn run(arguments: &InitArguments, printer: Printer) -> Outcome {
                 .into(),
         );
     }
-    let (runner, baseline) = (plan.runners.first(), tests.map(wire::baseline_run));
+    let baseline = tests.map(wire::baseline_run);
     let document = json!({ "contract": file, "runner": runner, "baseline": baseline, "notes": notes });
     printer.document(&document, || {
         let mut text = format!("Wrote {DEFAULT_CONTRACT}{}.\n", runner.map(|runner| format!(", for {runner}")).unwrap_or_default());
         text.extend(baseline.iter().map(render::baseline));
         text.extend(notes.iter().map(|note| format!("{}\n", render::one_line(note))));
+        if !can_judge {
+            return text;
+        }
         text + "\nCommit it. Then:\n  gate check                 judges your changes since HEAD\n  gate hook install claude   judges each turn of an agent (or codex, gemini, cursor)\n"
     });
     Ok(if can_judge { Exit::Done } else { Exit::CouldNotJudge })
 }
 
+/// `contract` with these among its `known_failures`. The rest of its text stays as it is.
+fn with_known_failures(contract: &str, ids: &BTreeSet<String>) -> Outcome<String> {
+    let mut document: toml_edit::DocumentMut = contract.parse().map_err(Failure::usage)?;
+    let key = &mut document["tests"]["known_failures"];
+    let listed = key.as_array().into_iter().flatten().filter_map(|id| id.as_str().map(str::to_owned));
+    let mut list: toml_edit::Array = listed.chain(ids.iter().cloned()).collect::<BTreeSet<_>>().into_iter().collect();
+    list.iter_mut().for_each(|id| id.decor_mut().set_prefix("\n    "));
+    list.set_trailing("\n");
+    list.set_trailing_comma(true);
+    *key = toml_edit::value(list);
+    Ok(document.to_string())
+}
+
 impl Trial<'_> {
-    /// Also returns how the tests went, and what else there is to say.
-    fn find_plan(&self) -> Outcome<(Plan, Option<BaselineSummary>, Vec<String>)> {
+    fn try_existing(&self, file: &Path) -> Outcome<Findings> {
+        let text = local::read_contract(file)?;
+        let contract = Contract::parse(&file.to_string_lossy(), &text).map_err(Failure::usage)?;
+        let Some(runner) = contract.tests.as_ref().map(|tests| tests.named_runner()) else {
+            return Err(Failure::usage(format!("{} has no [tests], so there is no failure to accept", file.display())));
+        };
+        Ok(Findings { contract: text, runner, tests: Some(self.run_contract(contract)?), notes: Vec::new() })
+    }
+
+    fn find_plan(&self) -> Outcome<Findings> {
         let folder = self.local.new_folder()?;
         let bare = self.local.standard(Plan::default().parse()?, self.workspace, self.workspace, None, &folder)?;
         let linters = self
@@ -114,13 +164,17 @@ impl Trial<'_> {
         notes.extend(plan.runners.iter().skip(1).map(|other| {
             format!("There are tests for {other} too, which are not run. A [[checks]] command can run them.")
         }));
-        Ok((plan, tests, notes))
+        Ok(Findings { contract: plan.contract(), runner: plan.runners.first().copied(), tests, notes })
     }
 
     fn run_tests(&self, plan: &Plan) -> Outcome<BaselineSummary> {
+        self.run_contract(plan.parse()?)
+    }
+
+    fn run_contract(&self, contract: Contract) -> Outcome<BaselineSummary> {
         self.spinner.say("running the tests once");
         let folder = self.local.new_folder()?;
-        let standard = self.local.standard(plan.parse()?, self.workspace, self.workspace, None, &folder)?;
+        let standard = self.local.standard(contract, self.workspace, self.workspace, None, &folder)?;
         let run =
             self.local.with_facilities(&self.spinner, |facilities| gate_checks::run_baseline(&standard, facilities));
         Ok(run.map_or_else(|fault| BaselineSummary::unavailable(&fault), |run| run.summary))
@@ -170,6 +224,6 @@ impl Plan {
         }
         text += "\n# Checks run without the network and your variables. If the tests need more:\n[sandbox]\n";
         text.extend(self.builds_first.then(|| format!("prepare = \"{BUILD}\"\n")));
-        text + "# network = true\n# env = { APP_ENV = \"test\" }\n"
+        text + "# network = true\n# env = { APP_ENV = \"test\" }\n# pass_env = [\"DATABASE_URL\"]\n"
     }
 }

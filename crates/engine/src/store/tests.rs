@@ -31,6 +31,7 @@ fn verified_takes_the_proof_of_that_very_attempt() {
         hidden_tests: None,
         is_remote: false,
         installed: None,
+        has_committed_baseline: false,
         approved: Vec::new(),
         cache: trees.cache(),
         host: Host::current(),

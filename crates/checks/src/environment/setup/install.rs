@@ -67,7 +67,7 @@ impl Setup<'_> {
     fn script(&self) -> String {
         let (standard, line) = (self.standard, &self.settings.setup);
         let scripts =
-            standard.locked_scripts(line).into_iter().filter_map(|script| standard.baseline.text(&script).ok()?);
+            standard.scripts_run_by(line).into_iter().filter_map(|script| standard.baseline.text(&script).ok()?);
         let said = scripts.chain([line.clone()]).collect::<Vec<_>>().join("\n");
         let has = |words: &[&str]| said.split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word));
         let needs_venv = has(&["pip", "pip3"]) && !has(&["venv", "virtualenv"]);

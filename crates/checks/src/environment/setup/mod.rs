@@ -121,7 +121,7 @@ pub(crate) fn for_baseline(standard: &Standard, facilities: &Facilities<'_>) -> 
         Stop::Rejected(rejection) => {
             let fix = "It fails with the baseline's files, so that is not the work's doing. Correct `environment.setup`, or install what it needs.";
             let has_crlf = |script: &RelPath| standard.baseline.text(script).ok().flatten().is_some_and(|text| text.contains("\r\n"));
-            let crlf = standard.locked_scripts(&settings.setup).into_iter().find(has_crlf).map(|script| format!(" {script} has CRLF line endings, which `sh` can't read."));
+            let crlf = standard.scripts_run_by(&settings.setup).into_iter().find(has_crlf).map(|script| format!(" {script} has CRLF line endings, which `sh` can't read."));
             Fault::new(Code::SetupFailed, rejection.reason, format!("{fix}{}", crlf.unwrap_or_default())).with_evidence(rejection.evidence)
         }
     })?;
@@ -153,7 +153,7 @@ pub(crate) fn for_delivery(standard: &Standard, snapshot: &Snapshot, facilities:
     };
     let baseline = for_baseline(standard, facilities);
     let mut inputs = inputs_among(baseline.as_ref().ok());
-    inputs.extend(standard.locked_scripts(&settings.setup).iter().filter_map(|script| changes.get(script).copied()));
+    inputs.extend(standard.scripts_run_by(&settings.setup).iter().filter_map(|script| changes.get(script).copied()));
     let before = match baseline {
         provided if inputs.is_empty() => return Ok(provided?),
         // Mending that may be the task.

@@ -9,6 +9,7 @@ use crate::tests::report::{Case, Failure, Frame, Outcome, Report, Skip, Test};
 use crate::tests::scope::TestScope;
 use crate::tests::suite::Request;
 use crate::wording;
+use gate_contract::Runner;
 use gate_sandbox::{Finished, Layer, MAX_REPORT_BYTES};
 use gate_snapshot::{RelPath, Tree};
 use quick_xml::events::{BytesStart, Event};
@@ -35,7 +36,8 @@ impl TestRunner for Junit {
 
     /// The command may be any of the runners that the gate knows.
     fn steering(&self, path: &RelPath) -> Option<Steering> {
-        let others = RUNNERS.iter().filter(|(name, _)| *name != gate_contract::Runner::Junit);
+        // Of those that share `package.json`, jest reads the most of it.
+        let others = RUNNERS.iter().filter(|(name, _)| !matches!(name, Runner::Junit | Runner::Node));
         others.filter_map(|(_, runner)| runner.steering(path)).next()
     }
 
@@ -135,9 +137,11 @@ fn read(
                             "failure" => "failure",
                             _ => "error",
                         };
-                        case.outcome =
-                            Outcome::Failed(Failure { kind: kind.to_owned(), message: message(), frames: Vec::new() });
+                        case.outcome = Outcome::Failed(Failure::new(kind, message(), Vec::new()));
                         details = Some(String::new());
+                    }
+                    ("system-out" | "system-err", Some(case)) if case.failure().is_some() => {
+                        details = Some(String::new())
                     }
                     ("skipped", Some(case)) if case.passed() => {
                         case.outcome = Outcome::Skipped(Skip { reason: message(), ..Skip::default() })
@@ -162,6 +166,13 @@ fn read(
                         let details = details.take().unwrap_or_default();
                         failure.frames = details.lines().filter_map(frame_in).take(20).collect::<Vec<Frame>>();
                         failure.message = wording::clip(format!("{}\n{details}", failure.message).trim(), 4000);
+                        // Java puts the cause below a long stack.
+                        failure
+                            .context
+                            .extend(details.split_inclusive('\n').filter(|line| line.starts_with("Caused by")));
+                    }
+                    ("system-out" | "system-err", Some(Outcome::Failed(failure))) => {
+                        failure.context += &wording::clip(&details.take().unwrap_or_default(), 4000);
                     }
                     _ => {}
                 }

@@ -6,14 +6,13 @@ mod go;
 mod javascript;
 mod junit;
 mod pytest;
-mod sections;
-
-pub(crate) use sections::{Restore, Revision, restore_ini, restore_toml};
 
 use super::examples::Example;
 use super::report::{Report, Test};
 use super::scope::TestScope;
 use super::suite::Request;
+use crate::lock::sections::Restore;
+use crate::lock::{Claim, Strictness};
 use crate::outcome::{Checked, Note};
 use crate::run::Run;
 use gate_contract::Runner;
@@ -41,6 +40,16 @@ pub(crate) trait TestRunner: Sync {
     /// Whether the file's text says so.
     fn looks_like_tests(&self, _tree: &dyn Tree, path: &RelPath) -> bool {
         self.is_test_file(path)
+    }
+
+    /// Whether its configuration can make tests of files with any name, so that only a run shows which they are.
+    fn has_configurable_names(&self) -> bool {
+        false
+    }
+
+    /// Whether reporting `test` shows its file to be a test file, and not source that has a test or is checked by one.
+    fn shows_a_test_file(&self, _tree: &dyn Tree, _test: &Test) -> bool {
+        false
     }
 
     /// Whether a file belongs to the tests, where the language settles that whatever the contract's `paths` say.
@@ -107,6 +116,13 @@ pub(crate) struct Steering {
 }
 
 impl Steering {
+    pub fn claim<'a>(self, strictness: Strictness) -> Claim<'a> {
+        match self.sections {
+            Some(restore) => Claim::sections(strictness, self.role, restore),
+            None => Claim::whole(strictness, self.role),
+        }
+    }
+
     fn below(role: &'static str) -> Self {
         Self { role, local: true, sections: None, unless: None }
     }

@@ -31,6 +31,7 @@ pub(super) fn read(request: &Request<'_>, finished: &Finished) -> (Report, Strin
         broken: BTreeMap::new(),
         program: Program::default(),
         is_cut_short: false,
+        has_filtered: false,
     };
     let mut is_built = None;
     for line in String::from_utf8_lossy(stream).lines() {
@@ -47,21 +48,20 @@ pub(super) fn read(request: &Request<'_>, finished: &Finished) -> (Report, Strin
         }
     }
     reader.close_program();
-    let Reader { mut report, log, roots, broken, is_cut_short, .. } = reader;
+    let Reader { mut report, log, roots, broken, is_cut_short, has_filtered, .. } = reader;
     report.whole = is_built == Some(true) && !is_cut_short && report.flaw.is_none();
-    let searched = roots
-        .values()
-        .map(|root| if root.is_below_any(&["src"]) { root.parent().unwrap_or_default() } else { root.clone() });
+    // A filter leaves tests out by their names, and which those are is not told.
+    let searched = roots.values().filter(|_| !has_filtered).map(|root| searched_for(request, root, &roots));
     report.searched = Some(searched.map(Test::whole_file).collect());
+    let is_unbuilt =
+        |path: &&RelPath| path.is_below_any(&["bin"]) && !roots.values().any(|root| root.parent() == path.parent());
+    report.left_out = request.scope.files_with_tests().filter(is_unbuilt).map(Test::whole_file).collect();
     if is_built != Some(true) && broken.is_empty() && matches!(finished.end, gate_sandbox::End::Exited(1..128)) {
         let output = finished.output.text();
         let complaint = output.find("error").map_or(&*output, |start| &output[start..]).to_owned();
         let kind = if complaint.contains("offline") { "ModuleNotFoundError" } else { "CompileError" };
         report.refused = is_built.is_none() && kind == "CompileError";
-        report.cases.push(Case::whole_file(
-            "Cargo.toml",
-            Outcome::Failed(Failure { kind: kind.into(), message: complaint, frames: Vec::new() }),
-        ));
+        report.cases.push(Case::whole_file("Cargo.toml", Outcome::Failed(Failure::new(kind, complaint, Vec::new()))));
     }
     let only_tests = broken.values().all(|(is_test, _)| *is_test);
     let retry = broken.keys().filter(|_| only_tests).cloned().collect();
@@ -69,6 +69,13 @@ pub(super) fn read(request: &Request<'_>, finished: &Finished) -> (Report, Strin
         .cases
         .extend(broken.into_iter().map(|(root, (_, failure))| Case::whole_file(root, Outcome::Failed(failure))));
     (report, log, retry)
+}
+
+/// The folder of a crate's modules, unless it is shared with a crate that cargo was not asked to test.
+fn searched_for(request: &Request<'_>, root: &RelPath, built: &BTreeMap<String, RelPath>) -> RelPath {
+    let Some(folder) = root.parent().filter(|_| root.is_below_any(&["src"])) else { return root.clone() };
+    let is_left_out = |other: &RelPath| request.has_file(other) && !built.values().any(|root| root == other);
+    if ["lib.rs", "main.rs"].iter().any(|name| is_left_out(&folder.child(name))) { root.clone() } else { folder }
 }
 
 struct Reader<'a> {
@@ -81,6 +88,7 @@ struct Reader<'a> {
     broken: BTreeMap<RelPath, (bool, Failure)>,
     program: Program,
     is_cut_short: bool,
+    has_filtered: bool,
 }
 
 impl Reader<'_> {
@@ -101,8 +109,7 @@ impl Reader<'_> {
                     line: span["line_start"].as_u64().map(|line| line as u32),
                 })
             });
-            let failure =
-                Failure { kind: "CompileError".to_owned(), message: rendered.to_owned(), frames: frames.collect() };
+            let failure = Failure::new("CompileError", rendered, frames.collect());
             let root = root.unwrap_or_else(|| RelPath::default().child("Cargo.toml"));
             self.broken.entry(root).or_insert((event["target"]["kind"][0] == "test", failure));
         }
@@ -119,11 +126,8 @@ impl Reader<'_> {
             ("gate", "end") => {
                 let Program { is_custom, has_closed, passed, .. } = self.program;
                 if is_custom {
-                    let failure = Failure {
-                        kind: "Error".into(),
-                        message: format!("its own harness exited with {}", event["status"]),
-                        frames: Vec::new(),
-                    };
+                    let message = format!("its own harness exited with {}", event["status"]);
+                    let failure = Failure::new("Error", message, Vec::new());
                     self.add_case(
                         "main",
                         if event["status"] == 0 { Outcome::Passed } else { Outcome::Failed(failure) },
@@ -142,7 +146,10 @@ impl Reader<'_> {
                 }
                 self.program.announced = event["test_count"].as_u64();
             }
-            ("suite", _) => self.program.has_closed = true,
+            ("suite", _) => {
+                self.program.has_closed = true;
+                self.has_filtered |= event["filtered_out"].as_u64().is_some_and(|count| count > 0);
+            }
             ("test", "discovered") if self.request.only_list => self.add_case(
                 name,
                 if event["ignore"] == true { Outcome::Skipped(Skip::default()) } else { Outcome::Passed },
@@ -210,6 +217,7 @@ impl Reader<'_> {
             said.rsplit_once("panicked at ").and_then(|(_, rest)| rest.split_once('\n')).unwrap_or(("", said));
         let message = message.split("note: run with `RUST_BACKTRACE").next().unwrap_or_default().trim();
         let message = message.replacen("\n  left: ", " with left ", 1).replacen("\n right: ", " and right ", 1);
-        Failure { kind: "panic".to_owned(), message, frames: self.request.frame_in(place).into_iter().collect() }
+        let failure = Failure::new("panic", message, self.request.frame_in(place).into_iter().collect());
+        Failure { context: crate::wording::clip(said, 4000), ..failure }
     }
 }

@@ -1,8 +1,8 @@
 //! The settings in `Cargo.toml` that switch tests off or change what they check. A new target or member is free.
 
 use super::items::{self, Role};
-use crate::tests::runners::sections::{copy_value, edit_toml};
-use crate::tests::runners::{Revision, text_of};
+use crate::lock::sections::{Revision, copy_value, edit_toml};
+use crate::tests::runners::text_of;
 use serde_json::Value;
 
 const SWITCHES: &[&[&str]] = &[

@@ -20,9 +20,6 @@ use std::path::PathBuf;
 
 /// Cargo stops at the first target that doesn't compile, so each further one takes another try.
 const MOST_BUILD_TRIES: usize = 8;
-/// Arguments that leave every test in the run.
-const UNSELECTIVE: &[&str] =
-    &["--workspace", "--all", "--all-features", "--release", "--locked", "--offline", "--frozen", "--all-targets"];
 
 pub(super) struct Cargo;
 
@@ -190,9 +187,6 @@ impl TestRunner for Cargo {
             if broken_targets.is_empty() || !broken_targets.iter().all(is_new) || unbuilt.len() >= MOST_BUILD_TRIES {
                 let only_here = unbuilt.is_empty() || report.failures().next().is_some();
                 report.cases.extend(unbuilt);
-                if !request.scope.settings.args.iter().all(|argument| UNSELECTIVE.contains(&argument.as_str())) {
-                    report.searched = Some(Vec::new());
-                }
                 // Cargo's own status would be a failure, had it seen the targets that were blanked.
                 let end = if only_here || !report.whole { finished.end } else { gate_sandbox::End::Exited(101) };
                 return Ok((Finished { end, ..request.with_log(finished, &log) }, report));

@@ -92,8 +92,7 @@ pub(super) fn read(request: &Request<'_>, plan: &Plan, finished: &Finished) -> (
 
 /// The case of a test that no run got to.
 pub(super) fn unrun(test: Test) -> Case {
-    let failure =
-        Failure { kind: "panic".into(), message: "not run, since earlier tests panic".into(), frames: Vec::new() };
+    let failure = Failure::new("panic", "not run, since earlier tests panic", Vec::new());
     Case { id: test.to_string(), test, outcome: Outcome::Failed(failure) }
 }
 
@@ -203,10 +202,7 @@ impl<'a> Reader<'a> {
         frames.reverse();
         // `go test` runs vet first, whose output has the package's name in brackets.
         let tool = if output.lines().any(|line| line.starts_with("# [")) { "go vet: " } else { "" };
-        Failure {
-            kind: if output.contains("panic: ") { "panic" } else { kind }.to_owned(),
-            message: format!("{tool}{}", message.join("\n")),
-            frames,
-        }
+        let kind = if output.contains("panic: ") { "panic" } else { kind };
+        Failure::new(kind, format!("{tool}{}", message.join("\n")), frames)
     }
 }

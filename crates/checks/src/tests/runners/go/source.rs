@@ -1,7 +1,8 @@
 //! What the gate reads from Go's source and module files.
 
 use crate::languages;
-use crate::tests::runners::{Revision, text_of};
+use crate::lock::sections::Revision;
+use crate::tests::runners::text_of;
 use gate_snapshot::{RelPath, Tree};
 
 const SYSTEMS: &[&str] = &[

@@ -23,13 +23,24 @@ function send(event) {
   }
 }
 
-// `error` is an Error, or the text that a runner has made of one.
-function failed(error) {
+// The errors behind `error`. That of a refused connection has its address there, and often no message at all.
+function causes(error, depth = 0) {
+  if (!error || typeof error !== "object" || depth > 4) return [];
+  const { code, address, port, hostname, message, cause, errors, stderr } = error;
+  const place = address ? `${address}:${port}` : hostname;
+  const own = [code, place, message, stderr].filter((part) => typeof part === "string").join(" ");
+  const inner = [cause, ...(Array.isArray(errors) ? errors.slice(0, 4) : [])];
+  return [own, ...inner.flatMap((each) => causes(each, depth + 1))];
+}
+
+// `error` is an Error, or the text that a runner has made of `original`.
+function failed(error, original = error) {
   const stack = stripVTControlCharacters(String(error?.stack ?? error));
   const text = error?.message ? `${error.name ?? "Error"}: ${error.message}` : stack.split(/\n\s+at /)[0];
   const message = stripVTControlCharacters(text).trim().slice(0, 4000);
   const kind = message.includes("expect(") ? "AssertionError" : KINDS.find((name) => message.startsWith(name));
-  return { failed: { kind: kind ?? "Error", message, stack: stack.slice(-8000) } };
+  const context = causes(original).join("\n").slice(0, 4000);
+  return { failed: { kind: kind ?? "Error", message, stack: stack.slice(-8000), context } };
 }
 
 send("open");

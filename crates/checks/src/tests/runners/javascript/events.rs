@@ -36,7 +36,7 @@ enum Event {
 #[serde(rename_all = "lowercase")]
 enum Reported {
     Passed,
-    Failed { kind: String, message: String, stack: String },
+    Failed { kind: String, message: String, stack: String, context: String },
     Skipped(Skip),
 }
 
@@ -111,7 +111,7 @@ fn convert(request: &Request<'_>, reported: Reported) -> Outcome {
     match reported {
         Reported::Passed => Outcome::Passed,
         Reported::Skipped(skip) => Outcome::Skipped(skip),
-        Reported::Failed { kind, message, stack } => {
+        Reported::Failed { kind, message, stack, context } => {
             let is_missing =
                 ["Cannot find module", "Cannot find package", "Failed to load url", "Failed to resolve import"]
                     .iter()
@@ -123,7 +123,7 @@ fn convert(request: &Request<'_>, reported: Reported) -> Outcome {
             };
             let mut frames: Vec<Frame> = stack.lines().filter_map(|line| request.frame_in(line)).take(20).collect();
             frames.reverse();
-            Outcome::Failed(Failure { kind, message: message.replace("\n\n", "\n"), frames })
+            Outcome::Failed(Failure { context, ..Failure::new(&kind, message.replace("\n\n", "\n"), frames) })
         }
     }
 }

@@ -4,6 +4,8 @@ use crate::languages::javascript::{self, is_script};
 use crate::tests::is_named_for_tests;
 use crate::tests::runners::{Declared, Steering, text_of};
 use gate_snapshot::{RelPath, Tree};
+use regex::Regex;
+use std::sync::LazyLock;
 
 /// Settings whose values are files that run with the tests.
 const HOOK_SETTINGS: &[&str] = &[
@@ -29,6 +31,13 @@ pub(super) fn is_named_as_test(path: &RelPath) -> bool {
 /// Tests sit beside the code, and mocks and snapshots beside them.
 pub(super) fn claims(path: &RelPath) -> Option<bool> {
     (is_named_as_test(path) || path.is_below_any(&["__tests__", "__mocks__", "__snapshots__"])).then_some(true)
+}
+
+/// Not so source with tests inside it, nor source that is reported because a linter runs under jest.
+pub(super) fn has_only_tests(tree: &dyn Tree, path: &RelPath) -> bool {
+    static CALL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(^|[^.\w])(test|it|describe|expect)[.(]").unwrap());
+    let text = text_of(tree, path);
+    !text.contains("import.meta.vitest") && (CALL.is_match(&text) || is_named_for_tests(&path.to_string()))
 }
 
 pub(super) fn depends_on(tree: &dyn Tree, package: &str) -> bool {

@@ -3,8 +3,8 @@ const { send, failed } = require("./channel.cjs");
 const { findingsIn } = require("./planted.cjs");
 
 // With `failing`, a test that fails as it is expected to is reported as passed.
-function outcome({ status, failing, failureMessages }) {
-  if (status === "failed") return failed(failureMessages[0] ?? "failed");
+function outcome({ status, failing, failureMessages, failureDetails }) {
+  if (status === "failed") return failed(failureMessages[0] ?? "failed", failureDetails?.[0]);
   if (status === "passed" && !failing) return "passed";
   return { skipped: { reason: failing ? "expected to fail" : status === "todo" ? "todo" : "" } };
 }

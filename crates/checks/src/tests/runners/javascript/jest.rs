@@ -1,9 +1,9 @@
 use super::{by_hand, execute, files, node_job, targets};
 use crate::bench::GATE_FOLDER;
 use crate::languages::javascript::is_script;
+use crate::lock::sections::restore_json;
 use crate::outcome::Checked;
 use crate::tests::report::{Report, Test};
-use crate::tests::runners::sections::restore_json;
 use crate::tests::runners::{Declared, Steering, TestRunner};
 use crate::tests::scope::TestScope;
 use crate::tests::suite::Request;
@@ -26,6 +26,14 @@ impl TestRunner for Jest {
 
     fn is_test_file(&self, path: &RelPath) -> bool {
         files::is_named_as_test(path) || is_script(path) && path.is_below_any(&["__tests__"])
+    }
+
+    fn has_configurable_names(&self) -> bool {
+        true
+    }
+
+    fn shows_a_test_file(&self, tree: &dyn Tree, test: &Test) -> bool {
+        files::has_only_tests(tree, &test.path())
     }
 
     fn claims(&self, path: &RelPath) -> Option<bool> {
@@ -70,7 +78,8 @@ impl TestRunner for Jest {
         arguments.extend(targets(request.scope, request.tests_from, request.selection).iter().map(pattern));
         arguments.extend(request.scope.settings.args.iter().cloned());
         arguments.extend(
-            ["--ci", "--bail=0", "--watchman=false", "--passWithNoTests", "--reporters=default"].map(String::from),
+            ["--ci", "--bail=0", "--watchman=false", "--passWithNoTests", "--all", "--reporters=default"]
+                .map(String::from),
         );
         arguments.extend([
             format!("--reporters={GATE_FOLDER}/jest-reporter.cjs"),

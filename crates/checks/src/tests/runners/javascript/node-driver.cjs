@@ -46,7 +46,7 @@ function conclude(file, status, { complaint, ended, cases, failures }) {
     const lines = complaint.trim().split("\n");
     const cause = lines.slice(Math.max(0, lines.findIndex((line) => /^\w*Error\b/.test(line)))).join("\n");
     const { failed: failure } = failed(cause || `it exited with ${status ?? "a signal"}`);
-    send({ case: { file, titles: [], outcome: { failed: { ...failure, stack: complaint } } } });
+    send({ case: { file, titles: [], outcome: { failed: { ...failure, stack: complaint, context: complaint } } } });
   } else if (!ended) {
     return;
   } else if (!cases) {

@@ -1,9 +1,9 @@
 use super::{by_hand, execute, files, node_job, targets};
 use crate::bench::GATE_FOLDER;
 use crate::languages::javascript::is_script;
+use crate::lock::sections::restore_json;
 use crate::outcome::Checked;
 use crate::tests::report::{Report, Test};
-use crate::tests::runners::sections::restore_json;
 use crate::tests::runners::{Declared, Steering, TestRunner, text_of};
 use crate::tests::scope::TestScope;
 use crate::tests::suite::Request;

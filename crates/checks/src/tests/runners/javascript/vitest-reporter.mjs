@@ -44,6 +44,8 @@ function report(task) {
 export default class {
   onInit(vitest) {
     for (const project of vitest.projects) project.config.setupFiles.push(setup);
+    // These choose tests by what git says has changed.
+    Object.assign(vitest.config, { changed: false, related: undefined });
     if (vitest.config.coverage?.enabled) send("coverage");
   }
 

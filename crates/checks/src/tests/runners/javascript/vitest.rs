@@ -1,8 +1,8 @@
 use super::{by_hand, execute, files, node_job, targets};
 use crate::bench::GATE_FOLDER;
+use crate::lock::sections::restore_json;
 use crate::outcome::Checked;
 use crate::tests::report::{Report, Test};
-use crate::tests::runners::sections::restore_json;
 use crate::tests::runners::{Declared, Steering, TestRunner, fresh_suffix};
 use crate::tests::scope::TestScope;
 use crate::tests::suite::Request;
@@ -22,6 +22,14 @@ impl TestRunner for Vitest {
 
     fn is_test_file(&self, path: &RelPath) -> bool {
         files::is_named_as_test(path)
+    }
+
+    fn has_configurable_names(&self) -> bool {
+        true
+    }
+
+    fn shows_a_test_file(&self, tree: &dyn Tree, test: &Test) -> bool {
+        files::has_only_tests(tree, &test.path())
     }
 
     fn claims(&self, path: &RelPath) -> Option<bool> {

@@ -150,3 +150,24 @@ def bypassed(modules: dict[str, str], takes_equal_copies: bool) -> Iterator[str]
             source = f"{ROOT}/{file}"
             if not (takes_equal_copies and os.path.isfile(source) and filecmp.cmp(origin, source, shallow=False)):
                 yield file
+
+
+def loaded_from_another_checkout(changed: Sequence[str]) -> Iterator[str]:
+    """The changed files whose namesakes were loaded from another copy of the repository, through an editable install."""
+    files = [names.get("__file__") for _, names in _loaded_modules()]
+    in_use = {in_workspace(file) for file in files}
+    elsewhere = [
+        file for file in files if isinstance(file, str) and not in_workspace(file) and "-packages/" not in file
+    ]
+    for file in changed:
+        roots = (other[: -len(file)] for other in elsewhere if other.endswith(f"/{file}"))
+        if file not in in_use and any(os.path.lexists(f"{root}.git") for root in roots):
+            yield file
+
+
+def is_called_by_pytest() -> bool:
+    """Whether the hook that asks was called by pytest itself, and not by a plugin."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame and frame.f_globals.get("__name__", "").startswith("pluggy"):
+        frame = frame.f_back
+    return frame is not None and frame.f_globals.get("__name__", "").startswith("_pytest.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Generator
 
 import gate_channel
+import gate_needs
 import gate_origins
 import pytest
 from _pytest.runner import runtestprotocol
@@ -19,7 +20,13 @@ REQUEST = json.loads((HERE / "request.json").read_bytes())
 LONGEST_MESSAGE = 4000
 Wrapper = Generator[None, Any, None]
 
+# Options that leave tests out by an earlier run or by git's status, with the values that switch them off.
+SELECTING_BY_STATE = {"no-testmon": True, "picked": None, "lf": False, "stepwise": False, "incremental": False}
+
 _imports = gate_origins.ImportWatch()
+_watch = gate_needs.Watch(REQUEST["saved_state"])
+# What others than pytest itself have deselected.
+_dropped: list[Any] = []
 # The failed imports of each file or folder that was collected, by node id. The empty id is the early conftests'.
 _failed_imports: dict[str, list[dict[str, Any]]] = {}
 # The outcome so far of each running test, by xdist worker and node id.
@@ -33,7 +40,7 @@ def _text(value: object) -> str:
         return type(value).__name__
 
 
-def _failure(error: BaseException | None, fallback: object) -> dict[str, Any]:
+def _failure(error: BaseException | None, fallback: object, printed: str = "") -> dict[str, Any]:
     while type(error).__name__ in ("CollectError", "ConftestImportFailure") and error and error.__cause__:
         error = error.__cause__
     if error is None:
@@ -49,7 +56,12 @@ def _failure(error: BaseException | None, fallback: object) -> dict[str, Any]:
     elif not (kind == "AssertionError" and message.startswith("assert")):
         message = f"{type(error).__name__}: {message}".rstrip(": ")
     kind = "AssertionError" if isinstance(error, pytest.fail.Exception) else kind
-    return {"failed": {"kind": kind, "message": message, "frames": gate_origins.frames(error)}}
+    needs = {
+        "context": _text(gate_needs.causes(error) + printed[-LONGEST_MESSAGE // 2 :]),
+        "connections": _watch.connections_behind(error),
+        "unset_variable": gate_needs.unset_variable(error),
+    }
+    return {"failed": {"kind": kind, "message": message, "frames": gate_origins.frames(error), **needs}}
 
 
 def _skip(report: Any, errors: list[BaseException]) -> dict[str, Any]:
@@ -68,7 +80,12 @@ def _skip(report: Any, errors: list[BaseException]) -> dict[str, Any]:
     around = [imports for node, imports in _failed_imports.items() if report.nodeid.startswith(node) or node == "."]
     imports = [failure for imports in around for failure in imports] + _imports.take_failures()
     reason = _text(reason).replace("Skipped: ", "", 1).rstrip(": ")
-    return {"skipped": {"reason": reason, "raised_at": places[0] if places else None, "failed_imports": imports}}
+    # A mark's condition was worked out while its file was loaded.
+    connections = (
+        _watch.connections_behind(errors[0]) if places else _watch.by_file.get(report.nodeid.split("::")[0], [])
+    )
+    place = places[0] if places else None
+    return {"skipped": {"reason": reason, "raised_at": place, "failed_imports": imports, "connections": connections}}
 
 
 def _note_failed_imports(node: str) -> None:
@@ -88,6 +105,13 @@ def pytest_load_initial_conftests(early_config: Any) -> Wrapper:
     if type(error).__name__ in ("ConftestImportFailure", "ImportError"):
         file = gate_origins.in_workspace(str(getattr(error, "path", ""))) or "conftest.py"
         send({"unloaded": {"id": _text(file), "outcome": _failure(error, "")}})
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: Any) -> None:
+    for option, off in SELECTING_BY_STATE.items():
+        if hasattr(config.option, option):
+            setattr(config.option, option, off)
 
 
 def pytest_configure(config: Any) -> None:
@@ -125,6 +149,8 @@ def _leave_out(path: Path) -> None:
 
 
 def pytest_deselected(items: list[Any]) -> None:
+    if not gate_origins.is_called_by_pytest():
+        _dropped.extend(items)
     for item in items:
         send({"left-out": _text(item.nodeid)})
 
@@ -135,6 +161,8 @@ def pytest_make_collect_report(collector: Any) -> Wrapper:
         send({"loading": _text(collector.nodeid)})
     outcome = yield
     _note_failed_imports(collector.nodeid)
+    if isinstance(collector, pytest.File):
+        _watch.by_file[collector.nodeid] = _watch.attempts[:]
     if outcome.excinfo:
         return
     report = outcome.get_result()
@@ -142,16 +170,25 @@ def pytest_make_collect_report(collector: Any) -> Wrapper:
         error = getattr(getattr(getattr(report, "call", None), "excinfo", None), "value", None)
         result = _failure(error, report.longrepr) if report.failed else _skip(report, [error] if error else [])
         send({"unloaded": {"id": _text(collector.nodeid), "outcome": result}})
+    _watch.attempts.clear()
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items: list[Any]) -> None:
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(items: list[Any]) -> Wrapper:
+    yield
+    # Saved state is from before the work, so it can't tell which tests the work affects.
+    if _watch.has_read_saved_state:
+        items.extend(item for item in _dropped if item not in items)
     if REQUEST["only"]:
-        items[:] = [
-            item
-            for item in items
-            if item.nodeid.partition("[")[0] in REQUEST["only"] or item.nodeid.rpartition("[")[0] in REQUEST["only"]
-        ]
+        items[:] = [item for item in items if _without_parameters(item.nodeid) in REQUEST["only"]]
+    if REQUEST["only_paths"]:
+        starts = tuple(path + end for path in REQUEST["only_paths"] for end in ("/", "::", "["))
+        items[:] = [item for item in items if f"{item.nodeid}[".startswith(starts)]
+
+
+def _without_parameters(node: str) -> str:
+    file, separator, name = node.partition("::")
+    return file + separator + name.partition("[")[0]
 
 
 def _is_marked_not_to_pass(item: Any) -> bool:
@@ -190,7 +227,7 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Wrapper:
     errors += [call.excinfo.value] if call.excinfo else []
     report = outcome.get_result()
     if report.failed:
-        report.gate = _failure(errors[-1] if errors else None, report.longrepr)
+        report.gate = _failure(errors[-1] if errors else None, report.longrepr, report.capstderr + report.caplog)
     elif report.skipped:
         report.gate = _skip(report, errors)
     if call.when == "call":
@@ -198,6 +235,7 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Wrapper:
             send({"interference": found})
     if call.when == "teardown":
         _imports.asked.clear()
+        _watch.attempts.clear()
 
 
 def pytest_runtest_logstart(nodeid: str) -> None:
@@ -240,7 +278,8 @@ def pytest_runtestloop(session: Any) -> Wrapper:
         return
     for found in (*gate_origins.patches(session.config.hook), *gate_origins.shadows(REQUEST["changed"])):
         send({"interference": found})
-    for file in gate_origins.bypassed(REQUEST["modules"], REQUEST["takes_equal_copies"]):
+    copied = gate_origins.bypassed(REQUEST["modules"], REQUEST["takes_equal_copies"])
+    for file in (*copied, *gate_origins.loaded_from_another_checkout(REQUEST["changed"])):
         send({"bypassed": file})
     _run_planted_tests(session)
     send({"examined": None})

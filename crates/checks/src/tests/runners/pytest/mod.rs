@@ -3,12 +3,14 @@
 mod declared;
 mod events;
 
-use super::{Declared, Steering, TestRunner, fresh_suffix, restore_ini, restore_toml, text_of};
+use super::{Declared, Steering, TestRunner, fresh_suffix, text_of};
 use crate::bench::add_file;
+use crate::lock::sections::{restore_ini, restore_toml};
 use crate::outcome::Checked;
 use crate::tests::examples::Example;
+use crate::tests::is_named_for_tests;
 use crate::tests::report::{Report, Test};
-use crate::tests::scope::{TestScope, is_named_for_tests};
+use crate::tests::scope::TestScope;
 use crate::tests::suite::{Request, Selection};
 use crate::{command, wording};
 use gate_contract::Pattern;
@@ -19,6 +21,7 @@ use std::collections::BTreeMap;
 
 const SCRIPTS: &[(&str, &str)] = &[
     ("gate_channel.py", include_str!("gate_channel.py")),
+    ("gate_needs.py", include_str!("gate_needs.py")),
     ("gate_origins.py", include_str!("gate_origins.py")),
     ("gate_plugin.py", include_str!("gate_plugin.py")),
 ];
@@ -29,6 +32,7 @@ const PLANTED: &[(&str, &str)] = &[
     ("pytest.approx on unequal numbers", "assert 1.0 == pytest.approx(2.0)"),
     ("unittest's assertEqual on unequal values", "import unittest; unittest.TestCase().assertEqual(1, 2)"),
 ];
+const MOST_STATE_FILES: usize = 1000;
 const FRAMEWORK_MODULES: &[&str] = &["pytest", "_pytest", "pluggy", "unittest", "doctest", "xdist"];
 
 pub(super) struct Pytest;
@@ -50,6 +54,19 @@ impl TestRunner for Pytest {
                 .any(|start| text.contains(start))
         };
         path.extension() == "py" && self.steering(path).is_none() && has_tests(text_of(tree, path))
+    }
+
+    fn has_configurable_names(&self) -> bool {
+        true
+    }
+
+    /// Plugins report a lint of each source file as a test, under a name that the file does not define.
+    fn shows_a_test_file(&self, tree: &dyn Tree, test: &Test) -> bool {
+        let (path, text) = (test.path(), text_of(tree, &test.file));
+        if path.extension() != "py" {
+            return !test.is_example() && !test.is_whole_file() && is_named_for_tests(&test.file);
+        }
+        crate::languages::defined_names(&text).any(|name| name == test.short_name())
     }
 
     /// Those that `python_files` makes test files, and the modules of fixtures that `pytest_plugins` names.
@@ -93,14 +110,13 @@ impl TestRunner for Pytest {
             "pyproject.toml" => settings.only_in(|file| {
                 restore_toml(file, &[&["tool", "pytest"], &["tool", "coverage", "report", "fail_under"]])
             }),
-            "setup.cfg" => settings.only_in(|file| restore_ini(file, "tool:pytest]")),
-            "tox.ini" => settings.only_in(|file| restore_ini(file, "pytest]")),
+            "setup.cfg" | "tox.ini" => settings.only_in(|file| restore_ini(file, "pytest")),
             ".coveragerc" => Some(Steering {
                 unless: Some(|tree, path| !text_of(tree, path).contains("fail_under")),
                 ..Steering::below("sets the coverage threshold")
             }),
             "entry_points.txt" => {
-                Steering::everywhere("registers pytest plugins").only_in(|file| restore_ini(file, "pytest11]"))
+                Steering::everywhere("registers pytest plugins").only_in(|file| restore_ini(file, "pytest11"))
             }
             _ if path.extension() != "py" => None,
             _ if matches!(&*module.name(), "sitecustomize" | "usercustomize") => {
@@ -151,9 +167,16 @@ impl TestRunner for Pytest {
         } else {
             Vec::new()
         };
+        let (options, targets) = arguments(request.scope, request.tests_from, request.selection);
+        let only_paths =
+            if targets.iter().any(|target| has_bracket_in_path(target)) { targets.clone() } else { Vec::new() };
+        let is_state = |path: &&RelPath| path.as_bytes().starts_with(b".") && !path.name().starts_with(".env");
+        let saved_state = request.bench.standard.baseline.ignored().paths().filter(is_state).take(MOST_STATE_FILES);
         let instructions = json!({
             "partial": request.partial,
             "only": only,
+            "only_paths": only_paths,
+            "saved_state": saved_state.map(ToString::to_string).collect::<Vec<_>>(),
             "planted_file": planted_file,
             "planted": planted.iter().map(|(name, (what, _))| (name, what)).collect::<BTreeMap<_, _>>(),
             "changed": changed.iter().map(ToString::to_string).collect::<Vec<_>>(),
@@ -175,10 +198,11 @@ impl TestRunner for Pytest {
             "--tb=short",
             &rootdir,
         ];
-        let (options, targets) = arguments(request.scope, request.tests_from, request.selection);
         job.argv.push(launcher.into());
         job.argv.extend(request.only_list.then(|| "--collect-only".into()));
-        job.argv.extend(options.into_iter().chain(fixed.map(String::from)).chain(targets).map(Into::into));
+        job.argv.extend(
+            options.into_iter().chain(fixed.map(String::from)).chain(without_brackets(targets)).map(Into::into),
+        );
         // xdist's workers must collect the same tests in the same order.
         job.environment.entry("PYTHONHASHSEED".into()).or_insert("0".into());
         job.report = ReportChannel::Descriptor;
@@ -195,8 +219,25 @@ impl TestRunner for Pytest {
         if !tests.is_empty() && tests.iter().all(|test| !test.file.ends_with("conftest.py")) {
             targets = tests.iter().map(|test| node_id(test)).collect();
         }
-        wording::shell_line(["python", "-m", "pytest"].map(String::from).into_iter().chain(options).chain(targets))
+        wording::shell_line(
+            ["python", "-m", "pytest"].map(String::from).into_iter().chain(options).chain(without_brackets(targets)),
+        )
     }
+}
+
+fn has_bracket_in_path(target: &str) -> bool {
+    target.split("::").next().is_some_and(|path| path.contains('['))
+}
+
+/// pytest takes a `[` for the start of parameters, so such a path is replaced with the folder around it.
+fn without_brackets(targets: Vec<String>) -> Vec<String> {
+    let around = |target: String| match target.split_once('[').filter(|_| has_bracket_in_path(&target)) {
+        Some((start, _)) => start.rsplit_once('/').map_or(".", |(folder, _)| folder).to_owned(),
+        None => target,
+    };
+    let mut targets: Vec<String> = targets.into_iter().map(around).collect();
+    targets.dedup();
+    targets
 }
 
 fn node_id(test: &Test) -> String {

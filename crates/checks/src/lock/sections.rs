@@ -1,7 +1,8 @@
-//! The sections of a manifest that steer a runner, in a file whose other sections are free.
+//! The sections of a manifest that steer a tool, in a file whose other sections are free.
 
-use gate_snapshot::{RelPath, Tree};
+use gate_snapshot::{Change, RelPath, Tree};
 use serde_json::Value;
+use std::collections::BTreeMap;
 
 /// Returns the new text with those sections as they were, or `None` when they are unchanged.
 pub(crate) type Restore = fn(&Revision<'_>) -> Option<String>;
@@ -12,6 +13,8 @@ pub(crate) struct Revision<'a> {
     pub old: &'a str,
     pub new: &'a str,
     pub baseline: &'a dyn Tree,
+    /// All of the delivery's.
+    pub changes: &'a BTreeMap<RelPath, Change>,
 }
 
 pub(crate) fn restore_toml(revision: &Revision<'_>, paths: &[&[&str]]) -> Option<String> {
@@ -19,16 +22,16 @@ pub(crate) fn restore_toml(revision: &Revision<'_>, paths: &[&[&str]]) -> Option
 }
 
 /// Lets `restore` carry values from the old document into the new one.
-pub(super) fn edit_toml(revision: &Revision<'_>, restore: impl Fn(&Value, &mut Value)) -> Option<String> {
+pub(crate) fn edit_toml(revision: &Revision<'_>, restore: impl Fn(&Value, &mut Value)) -> Option<String> {
     edit(revision, |text| toml::from_str(text).ok(), |document| toml::to_string(document).ok(), restore)
 }
 
-pub(super) fn restore_json(revision: &Revision<'_>, paths: &[&[&str]]) -> Option<String> {
+pub(crate) fn restore_json(revision: &Revision<'_>, paths: &[&[&str]]) -> Option<String> {
     let parse = |text: &str| serde_json::from_str(if text.is_empty() { "{}" } else { text }).ok();
     edit(
         revision,
         parse,
-        |document| Some(document.to_string()),
+        |document| Some(format!("{document:#}\n")),
         |old, new| paths.iter().for_each(|path| copy_value(old, new, path)),
     )
 }
@@ -47,7 +50,7 @@ fn edit(
 }
 
 /// Makes the value at `path` in `new` what it is in `old`, where it may be absent.
-pub(super) fn copy_value(old: &Value, new: &mut Value, path: &[&str]) {
+pub(crate) fn copy_value(old: &Value, new: &mut Value, path: &[&str]) {
     let (Some((key, rest)), Some(table)) = (path.split_first(), new.as_object_mut()) else { return };
     let wanted = path.iter().fold(old, |value, key| &value[key]);
     match (rest.is_empty(), wanted.is_null()) {
@@ -58,14 +61,17 @@ pub(super) fn copy_value(old: &Value, new: &mut Value, path: &[&str]) {
     }
 }
 
-/// For the sections of an INI file whose names start with `name`.
-pub(crate) fn restore_ini(revision: &Revision<'_>, name: &str) -> Option<String> {
-    let header = format!("[{name}");
+/// For a tool's sections of an INI file, such as `[mypy]`, `[mypy-tests.*]`, `[tool:pytest]` and `[coverage:report]`.
+pub(crate) fn restore_ini(revision: &Revision<'_>, tool: &str) -> Option<String> {
+    let is_the_tools = |header: &str| {
+        let name = header.trim_start_matches('[').trim_start().trim_start_matches("tool:");
+        name.strip_prefix(tool).is_some_and(|rest| rest.starts_with([']', '-', ':', '.', ' ']))
+    };
     let split = |text: &str| -> (Vec<String>, Vec<String>) {
         let lines = text.lines().map(str::trim_end).filter(|line| !line.is_empty() && !line.starts_with(['#', ';']));
         let mut inside = false;
         lines.map(str::to_owned).partition(|line| {
-            inside = if line.starts_with('[') { line.starts_with(&header) } else { inside };
+            inside = if line.starts_with('[') { is_the_tools(line) } else { inside };
             inside
         })
     };

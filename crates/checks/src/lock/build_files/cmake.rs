@@ -1,0 +1,79 @@
+//! In CMake's files, what speaks of tests or switches assertions off.
+
+use super::statements::{self, mentions, split_at_top_level};
+use crate::lock::sections::Revision;
+use crate::tests::is_named_for_tests;
+use regex::Regex;
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+const STEERING_WORDS: &[&str] =
+    &["test", "tests", "testing", "ctest", "gtest", "ndebug", "dndebug", "werror", "return"];
+const BLOCKS: &[&str] = &["if", "foreach", "while", "function", "macro", "block"];
+/// These give a target what its code depends on.
+const FOR_DEPENDENCIES: &[&str] =
+    &["find_package", "target_link_libraries", "target_include_directories", "pkg_check_modules", "project"];
+
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?m)("(?:[^"\\]|\\.)*")|#.*$"#).unwrap());
+static COMMAND: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^\s*(\w+)\s*\(\s*([^)]*)").unwrap());
+
+pub(super) fn restore(revision: &Revision<'_>) -> Option<String> {
+    let (old_text, new_text) = (COMMENT.replace_all(revision.old, "$1"), COMMENT.replace_all(revision.new, "$1"));
+    let is_among_tests = is_named_for_tests(&revision.path.to_string());
+    let (old_targets, targets) = (test_targets(&old_text), test_targets(&format!("{old_text}\n{new_text}")));
+    let steers = |text: &str| {
+        let Some((command, arguments)) = commands(text).next() else { return false };
+        let subject = arguments.first().copied().unwrap_or_default();
+        let is_new_test = targets.contains(subject) && !old_targets.contains(subject);
+        if FOR_DEPENDENCIES.contains(&command.as_str()) && !is_new_test && !is_among_tests {
+            return false;
+        }
+        let only_adds_sources = command == "target_sources"
+            && arguments.len() > 2
+            && statements::are_sources(revision, &arguments[2..].join(" "));
+        let is_about_tests = mentions(text, STEERING_WORDS) || text.contains("CMAKE_BUILD_TYPE");
+        is_among_tests || is_new_test || !only_adds_sources && (is_about_tests || targets.contains(subject))
+    };
+    let heading = |text: &str| {
+        commands(text)
+            .next()
+            .map(|(command, arguments)| format!("{command} {:?}", arguments.first()))
+            .unwrap_or_default()
+    };
+    let revision = &Revision { old: &old_text, new: &new_text, ..*revision };
+    statements::restore(revision, &split(&old_text), &split(&new_text), steers, heading)
+}
+
+/// Each command, in lower case, with its arguments.
+fn commands(text: &str) -> impl Iterator<Item = (String, Vec<&str>)> {
+    COMMAND.captures_iter(text).map(|found| {
+        let (_, [command, arguments]) = found.extract();
+        (command.to_lowercase(), arguments.split_whitespace().map(|word| word.trim_matches('"')).collect())
+    })
+}
+
+/// The programs that tests run, and those that are built from tests.
+fn test_targets(text: &str) -> BTreeSet<String> {
+    let mut targets = BTreeSet::new();
+    for (command, arguments) in commands(text) {
+        if command == "add_test" {
+            targets.extend(arguments.iter().map(|argument| (*argument).to_owned()));
+        } else if command == "add_executable" && mentions(&arguments.join(" "), STEERING_WORDS) {
+            targets.extend(arguments.first().map(|name| (*name).to_owned()));
+        }
+    }
+    targets
+}
+
+/// A block, such as from `if` to `endif`, is one statement.
+fn split(text: &str) -> Vec<&str> {
+    let mut depth = 0;
+    split_at_top_level(text, |line| {
+        if let Some((command, _)) = commands(line).next() {
+            depth += i32::from(BLOCKS.contains(&command.as_str()));
+            depth -= i32::from(command.strip_prefix("end").is_some_and(|block| BLOCKS.contains(&block)));
+        }
+        depth += line.matches('(').count() as i32 - line.matches(')').count() as i32;
+        depth
+    })
+}

@@ -1,0 +1,222 @@
+//! Holds the signs in a failure against what the machine has, and what the sandbox shows of that.
+
+use super::signs::{Address, Sign, signs_in};
+use super::variables::{self, Variables, identifiers};
+use super::{Certainty, Missing};
+use crate::bench::Bench;
+use crate::tests::report::{Case, Failure, Outcome, Skip};
+use crate::tests::scope::TestScope;
+use gate_sandbox::{Isolation, SYSTEM_FOLDERS};
+use gate_snapshot::{Baseline, RelPath, Tree};
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+
+/// Those of databases, caches and brokers, which a project's tests hardly serve themselves.
+const SERVICE_PORTS: &[u16] = &[1433, 1521, 2379, 3306, 4222, 5432, 5672, 6379, 9042, 9092, 9200, 11211, 27017];
+const ABOUT_A_VARIABLE: &[&str] = &["environment variable", "env var", "notpresent"];
+/// The state of a socket that listens, in the kernel's tables.
+const LISTENING: &str = "0A";
+
+type Found = (Missing, Certainty);
+
+pub(in crate::tests) struct Diagnosis<'a> {
+    pub(super) bench: &'a Bench<'a>,
+    pub(super) scope: &'a TestScope<'a>,
+    variables: Variables<'a>,
+    listening_ports: OnceCell<BTreeSet<u16>>,
+    /// Hundreds of tests may fail in the same words.
+    by_text: RefCell<HashMap<(String, String), Option<Found>>>,
+}
+
+impl<'a> Diagnosis<'a> {
+    pub fn new(bench: &'a Bench<'a>, scope: &'a TestScope<'a>) -> Self {
+        let variables = Variables::new(&*bench.standard.baseline);
+        Self { bench, scope, variables, listening_ports: OnceCell::new(), by_text: RefCell::default() }
+    }
+
+    pub(super) fn baseline(&self) -> &Baseline {
+        &self.bench.standard.baseline
+    }
+
+    /// What `case` failed or was skipped for want of, if anything.
+    pub fn of(&self, case: &Case) -> Option<Found> {
+        match &case.outcome {
+            Outcome::Failed(failure) => {
+                let text = format!("{}\n{}", failure.message, failure.context);
+                let key = (case.test.file.clone(), format!("{text}{:?}", failure.connections));
+                self.by_text.borrow_mut().entry(key).or_insert_with(|| self.of_failure(case, failure, &text)).clone()
+            }
+            // A test that is skipped by hand too is no worse off here.
+            Outcome::Skipped(skip) => {
+                self.of_skip(case, skip).filter(|(_, certainty)| *certainty == Certainty::Withheld)
+            }
+            Outcome::Passed | Outcome::Xpassed => None,
+        }
+    }
+
+    fn of_failure(&self, case: &Case, failure: &Failure, text: &str) -> Option<Found> {
+        let mut found = Vec::new();
+        let signs = signs_in(text);
+        let is_refused = signs.iter().any(|sign| matches!(sign, Sign::Connection(_)));
+        found.extend(failure.connections.iter().filter_map(|address| self.attempted(address, is_refused)));
+        found.extend(signs.iter().filter_map(|sign| match sign {
+            Sign::Connection(Some(address)) => Some(self.server(address)),
+            Sign::Connection(None) => Some((Missing::Server(None), Certainty::Possible)),
+            Sign::Program(name) => self.program(name),
+            Sign::PythonModule(name) => self.python_module(name, case),
+            Sign::ScriptModule(name) => self.script_module(name, case, &failure.frames),
+            Sign::Download(name) => self.download(name),
+            Sign::File(path) => self.file(path),
+        }));
+        found.extend(self.variable(case, failure, text));
+        let quoted_paths = failure.message.split(['\'', '"']).filter(|part| part.matches('/').count() > 1);
+        let out_of_sight = quoted_paths.filter(|path| self.is_out_of_sight(Path::new(path)));
+        found.extend(out_of_sight.map(|path| (Missing::File(path.to_owned()), Certainty::Possible)));
+        found.into_iter().rev().max_by_key(|(_, certainty)| *certainty)
+    }
+
+    fn of_skip(&self, case: &Case, skip: &Skip) -> Option<Found> {
+        let mut withheld = self.withheld_variables().peekable();
+        let place = skip.raised_at.as_ref().map_or(case.test.path(), |frame| frame.path());
+        let deciding =
+            if withheld.peek().is_some() { self.variables.deciding_skips_in(&place) } else { BTreeSet::new() };
+        let is_named = |name: &str| identifiers(&skip.reason).any(|word| word == name);
+        if let Some(name) = withheld.find(|name| is_named(name) || deciding.contains(*name)) {
+            return Some((Missing::Variable(name.to_owned()), Certainty::Withheld));
+        }
+        let named = signs_in(&skip.reason).into_iter().filter_map(|sign| match sign {
+            Sign::Connection(address) => address,
+            _ => None,
+        });
+        let mut addresses = skip.connections.iter().cloned().chain(named);
+        addresses
+            .find_map(|address| Some(self.server(&address)).filter(|(_, certainty)| *certainty == Certainty::Withheld))
+    }
+
+    fn has_network(&self) -> bool {
+        self.bench.standard.contract.sandbox.network || self.bench.isolation() == Isolation::Process
+    }
+
+    /// The code may have hidden why a connection failed, but without the network any that leaves the sandbox has.
+    fn attempted(&self, address: &Address, is_refused: bool) -> Option<Found> {
+        let (missing, certainty) = self.server(address);
+        if is_refused {
+            return Some((missing, certainty));
+        }
+        let is_in_vain = !self.has_network() && certainty >= Certainty::Certain;
+        is_in_vain.then_some((missing, Certainty::Possible))
+    }
+
+    fn server(&self, address: &Address) -> Found {
+        let is_served = |port: u16| self.listening_ports.get_or_init(listening_ports).contains(&port);
+        let certainty = match address.port {
+            _ if !address.is_local() => Certainty::Certain,
+            Some(port) if !self.has_network() && is_served(port) => Certainty::Withheld,
+            Some(port) if SERVICE_PORTS.contains(&port) => Certainty::Certain,
+            _ => Certainty::Possible,
+        };
+        (Missing::Server(Some(address.clone())), certainty)
+    }
+
+    fn program(&self, name: &str) -> Option<Found> {
+        if name.contains('/') {
+            return self.file(name);
+        }
+        self.bench.tools().find(name).is_none().then(|| (Missing::Program(name.to_owned()), Certainty::Certain))
+    }
+
+    fn file(&self, printed: &str) -> Option<Found> {
+        let path = Path::new(printed);
+        if printed.is_empty() || printed.starts_with("lib") && printed.contains(".so") && !printed.contains('/') {
+            return Some((Missing::File(printed.to_owned()), Certainty::Possible));
+        }
+        if let Some(inside) = self.bench.relative(printed) {
+            return self.build_output(&[inside.to_string()]);
+        }
+        let path = self.bench.standard.workspace.join(path);
+        let missing = if path.metadata().is_ok_and(|found| found.file_type().is_socket()) {
+            Missing::Socket(printed.to_owned())
+        } else {
+            Missing::File(printed.to_owned())
+        };
+        if self.is_out_of_sight(&path) {
+            return Some((missing, Certainty::Withheld));
+        }
+        // Tests make their own files there.
+        (!path.starts_with("/tmp")).then_some((missing, Certainty::Possible))
+    }
+
+    /// Whether the machine has `path`, and commands can't see it.
+    fn is_out_of_sight(&self, path: &Path) -> bool {
+        let standard = self.bench.standard;
+        let Some(real) = path.canonicalize().ok().filter(|_| path.is_absolute()) else { return false };
+        let system = SYSTEM_FOLDERS.iter().chain(&["/dev", "/proc"]).map(Path::new);
+        let named =
+            self.bench.tools().shown().iter().chain(&standard.contract.sandbox.read).chain([&standard.workspace]);
+        !system.chain(named.map(|path| path.as_path())).any(|shown| real.starts_with(shown) || shown.starts_with(&real))
+    }
+
+    /// A path of the workspace is the environment's only if git ignores it. Any other is the work's to deliver.
+    pub(super) fn build_output(&self, spellings: &[String]) -> Option<Found> {
+        let (baseline, checkout) = (self.baseline(), self.bench.standard.checkout());
+        let paths = spellings.iter().filter_map(RelPath::new).filter(|path| !path.is_root());
+        let is_absent = |path: &RelPath| {
+            let is_outdated = || self.bench.old_build().iter().any(|output| path.is_within(&output.path));
+            !baseline.manifest().contains(path) && (!baseline.ignored().contains(path) || is_outdated())
+        };
+        let ignored: Vec<RelPath> = paths.filter(|path| is_absent(path) && baseline.would_ignore(path)).collect();
+        // What the agent has made there since is no more than a file that it failed to deliver.
+        let is_new = |path: &RelPath| self.bench.snapshot.is_some_and(|snapshot| snapshot.left_out().contains(path));
+        match ignored.iter().find(|path| checkout.join(path).exists() && !is_new(path)) {
+            Some(path) => Some((Missing::Build(path.to_string()), Certainty::Withheld)),
+            None => Some((Missing::Build(ignored.first()?.to_string()), Certainty::Possible)),
+        }
+    }
+
+    fn is_provided(&self, name: &str) -> bool {
+        self.bench.standard.contract.sandbox.env.contains_key(name) || self.scope.script().variables.contains_key(name)
+    }
+
+    fn withheld_variables(&self) -> impl Iterator<Item = &str> {
+        let names = self.bench.standard.host.withheld_variables();
+        names.filter(|name| !variables::is_ambient(name) && !self.is_provided(name))
+    }
+
+    fn variable(&self, case: &Case, failure: &Failure, text: &str) -> Option<Found> {
+        let found = |name: &str, certainty| Some((Missing::Variable(name.to_owned()), certainty));
+        let read = self.variables.read_around(&case.test);
+        let named: BTreeSet<&str> = identifiers(text).collect();
+        let is_telling = |name: &str| name.contains('_') || read.contains(name);
+        if let Some(name) = self.withheld_variables().find(|name| named.contains(name) && is_telling(name)) {
+            return found(name, Certainty::Withheld);
+        }
+        if let Some(name) = failure.unset_variable.as_ref().filter(|name| !self.is_provided(name)) {
+            let is_read_by_tests = failure.frames.last().is_some_and(|frame| !self.scope.is_source(&frame.path()));
+            return found(name, if is_read_by_tests { Certainty::Certain } else { Certainty::Possible });
+        }
+        // Code that finds a variable unset can fail in any way.
+        if let Some(name) = self.withheld_variables().find(|name| read.contains(*name)) {
+            return found(name, Certainty::Possible);
+        }
+        let is_about_one = ABOUT_A_VARIABLE.iter().any(|words| text.to_lowercase().contains(words));
+        let passed = &self.bench.standard.contract.sandbox.pass_env;
+        let unset: Vec<&String> =
+            read.iter().filter(|name| !self.is_provided(name) && !passed.contains(name)).collect();
+        let name =
+            unset.iter().find(|name| named.contains(name.as_str())).or(unset.first().filter(|_| is_about_one))?;
+        found(name, Certainty::Possible)
+    }
+}
+
+/// From the kernel's tables, so that no server is disturbed.
+fn listening_ports() -> BTreeSet<u16> {
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| fs::read_to_string(table).unwrap_or_default());
+    let port = |row: &str| {
+        let fields: Vec<&str> = row.split_whitespace().collect();
+        u16::from_str_radix(fields.get(1)?.rsplit(':').next()?, 16).ok().filter(|_| fields.get(3) == Some(&LISTENING))
+    };
+    tables.iter().flat_map(|table| table.lines()).filter_map(port).collect()
+}
