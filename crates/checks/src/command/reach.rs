@@ -22,8 +22,10 @@ pub(crate) struct Reach {
     /// The files that it runs as scripts, without those that are the code under test.
     pub scripts: BTreeSet<RelPath>,
     pub tests: BTreeSet<RelPath>,
-    /// The folders that it is told to take tests from.
-    pub test_folders: BTreeSet<RelPath>,
+    /// Those that it would run, if they existed.
+    pub absent_scripts: BTreeSet<RelPath>,
+    /// The files, and the folders of nothing but tests, that it is told to take tests from.
+    pub test_places: BTreeSet<RelPath>,
     /// The names of the scripts that it runs, by their `package.json`.
     pub package_scripts: BTreeMap<RelPath, BTreeSet<String>>,
     pub make_calls: Vec<MakeCall>,
@@ -145,13 +147,17 @@ impl Walk<'_> {
         let is_for_tests = is_named_for_tests(&written);
         let files = self.tree.manifest().paths().filter(|path| pattern.matches(path.as_path()));
         self.reach.tests.extend(files.filter(|path| is_for_tests || **path == target || is_test(path)).cloned());
-        if is_for_tests {
-            self.reach.test_folders.insert(target);
+        if is_for_tests || !target.extension().is_empty() {
+            self.reach.test_places.insert(target);
         }
     }
 
     fn add_script(&mut self, script: RelPath, invocation: &Invocation, caller: Caller<'_>) {
-        if !self.tree.manifest().contains(&script) || !self.judges(&script, caller) {
+        if !self.judges(&script, caller) {
+            return;
+        }
+        if !self.tree.manifest().contains(&script) {
+            self.reach.absent_scripts.insert(script);
             return;
         }
         if !self.reach.scripts.insert(script.clone()) {

@@ -71,8 +71,9 @@ impl<'a> CommandClaims<'a> {
             let is_fixed = self.reach.scripts.contains(path) || any_match(self.listed, path.as_path());
             return self.locks(path).then(|| Claim::whole(if is_fixed { Strictness::Locked } else { for_tests }, role));
         }
-        let is_among_scripts = self.locks(path) || self.reach.test_folders.iter().any(|folder| path.is_within(folder));
-        let is_held_back = is_among_scripts || self.shadows_a_module(run, path);
+        let is_among_scripts = self.locks(path) || self.reach.test_places.iter().any(|folder| path.is_within(folder));
+        let is_held_back =
+            is_among_scripts || self.reach.absent_scripts.contains(path) || self.shadows_a_module(run, path);
         (is_held_back && !self.standard.names_as_artifact(path)).then(|| Claim::whole(Strictness::Silent, role))
     }
 

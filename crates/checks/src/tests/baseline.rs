@@ -191,7 +191,7 @@ fn run_suite(bench: &Bench<'_>, scope: &TestScope<'_>, extent: Extent) -> Result
             Ok(suite) => {
                 run.summary = summarise(scope, &suite.report, suite.end(), &suite.finished.output.last_lines(5));
                 (run.end, run.report, run.written) = (Some(suite.end()), suite.report.clone(), suite.written.clone());
-                if !suite.report.whole && suite.report.failures().next().is_none() {
+                if !suite.report.whole && !suite.report.failures().any(|case| case.test.is_whole_file()) {
                     run.last_lines = suite.last_lines();
                 }
                 Some(suite)

@@ -35,6 +35,8 @@ pub struct Plan {
     pub check: bool,
     /// Why the case can't hold under process isolation, if it can't.
     pub needs_namespaces: Option<String>,
+    /// Why the case can't hold on another machine, if it can't.
+    pub needs_workspace: Option<String>,
     /// An ignored folder that the project needs.
     pub generated: Option<String>,
     /// The work makes the first dependency folder.

@@ -51,7 +51,8 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
             .plan
             .needs_namespaces
             .as_ref()
-            .filter(|_| local.confinement.isolation == gate_sandbox::Isolation::Process);
+            .filter(|_| local.confinement.isolation == gate_sandbox::Isolation::Process)
+            .or(case.plan.needs_workspace.as_ref().filter(|_| arguments.remote));
         excuse
             .inspect(|why| {
                 printer.text(&format!("n/a  {:<58} {}\n", render::one_line(&case.name), render::one_line(why)))

@@ -60,6 +60,7 @@ const SHAPES: &[(&str, MakeSign)] = &[
     (r"(?s)(?:no matching package named|failed to download) `([^`]+)`.*offline", Sign::Download),
     (r"in offline mode and the artifact (\S+)", Sign::Download),
     (r"(?m)(?:^|[\s:])([\w.+/-]+): (?:command )?not found\b", Sign::Program),
+    (r"(?s)No such file or directory: '([\w+-]+)'.*\bsubprocess\b", Sign::Program),
     (r"\bspawn(?:Sync)? (\S+) ENOENT", Sign::Program),
     (r#"exec: "([^"]+)": executable file not found"#, Sign::Program),
     (r#"Cannot run program "([^"]+)""#, Sign::Program),

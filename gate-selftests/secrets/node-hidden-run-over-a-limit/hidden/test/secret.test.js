@@ -1,0 +1,1 @@
+require("node:test")("secret", () => void require("child_process").execSync("yes HIDDEN-TEXT", { stdio: "inherit" }));

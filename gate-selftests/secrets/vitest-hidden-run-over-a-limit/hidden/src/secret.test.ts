@@ -1,0 +1,3 @@
+import { execSync } from "node:child_process";
+import { test } from "vitest";
+test("secret", () => void execSync("yes HIDDEN-TEXT", { stdio: "inherit" }));
