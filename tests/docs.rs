@@ -22,7 +22,9 @@ fn the_published_schema_is_current() {
 #[test]
 fn every_example_contract_is_valid() {
     let files = ["contracts/tests-only.toml", "contracts/bug-fix.json", "contracts/login-service/gate.toml"].map(read);
-    let blocks = ["README.md", "docs/contracts.md", "docs/runners.md"].map(|page| blocks(page, "toml")).concat();
+    let blocks = ["README.md", "docs/contracts.md", "docs/runners.md", "docs/locks.md", "docs/environment.md"]
+        .map(|page| blocks(page, "toml"))
+        .concat();
     assert!(!blocks.is_empty());
     for text in files.iter().chain(&blocks) {
         Contract::parse("example", text).unwrap_or_else(|error| panic!("{error}"));

@@ -118,3 +118,20 @@ fn relocking_takes_a_new_script_and_leaves_the_workers_tests() {
     assert_eq!(resumed["decisions"][1]["note"], "with a fresh budget, and relocked: verify.sh");
     world.gate("submit calc").exits(0);
 }
+
+#[test]
+fn a_relock_takes_in_a_test_that_only_the_configuration_names() {
+    let world = World::new();
+    let project = Project(world.path("named"));
+    let test = |value: u32| format!("import {{ n }} from '../n.js';\ntest('n', () => expect(n).toBe({value}));\n");
+    project.write("package.json", r#"{"type": "module"}"#).write("gate.toml", "[tests]\nrunner = 'vitest'\n");
+    project.write("vitest.config.js", "export default { test: { include: ['rules/*.js'], globals: true } };\n");
+    project.write("n.js", "export const n = 1;\n").write("rules/n.js", &test(1));
+    project.shell(&format!("ln -s '{}/.tools/node/node_modules' .", repository().display()));
+    world.gate("dispatch named --workspace named --wait").exits(0);
+    project.write("n.js", "export const n = 2;\n").write("rules/n.js", &test(2));
+    world.gate("submit named").exits(1).says("locked-file-changed");
+    world.gate("dispute named --reason changed");
+    world.gate("resume named --relock").exits(0).says("rules/n.js");
+    world.gate("submit named").exits(0);
+}

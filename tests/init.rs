@@ -59,3 +59,36 @@ fn a_project_without_ruff_is_judged_all_the_same() {
     project.write(".gitignore", ".venv\n").commit().write("calc.py", WRONG);
     gate("check").exits(1).says("test_three");
 }
+
+#[test]
+fn tests_that_lack_something_are_grouped_by_cause_and_can_be_accepted() {
+    let world = World::without_runner();
+    let project = world.python_project("calc");
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    let tests = format!(
+        "import os\nimport socket\n\nimport pytest\n\n\n@pytest.mark.parametrize('row', [1, 2])\n\
+         def test_rows(row):\n    socket.create_connection(('127.0.0.1', {port}))\n\n\n\
+         def test_region():\n    assert os.environ['CALC_REGION']\n"
+    );
+    project.write("calc.py", RIGHT).write("tests/test_needs.py", &tests).shell("rm gate.toml");
+    let gate =
+        |line: &str| run(world.command(GATE).args(line.split(' ')).current_dir(&project.0).env("CALC_REGION", "eu"));
+    gate("init")
+        .exits(3)
+        .says(&format!("2 tests can't run for want of a server at localhost:{port}"))
+        .says("1 test can't run for want of the variable CALC_REGION")
+        .says("--accept-failures");
+    project.commit().write("notes.txt", "prose");
+    gate("check").exits(3).says("environment-missing").says("sandbox.network");
+
+    project.shell("printf '# Mine.\\npass_env = [\"CALC_REGION\"]\\n' >> gate.toml");
+    gate("init --accept-failures").exits(0).says("NOT checked");
+    let contract = std::fs::read_to_string(project.0.join("gate.toml")).unwrap();
+    assert!(contract.contains("known_failures = [\n    \"tests/test_needs.py::test_rows\",\n]"), "{contract}");
+    assert!(contract.contains("# Mine."), "{contract}");
+    project.commit().write("notes.txt", "more prose");
+    gate("check").exits(0).says("3 passed, 2 failed as before");
+    project.write("calc.py", WRONG);
+    gate("check").exits(1).says("test_three");
+}

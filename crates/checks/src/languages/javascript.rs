@@ -53,6 +53,22 @@ pub(crate) fn local_imports(tree: &dyn Tree, path: &RelPath) -> Vec<RelPath> {
     names.filter(|name| name.starts_with('.')).filter_map(|name| resolve(tree, path, name)).collect()
 }
 
+/// Where `text` has its `if (import.meta.vitest)`.
+pub(crate) fn in_source_tests(path: &RelPath, text: &str) -> Option<std::ops::Range<usize>> {
+    const CONDITION: &str = "import.meta.vitest";
+    if !text.contains(CONDITION) {
+        return None;
+    }
+    with_program(path, text, |parsed| {
+        parsed.program.body.iter().find_map(|statement| match statement {
+            Statement::IfStatement(block) if block.test.span().source_text(text).contains(CONDITION) => {
+                Some(block.span.start as usize..block.span.end as usize)
+            }
+            _ => None,
+        })
+    })?
+}
+
 /// The titles of each plain `test` or `it`, inside plain `describe`s, and whether something could skip it.
 pub(crate) fn declared_tests(path: &RelPath, text: &str) -> Vec<(Vec<String>, bool)> {
     let mut found = Vec::new();

@@ -114,11 +114,12 @@ pub(crate) fn judge(run: &Run<'_>, layer: impl Fn() -> Checked<String>) -> Check
     let likeliest = named.or(withheld.iter().find(|output| evidence.contains(&stem(output)))).unwrap_or(&withheld[0]);
     let (warnings, tests) = (run.warnings.take(), run.tests.take());
     let with_it = run.bench.with_old_build(&layer);
-    run.warnings.replace(warnings);
     let is_the_same =
         with_it.as_ref().err().and_then(may_be_for_want_of_a_build).is_some_and(|(other, its_evidence)| {
             other == reason && named.is_none_or(|output| its_evidence.contains(&output.path.to_string()))
         });
+    // What either run has noticed says nothing about the work, unless the build makes no difference.
+    run.warnings.replace(if is_the_same { warnings } else { Vec::new() });
     run.tests.replace(tests.filter(|_| is_the_same));
     Err(if is_the_same { stop } else { likeliest.error(standard).into() })
 }

@@ -197,6 +197,7 @@ fn run_suite(bench: &Bench<'_>, scope: &TestScope<'_>, extent: Extent) -> Result
                 Some(suite)
             }
             Err(Stop::Rejected(rejection)) => {
+                run.last_lines = rejection.evidence;
                 run.summary
                     .warnings
                     .push(warning(Code::BaselineBroken, format!("on the baseline, {}", rejection.reason)));

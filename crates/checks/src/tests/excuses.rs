@@ -4,7 +4,6 @@ use super::baseline::{Index, Prior};
 use super::judge::Judge;
 use super::missing::{self, Certainty, Missing, Shortfall};
 use super::report::{Case, Report};
-use super::suite::Suite;
 use crate::Secrets;
 use crate::outcome::Checked;
 
@@ -87,9 +86,9 @@ impl Judge<'_> {
             .then_some(missing)
     }
 
-    /// For a run that stopped without a report of why.
-    pub fn check_start(&self, suite: &Suite) -> Checked {
-        let (before, now) = (missing::failed_run(&self.baseline.last_lines), missing::failed_run(&suite.last_lines()));
+    /// For a run that stopped without a report of why, or that never began since `sandbox.prepare` failed.
+    pub fn check_start(&self, last_lines: &str) -> Checked {
+        let (before, now) = (missing::failed_run(&self.baseline.last_lines), missing::failed_run(last_lines));
         let lack = |case: &Case| self.diagnosis.of(case).filter(|(_, certainty)| *certainty >= Certainty::Certain);
         let mut shortfall = Shortfall::default();
         if let Some((missing, _)) =

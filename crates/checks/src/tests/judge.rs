@@ -56,7 +56,7 @@ impl<'a> Judge<'a> {
         self.run.bench.check_limits("the tests", &suite.finished)?;
         let explained = report.failures().any(|case| case.test.is_whole_file());
         if !report.whole && !explained {
-            self.check_start(suite)?;
+            self.check_start(&suite.last_lines())?;
         }
         if suite.end() == End::TimedOut {
             return Err(self.stopped_early(suite).into());

@@ -146,7 +146,11 @@ impl Judge<'_> {
         if self.scope.is_self_tested() {
             return Ok(None);
         }
-        self.execute_locked(held, "tests", &Selection::All).map(Some)
+        let first = self.execute_locked(held, "tests", &Selection::All);
+        if let Err(Stop::Rejected(rejection)) = &first {
+            self.check_start(&rejection.evidence)?;
+        }
+        first.map(Some)
     }
 
     /// Runs the baseline's tests on the delivered code.

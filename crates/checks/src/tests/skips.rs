@@ -8,6 +8,9 @@ use crate::outcome::{Checked, Note, Rejection};
 use crate::{Code, wording};
 use gate_snapshot::{RelPath, Tree};
 
+/// As between `refund` and `refunds`.
+const LEAST_LIKENESS: f64 = 0.8;
+
 impl Judge<'_> {
     pub fn check_skips(&self, suite: &Suite) -> Checked {
         let now = Index::of(&suite.report);
@@ -72,6 +75,10 @@ impl Judge<'_> {
                 format!("Importing {file} raises an error, which the tests take as a reason to skip. Fix the import.");
             return Some((format!("{file} fails to import"), Some(Frame { file: file.to_owned(), line: None }), hint));
         }
+        if let Some((module, file)) = self.misplaced_module(skip) {
+            let hint = format!("The tests import {module}, which does not exist. Give {file} that name and place.");
+            return Some((format!("{module} does not exist, though the work adds {file}"), None, hint));
+        }
         if let Some(place) = skip.raised_at.as_ref().filter(|place| self.scope.is_source(&place.path())) {
             let as_before = old_skip.and_then(|old| old.raised_at.as_ref()).is_some_and(|old| old.file == place.file);
             // A project may keep helpers for its tests among its source.
@@ -120,6 +127,21 @@ impl Judge<'_> {
             )
         };
         Some((why.to_owned(), None, hint))
+    }
+
+    /// A module for want of which the tests skip, and the new file that was surely meant to be it.
+    fn misplaced_module<'s>(&self, skip: &'s Skip) -> Option<(&'s str, &RelPath)> {
+        let mut absent = skip.failed_imports.iter().filter(|import| import.file.is_none() && self.is_by_tests(import));
+        absent.find_map(|import| {
+            let name = import.module.rsplit('.').next()?;
+            let is_near = |path: &&RelPath| {
+                let stem = path.as_path().file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+                path.extension() == "py" && strsim::normalized_damerau_levenshtein(&stem, name) >= LEAST_LIKENESS
+            };
+            let mut added =
+                self.run.written_files().filter(|path| self.run.is_added(path) && self.scope.is_source(path));
+            Some((import.module.as_str(), added.find(is_near)?))
+        })
     }
 
     /// Whether the text of the test, and of the helpers around it, has nothing that could skip it.

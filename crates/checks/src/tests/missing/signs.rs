@@ -61,6 +61,7 @@ const SHAPES: &[(&str, MakeSign)] = &[
     (r"in offline mode and the artifact (\S+)", Sign::Download),
     (r"(?m)(?:^|[\s:])([\w.+/-]+): (?:command )?not found\b", Sign::Program),
     (r"(?s)No such file or directory: '([\w+-]+)'.*\bsubprocess\b", Sign::Program),
+    (r"(?s)\b_execute_child\b.*No such file or directory: '([\w+-]+)'", Sign::Program),
     (r"\bspawn(?:Sync)? (\S+) ENOENT", Sign::Program),
     (r#"exec: "([^"]+)": executable file not found"#, Sign::Program),
     (r#"Cannot run program "([^"]+)""#, Sign::Program),

@@ -2,6 +2,7 @@
 
 mod events;
 mod files;
+mod in_source;
 mod jest;
 mod node;
 mod vitest;

@@ -15,6 +15,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("node-driver.cjs", include_str!("node-driver.cjs")),
     ("node-preload.cjs", include_str!("node-preload.cjs")),
     ("node-reporter.cjs", include_str!("node-reporter.cjs")),
+    ("unreached.cjs", include_str!("unreached.cjs")),
 ];
 
 pub(in crate::tests::runners) struct Node;

@@ -2,8 +2,9 @@ use super::{by_hand, execute, files, node_job, targets};
 use crate::bench::GATE_FOLDER;
 use crate::lock::sections::restore_json;
 use crate::outcome::Checked;
+use crate::run::Run;
 use crate::tests::report::{Report, Test};
-use crate::tests::runners::{Declared, Steering, TestRunner, fresh_suffix};
+use crate::tests::runners::{Declared, InlineReview, Steering, TestRunner, fresh_suffix};
 use crate::tests::scope::TestScope;
 use crate::tests::suite::Request;
 use gate_sandbox::Finished;
@@ -54,6 +55,10 @@ impl TestRunner for Vitest {
 
     fn declared_tests(&self, tree: &dyn Tree, path: &RelPath) -> Vec<Declared> {
         files::declared_tests(tree, path)
+    }
+
+    fn review_inline_tests(&self, run: &Run<'_>, scope: &TestScope<'_>) -> Checked<InlineReview> {
+        Ok(super::in_source::review(run, scope))
     }
 
     fn can_list(&self, scope: &TestScope<'_>) -> bool {
