@@ -91,8 +91,11 @@ fn dispatch_warns_of_a_baseline_that_proves_nothing_or_cannot_run() {
     world
         .gate("dispatch broken --workspace broken --wait")
         .exits(0)
-        .says("warning[baseline-broken]")
+        .says("warning[environment-missing]")
         .says("not_installed_anywhere");
+    world.python_project("crashing").write("calc.py", "raise ValueError('half written')\n");
+    let dispatched = world.gate("dispatch crashing --workspace crashing --wait").exits(0);
+    dispatched.says("warning[baseline-broken]").says("half written");
     world.python_project("bare").shell("python -m venv --without-pip .venv");
     world
         .gate("dispatch bare --workspace bare --wait")

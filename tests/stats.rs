@@ -56,9 +56,15 @@ fn the_figures_are_those_of_the_history() {
     let test = "import subprocess\n\n\ndef test_luck():\n    assert subprocess.call(['python', 'flaky.py']) == 0\n";
     flaky.write("calc.py", RIGHT).write("tests/test_luck.py", test);
     flaky.shell(&format!("cp '{}/gate-selftests/bases/flaky.py' .", repository().display()));
-    flaky.write("gate.toml", &format!("sandbox.env.SIGNALS = '.git'\n{TESTS_CONTRACT}")).commit();
+    let signals = world.path("signals").display().to_string();
+    let sandbox = format!("sandbox.env.SIGNALS = '{signals}'\nsandbox.read = ['{signals}']");
+    flaky.write("gate.toml", &format!("{sandbox}\n{TESTS_CONTRACT}")).commit().shell("mkdir ../signals");
     world.gate("dispatch flaky --workspace flaky --wait").exits(0);
-    submit(&flaky, "touch other; mkfifo .git/flake; timeout 120 sh -c 'echo > .git/flake' >/dev/null 2>&1 &", 0);
+    submit(
+        &flaky,
+        "touch other; mkfifo ../signals/flake; timeout 120 sh -c 'echo > ../signals/flake' >/dev/null 2>&1 &",
+        0,
+    );
     for line in ["sound one", "sound flaky", "escaped flaky --note wrong", "sound three"] {
         world.gate(&format!("audit {line}")).exits(0);
     }

@@ -161,7 +161,7 @@ impl Bench<'_> {
         let with_output = |mut stage: Stage| {
             let prepared = written_paths(&finished)?;
             self.refresh_copies(&mut [&mut stage.stacks], variant, |refresh| {
-                refresh.new_output(&stacks[0], &prepared)
+                refresh.new_output(&stacks[0], &prepared, &self.outdated_paths(variant))
             })?;
             Ok::<_, Fault>(Stage { clean: None, prepared, ..stage })
         };

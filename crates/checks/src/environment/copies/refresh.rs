@@ -70,8 +70,8 @@ impl Refresh<'_> {
         self.layers(absent, Vec::new())
     }
 
-    /// Shows what has been built in `workspace`, where `prepare` has just written to `prepared`.
-    pub fn new_output(&self, workspace: &Stack, prepared: &[RelPath]) -> io::Result<Vec<Layer>> {
+    /// Shows what has been built in `workspace`, where `prepare` has just written to `prepared` and never saw `outdated`.
+    pub fn new_output(&self, workspace: &Stack, prepared: &[RelPath], outdated: &[PathBuf]) -> io::Result<Vec<Layer>> {
         let (baseline, prepared) = (&self.standard.baseline, prepared.iter().collect::<BTreeSet<_>>());
         let made = workspace.own_files()?.into_iter().filter_map(|(file, place)| Some((RelPath::new(file)?, place)));
         let made: BTreeMap<RelPath, PathBuf> = made.filter(|(file, _)| prepared.contains(file)).collect();
@@ -88,6 +88,7 @@ impl Refresh<'_> {
                 let is_left =
                     |file: &&RelPath| !prepared.contains(file) && !file.folders().any(|it| prepared.contains(&it));
                 let left = baseline.ignored().below(&own.source).filter(is_left);
+                let left = left.filter(|file| !outdated.iter().any(|path| file.as_path().starts_with(path)));
                 written.extend(left.filter_map(|file| Some((place(file)?, Content::Of(baseline.location(file))))));
             }
         }

@@ -189,8 +189,13 @@ impl<'a> Diagnosis<'a> {
         let found = |name: &str, certainty| Some((Missing::Variable(name.to_owned()), certainty));
         let read = self.variables.read_around(&case.test);
         let named: BTreeSet<&str> = identifiers(text).collect();
-        let is_telling = |name: &str| name.contains('_') || read.contains(name);
-        if let Some(name) = self.withheld_variables().find(|name| named.contains(name) && is_telling(name)) {
+        // A library may name one that it lacks. With a value, that is only advice, as on how to get more output.
+        let is_telling = |name: &str| read.contains(name) || name.contains('_') && !text.contains(&format!("{name}="));
+        // pydantic's settings are variables, under their names in lower case.
+        let is_a_field = |name: &str| text.contains(&format!("\n{}\n  Field required", name.to_lowercase()));
+        if let Some(name) =
+            self.withheld_variables().find(|name| named.contains(name) && is_telling(name) || is_a_field(name))
+        {
             return found(name, Certainty::Withheld);
         }
         if let Some(name) = failure.unset_variable.as_ref().filter(|name| !self.is_provided(name)) {

@@ -13,8 +13,20 @@ use std::sync::LazyLock;
 const AMBIENT_NAMES: &str = "_ CI COLORTERM COLUMNS DISPLAY EDITOR FORCE_COLOR HOME HOSTNAME LANG LANGUAGE LESS LINES \
     LOGNAME MAIL NO_COLOR OLDPWD PAGER PATH PWD SHELL SHLVL TEMP TERM TMP TMPDIR USER USERNAME VISUAL VIRTUAL_ENV \
     HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY";
-const AMBIENT_PREFIXES: &[&str] =
-    &["LC_", "XDG_", "SSH_", "TERM_", "GATE_", "GITHUB_ACTION", "PYTHON", "PYTEST_", "NODE_", "SSL_CERT", "CARGO_"];
+const AMBIENT_PREFIXES: &[&str] = &[
+    "LC_",
+    "XDG_",
+    "SSH_",
+    "TERM_",
+    "GATE_",
+    "GITHUB_ACTION",
+    "PYTHON",
+    "PYTEST_",
+    "NODE_",
+    "SSL_CERT",
+    "CARGO_",
+    "RUST_",
+];
 const NOT_UNDER_TEST: &[&str] = &["scripts", "tools", "docs", "examples", ".github", "vendor"];
 /// How near to the word "skip" a variable is taken to be its condition.
 const LINES_OF_A_SKIP: usize = 3;
