@@ -5,7 +5,7 @@ mod staging;
 
 use crate::built::Built;
 use crate::environment::Environment;
-use crate::old_build::Output;
+use crate::old_build::{OldBuild, Output};
 use crate::outcome::{Checked, Rejection};
 use crate::tools::Toolbox;
 use crate::variant::Variant;
@@ -52,7 +52,7 @@ pub(crate) struct Bench<'a> {
     built: RefCell<Option<Built>>,
     old_build: OnceCell<Vec<Output>>,
     rebuilt: RefCell<BTreeSet<RelPath>>,
-    shows_old_build: Cell<bool>,
+    shown_of_old_build: Cell<OldBuild>,
     has_run_the_project: Cell<bool>,
     was_cut_off: Cell<bool>,
     logged: RefCell<String>,
@@ -79,7 +79,7 @@ impl<'a> Bench<'a> {
             built,
             old_build: OnceCell::new(),
             rebuilt: RefCell::default(),
-            shows_old_build: Cell::new(false),
+            shown_of_old_build: Cell::default(),
             has_run_the_project: Cell::new(false),
             was_cut_off,
             logged: RefCell::default(),

@@ -3,7 +3,7 @@
 use super::{Bench, EVIDENCE_LINES, Stage, describe_end, written_paths};
 use crate::environment::Environment;
 use crate::environment::copies::{self, Refresh};
-use crate::old_build::{self, Output};
+use crate::old_build::{self, OldBuild, Output};
 use crate::outcome::{Checked, Rejection};
 use crate::tools::Python;
 use crate::variant::Variant;
@@ -111,8 +111,11 @@ impl Bench<'_> {
     }
 
     fn outdated_paths(&self, variant: &Variant) -> Vec<PathBuf> {
-        let is_withheld =
-            |output: &&Output| !self.shows_old_build.get() && output.is_withheld_from(variant, self.standard);
+        let is_withheld = |output: &&Output| match self.shown_of_old_build.get() {
+            OldBuild::AsUsual => output.is_withheld_from(variant, self.standard),
+            OldBuild::Shown => false,
+            OldBuild::Withheld => true,
+        };
         let mut paths: Vec<&RelPath> = self.old_build().iter().filter(is_withheld).map(|output| &output.path).collect();
         if !paths.is_empty() {
             // With its record of the last build, TypeScript would not write the output again.
@@ -121,13 +124,13 @@ impl Bench<'_> {
         paths.iter().map(|path| path.as_path().to_owned()).collect()
     }
 
-    /// Has the commands of `run` see the build output that the work has outdated.
-    pub fn with_old_build<T>(&self, run: impl FnOnce() -> T) -> T {
-        let without_it = self.prepared.take();
-        self.shows_old_build.set(true);
+    /// Has the commands of `run` see more or less of the build output that the work has outdated.
+    pub fn with_old_build<T>(&self, shown: OldBuild, run: impl FnOnce() -> T) -> T {
+        let usual = self.prepared.take();
+        self.shown_of_old_build.set(shown);
         let result = run();
-        self.shows_old_build.set(false);
-        self.prepared.replace(without_it);
+        self.shown_of_old_build.take();
+        self.prepared.replace(usual);
         result
     }
 
@@ -137,7 +140,10 @@ impl Bench<'_> {
 
     /// Notes what a command has written to the workspace, as far as that takes the place of old build output.
     pub fn note_written(&self, variant: &Variant, written: &[RelPath]) {
-        let outputs = self.old_build().iter().filter(|_| !variant.baseline_only && !self.shows_old_build.get());
+        let outputs = self
+            .old_build()
+            .iter()
+            .filter(|_| !variant.baseline_only && self.shown_of_old_build.get() == OldBuild::AsUsual);
         let rebuilt = outputs.filter(|output| written.iter().any(|path| path.is_within(&output.path)));
         self.rebuilt.borrow_mut().extend(rebuilt.map(|output| output.path.clone()));
     }

@@ -69,6 +69,8 @@ pub(crate) struct Invocation {
     pub folder: PathBuf,
     /// Those that the line, or a command around it, sets for it.
     pub variables: BTreeMap<String, String>,
+    /// The words before the program, such as `pdm` and `run`.
+    pub launchers: Vec<String>,
     pub program: String,
     pub arguments: Vec<String>,
 }
@@ -91,6 +93,7 @@ pub(crate) fn invocations(line: &str, caller: &Invocation) -> Vec<Invocation> {
             [program, arguments @ ..] => found.push(Invocation {
                 folder: folder.clone(),
                 variables: exported.clone().into_iter().chain(assignments(prefixes)).collect(),
+                launchers: prefixes.to_vec(),
                 program: program.clone(),
                 arguments: arguments.to_vec(),
             }),
@@ -201,7 +204,10 @@ impl Invocation {
         if self.program.contains('/') || self.program.ends_with(".py") {
             named.push(self.program.clone());
         }
-        if self.test_targets().is_some() || self.inner_line().is_some() {
+        if self.program == "for" {
+            // A loop over scripts, which its body runs through a variable.
+            named.extend(self.arguments.iter().filter(|word| word.ends_with(".sh")).cloned());
+        } else if self.test_targets().is_some() || self.inner_line().is_some() {
         } else if let Some(module) = self.value_of(&["-m"]).filter(|_| self.is_python()) {
             let stem = module.replace('.', "/");
             named.extend([format!("{stem}.py"), format!("{stem}/__main__.py")]);

@@ -4,6 +4,7 @@ mod invocation;
 pub(crate) mod makefile;
 mod package_scripts;
 mod reach;
+mod tasks;
 
 pub(crate) use invocation::{Invocation, invocations, takes_a_path};
 pub(crate) use reach::Reach;

@@ -1,7 +1,7 @@
 //! All that a command runs, through package scripts, makefiles and the scripts that those call.
 
 use super::makefile::MakeCall;
-use super::{Invocation, invocations, package_scripts};
+use super::{Invocation, invocations, package_scripts, tasks};
 use crate::languages;
 use crate::tests::{RUNNERS, is_named_for_tests};
 use gate_contract::{Pattern, Runner};
@@ -29,6 +29,10 @@ pub(crate) struct Reach {
     /// The names of the scripts that it runs, by their `package.json`.
     pub package_scripts: BTreeMap<RelPath, BTreeSet<String>>,
     pub make_calls: Vec<MakeCall>,
+    /// Where `pyproject.toml` defines each task that it runs.
+    pub task_keys: BTreeSet<Vec<String>>,
+    /// The words of scripts and task files that are not read as commands. Any of them may be a program that is run.
+    mentioned: BTreeSet<String>,
 }
 
 /// What has the line that names a script. The further from the contract, the likelier the script is the code under test.
@@ -45,14 +49,18 @@ struct Walk<'a> {
     workspace: &'a Path,
     reach: Reach,
     depth: usize,
+    lists_tests: bool,
 }
 
 impl Reach {
     /// `workspace` is where `tree` is mounted, for the paths that `line` has in full.
     pub fn of(line: &str, tree: &dyn Tree, workspace: &Path) -> Self {
-        let mut walk = Walk { tree, workspace, reach: Self::default(), depth: 0 };
-        walk.follow_line(line, &Invocation::default(), Caller::Contract);
-        walk.reach
+        Walk { tree, workspace, reach: Self::default(), depth: 0, lists_tests: true }.start(line)
+    }
+
+    /// Quicker, since it does not search the tree for tests.
+    pub fn invocations_of(line: &str, tree: &dyn Tree, workspace: &Path) -> Vec<Invocation> {
+        Walk { tree, workspace, reach: Self::default(), depth: 0, lists_tests: false }.start(line).invocations
     }
 
     pub fn scripts_and_tests(&self) -> impl Iterator<Item = &RelPath> {
@@ -61,11 +69,17 @@ impl Reach {
 
     /// Whether it runs this program, or has it as a word of a command, as in `cargo clippy` and `xargs eslint`.
     pub fn uses(&self, tool: &str) -> bool {
-        self.invocations.iter().any(|invocation| invocation.tool() == tool || invocation.has(tool))
+        self.mentioned.contains(tool)
+            || self.invocations.iter().any(|invocation| invocation.tool() == tool || invocation.has(tool))
     }
 }
 
 impl Walk<'_> {
+    fn start(mut self, line: &str) -> Reach {
+        self.follow_line(line, &Invocation::default(), Caller::Contract);
+        self.reach
+    }
+
     fn follow_line(&mut self, line: &str, around: &Invocation, caller: Caller<'_>) {
         if self.depth == DEEPEST_CALL || self.reach.invocations.len() > MOST_INVOCATIONS {
             return;
@@ -89,15 +103,54 @@ impl Walk<'_> {
             self.follow_make(&invocation);
         }
         self.follow_package_scripts(&invocation, caller);
-        for target in invocation.test_targets().unwrap_or_default() {
+        self.follow_tasks(&invocation);
+        for target in invocation.test_targets().filter(|_| self.lists_tests).unwrap_or_default() {
             self.add_tests(&target, &invocation);
         }
-        for script in invocation.scripts() {
-            let Some(script) = self.in_workspace(&script) else { continue };
+        for written in invocation.scripts() {
+            let script = self.in_workspace(&written);
+            if script.as_ref().is_none_or(|script| !self.tree.manifest().contains(script)) {
+                self.add_likely_scripts(&written, &invocation, caller);
+            }
+            let Some(script) = script else { continue };
             for file in self.tree.follow_links(&script).into_iter().chain([script]) {
                 self.add_script(file, &invocation, caller);
             }
         }
+    }
+
+    /// Only a shell can tell where `"$ROOT/ci/lint.sh"` is, or where a `cd` has led. So any script that ends so is meant.
+    fn add_likely_scripts(&mut self, written: &Path, invocation: &Invocation, caller: Caller<'_>) {
+        let written = written.strip_prefix(&invocation.folder).unwrap_or(written).to_string_lossy();
+        let is_computed = written.contains(['$', '*']) || !invocation.folder.as_os_str().is_empty();
+        let is_literal = |name: &&str| !name.contains(['$', ')']) && *name != "..";
+        let mut tail: Vec<&str> = written.rsplit('/').take_while(is_literal).filter(|name| *name != ".").collect();
+        tail.reverse();
+        let tail = tail.join("/");
+        if !is_computed || !tail.contains(['.', '/']) || written.starts_with('/') {
+            return;
+        }
+        let Ok(pattern) = format!("**/{tail}").parse::<Pattern>() else { return };
+        // A guess must not lock the code under test, so it counts as little as a script's own call.
+        let (tree, root) = (self.tree, RelPath::default());
+        let caller = if let Caller::Script(_) = caller { caller } else { Caller::Script(&root) };
+        for script in tree.manifest().paths().filter(|path| pattern.matches(path.as_path())) {
+            self.add_script(script.clone(), invocation, caller);
+        }
+    }
+
+    fn follow_tasks(&mut self, invocation: &Invocation) {
+        self.note_mentions(&tasks::task_file_of(invocation, self.tree));
+        for task in tasks::run_by(invocation, self.tree) {
+            if self.reach.task_keys.insert(task.keys) {
+                task.lines.iter().for_each(|line| self.follow_line(line, invocation, Caller::TaskRunner));
+            }
+        }
+    }
+
+    fn note_mentions(&mut self, text: &str) {
+        let words = text.split(|c: char| !(c.is_alphanumeric() || "-_".contains(c)));
+        self.reach.mentioned.extend(words.map(str::to_owned));
     }
 
     fn follow_package_scripts(&mut self, invocation: &Invocation, caller: Caller<'_>) {
@@ -167,6 +220,8 @@ impl Walk<'_> {
         let first_line = text.lines().next().unwrap_or_default();
         if script.extension() == "sh" || first_line.starts_with("#!") && first_line.trim_end().ends_with("sh") {
             self.follow_line(&with_own_folder(&text, &script), invocation, Caller::Script(&script));
+        } else {
+            self.note_mentions(&text);
         }
         for imported in languages::local_imports(self.tree, &script) {
             self.add_script(imported, invocation, Caller::Script(&script));

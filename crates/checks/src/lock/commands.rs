@@ -1,6 +1,6 @@
 //! What a command of the contract claims: the scripts that it runs, and the settings of the tools that those use.
 
-use super::sections::restore_json;
+use super::sections::{restore_json, restore_toml};
 use super::{Claim, Strictness, Supplied, build_files, tool_settings};
 use crate::Standard;
 use crate::command::Reach;
@@ -95,6 +95,11 @@ impl<'a> CommandClaims<'a> {
                     revision,
                     &scripts.iter().map(|keys| &keys[..]).chain([&["config"][..]]).collect::<Vec<_>>(),
                 )
+            }));
+        }
+        for keys in reach.task_keys.iter().filter(|_| path.name() == "pyproject.toml") {
+            claims.push(Claim::sections(Strictness::Reported, &role, move |revision| {
+                restore_toml(revision, &[&keys.iter().map(String::as_str).collect::<Vec<_>>()])
             }));
         }
         for (_, runner) in RUNNERS.iter().filter(|(name, _)| reach.uses(&name.to_string())) {

@@ -9,7 +9,7 @@ pub(crate) mod sections;
 mod tool_settings;
 
 pub(crate) use commands::CommandClaims;
-pub(crate) use tool_settings::{claims_of_checker, with_imports};
+pub(crate) use tool_settings::{claims_of_checker, loaded_by_options, with_imports};
 
 use crate::outcome::{Checked, Note, Stop, reject_each};
 use crate::run::Run;

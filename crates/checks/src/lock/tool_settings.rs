@@ -2,7 +2,7 @@
 
 use super::sections::{restore_ini, restore_json, restore_toml};
 use super::{Claim, Strictness};
-use crate::command::Reach;
+use crate::command::{Invocation, Reach};
 use crate::languages::javascript;
 use gate_snapshot::{RelPath, Tree};
 use std::collections::BTreeSet;
@@ -99,11 +99,18 @@ fn is_settings_file(tool: &str, path: &RelPath) -> bool {
 pub(super) fn loaded_by(reach: &Reach, baseline: &dyn Tree) -> BTreeSet<RelPath> {
     let checkers: Vec<&str> = checkers_in(reach).collect();
     let judging = reach.invocations.iter().filter(|it| checkers.contains(&it.tool()) || it.test_targets().is_some());
-    let named = judging.flat_map(|invocation| invocation.loaded_files()).filter_map(RelPath::new);
-    // Only a checker's sections of a manifest are claimed, also where an option names it.
-    let named = named.filter(|path| !matches!(&*path.name(), "pyproject.toml" | "setup.cfg" | "package.json"));
     let usual = baseline.manifest().paths().filter(|path| checkers.iter().any(|tool| is_settings_file(tool, path)));
-    with_imports(baseline, named.chain(usual.cloned()))
+    let mut loaded = with_imports(baseline, usual.cloned());
+    loaded.extend(judging.flat_map(|invocation| loaded_by_options(invocation, baseline)));
+    loaded
+}
+
+/// Of a manifest only a tool's own sections are claimed, also where an option names the file.
+pub(crate) fn loaded_by_options(invocation: &Invocation, baseline: &dyn Tree) -> BTreeSet<RelPath> {
+    let is_a_manifest =
+        |path: &RelPath| matches!(&*path.name(), "pyproject.toml" | "setup.cfg" | "tox.ini" | "package.json");
+    let named = invocation.loaded_files().into_iter().filter_map(RelPath::new);
+    with_imports(baseline, named.filter(|path| !is_a_manifest(path)))
 }
 
 /// `settings` with all that they import or extend, but for the project's own code.

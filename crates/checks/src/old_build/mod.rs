@@ -10,6 +10,7 @@ use crate::run::Run;
 use crate::variant::Variant;
 use crate::{Code, Fault, Standard};
 use gate_snapshot::{RelPath, Snapshot};
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -26,21 +27,32 @@ pub(crate) struct Output {
 pub(crate) fn find(standard: &Standard, snapshot: &Snapshot) -> Vec<Output> {
     let changed: Vec<&RelPath> = snapshot.changes().keys().collect();
     let outputs = origins::outputs_of(&standard.baseline, &changed).into_iter();
+    let changed_stems: BTreeSet<String> = changed.iter().map(|path| origins::stem(path)).collect();
+    let changed_at = |path: &RelPath| change_time(&standard.checkout().join(path));
+    let last_edit = last_edit(standard, snapshot);
     let output = |(path, source): (RelPath, &RelPath)| {
-        let files = standard.baseline.ignored().below(&path).chain([&path]).map(|file| standard.checkout().join(file));
-        let is_of_the_work =
-            files.filter(|file| file.is_file()).any(|file| is_newer_than_the_work(&file, standard, snapshot));
+        let is_new = |file: &&RelPath| last_edit.is_some() && changed_at(file) > last_edit;
+        let code = standard.baseline.ignored().below(&path).filter(|file| gate_snapshot::is_code(file));
+        // An incremental build writes only what has changed, and a bundler writes files of other names.
+        let (namesakes, others): (Vec<_>, Vec<_>) = code.partition(|file| changed_stems.contains(&origins::stem(file)));
+        let is_of_the_work = match (&namesakes[..], &others[..]) {
+            ([], []) => is_new(&&path),
+            ([], others) => others.iter().any(is_new),
+            (namesakes, _) => namesakes.iter().all(is_new),
+        };
         Output { is_of_the_work, source: source.clone(), path }
     };
     outputs.map(output).collect()
 }
 
-/// A task's ignored files are frozen before the work, however new they are now.
-fn is_newer_than_the_work(file: &Path, standard: &Standard, snapshot: &Snapshot) -> bool {
-    let changed_at = |path: &Path| path.metadata().map(|found| (found.ctime(), found.ctime_nsec())).ok();
-    let sources = snapshot.changes().keys().filter(|path| origins::is_source(path));
-    let last_edit = sources.filter_map(|path| changed_at(&standard.checkout().join(path))).max();
-    standard.has_committed_baseline && last_edit.is_some() && changed_at(file) > last_edit
+fn change_time(path: &Path) -> Option<(i64, i64)> {
+    path.metadata().map(|found| (found.ctime(), found.ctime_nsec())).ok()
+}
+
+/// Output that is newer was built from the work. `None` for a task, whose ignored files are frozen before the work.
+fn last_edit(standard: &Standard, snapshot: &Snapshot) -> Option<(i64, i64)> {
+    let sources = snapshot.changes().keys().filter(|path| standard.has_committed_baseline && origins::is_source(path));
+    sources.filter_map(|path| change_time(&standard.checkout().join(path))).max()
 }
 
 impl Output {
@@ -88,40 +100,65 @@ pub(crate) fn judge(run: &Run<'_>, layer: impl Fn() -> Checked<String>) -> Check
     if !run.bench.has_run_the_project() {
         return result;
     }
-    let (standard, outputs) = (run.standard, run.bench.old_build());
-    let left: Vec<&Output> = outputs.iter().filter(|output| !output.is_rebuilt(run)).collect();
+    let left = run.bench.old_build().iter().filter(|output| !output.is_rebuilt(run));
     let (withheld, shown): (Vec<&Output>, Vec<&Output>) =
-        left.into_iter().partition(|output| output.is_withheld_from(&Variant::delivery(), standard));
-    let stop = match result {
-        Ok(summary) => {
-            // The baseline's tests ran on the work's build, so their failures may be the work's.
-            let has_excused = run.warnings.borrow().iter().any(|note| note.code == Code::ToleratedFailure);
-            let has_tested = run.tests.borrow().is_some();
-            let misleading =
-                shown.iter().find(|_| has_excused).or(withheld.iter().find(|it| has_tested && it.is_native_module()));
-            let error = misleading
-                .map(|output| output.error(standard))
-                .or_else(|| installed_native_module(run).filter(|_| has_tested));
-            return error.map_or(Ok(summary), |error| Err(error.into()));
-        }
-        Err(stop) => stop,
-    };
-    let Some((reason, evidence)) = may_be_for_want_of_a_build(&stop).filter(|_| !withheld.is_empty()) else {
-        return Err(stop);
-    };
-    let stem = |output: &Output| output.path.name().split('.').next().unwrap_or_default().to_owned();
-    let named = withheld.iter().find(|output| evidence.contains(&output.path.to_string()));
-    let likeliest = named.or(withheld.iter().find(|output| evidence.contains(&stem(output)))).unwrap_or(&withheld[0]);
+        left.partition(|output| output.is_withheld_from(&Variant::delivery(), run.standard));
+    let summary = result.map_err(|stop| explain_failure(run, stop, &withheld, &layer))?;
+    if run.tests.borrow().is_none() {
+        return Ok(summary);
+    }
+    let native = withheld.iter().find(|output| output.is_native_module()).map(|output| output.error(run.standard));
+    if let Some(error) = native.or_else(|| installed_native_module(run)) {
+        return Err(error.into());
+    }
+    // The baseline's tests ran on the work's build, so their failures are old ones only if they don't depend on it.
+    let has_excused = run.warnings.borrow().iter().any(|note| note.code == Code::ToleratedFailure);
+    if let Some(output) = shown.first().filter(|_| has_excused)
+        && again(run, OldBuild::Withheld, &layer).ok().as_ref() != Some(&summary)
+    {
+        let reason =
+            format!("tests fail, and the baseline's could only be run on a build of the work: {}", output.path);
+        let fix = "Put the command that builds it in the contract's `sandbox.prepare`.";
+        return Err(Fault::new(Code::StaleBuild, reason, fix).into());
+    }
+    Ok(summary)
+}
+
+/// What commands see of the old build output.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum OldBuild {
+    /// Only what was built from the work.
+    #[default]
+    AsUsual,
+    Shown,
+    Withheld,
+}
+
+/// Runs `layer` once more for comparison, and keeps nothing of what it notices.
+fn again(run: &Run<'_>, old_build: OldBuild, layer: &impl Fn() -> Checked<String>) -> Checked<String> {
     let (warnings, tests) = (run.warnings.take(), run.tests.take());
-    let with_it = run.bench.with_old_build(&layer);
-    let is_the_same =
-        with_it.as_ref().err().and_then(may_be_for_want_of_a_build).is_some_and(|(other, its_evidence)| {
-            other == reason && named.is_none_or(|output| its_evidence.contains(&output.path.to_string()))
-        });
-    // What either run has noticed says nothing about the work, unless the build makes no difference.
-    run.warnings.replace(if is_the_same { warnings } else { Vec::new() });
-    run.tests.replace(tests.filter(|_| is_the_same));
-    Err(if is_the_same { stop } else { likeliest.error(standard).into() })
+    let result = run.bench.with_old_build(old_build, layer);
+    run.warnings.replace(warnings);
+    run.tests.replace(tests);
+    result
+}
+
+fn explain_failure(run: &Run<'_>, stop: Stop, withheld: &[&Output], layer: &impl Fn() -> Checked<String>) -> Stop {
+    let Some(((reason, evidence), first)) = may_be_for_want_of_a_build(&stop).zip(withheld.first()) else {
+        return stop;
+    };
+    let named = withheld.iter().find(|output| evidence.contains(&output.path.to_string()));
+    let with_it = again(run, OldBuild::Shown, layer);
+    if let Some((its_reason, its_evidence)) = with_it.as_ref().err().and_then(may_be_for_want_of_a_build)
+        && its_reason == reason
+        && named.is_none_or(|output| its_evidence.contains(&output.path.to_string()))
+    {
+        return stop;
+    }
+    // What a run without the build has noticed says nothing about the work.
+    run.warnings.take();
+    run.tests.take();
+    named.unwrap_or(first).error(run.standard).into()
 }
 
 /// The reason and the evidence.
@@ -140,6 +177,7 @@ fn installed_native_module(run: &Run<'_>) -> Option<Fault> {
     if standard.installed.is_some() || standard.contract.sandbox.prepare.is_some() {
         return None;
     }
+    let last_edit = last_edit(standard, snapshot);
     let from_here = format!("\"file://{}", standard.workspace.display());
     for site in &run.bench.tools().python().ok()?.site_folders {
         for metadata in fs::read_dir(site).into_iter().flatten().flatten().map(|entry| entry.path()) {
@@ -152,7 +190,8 @@ fn installed_native_module(run: &Run<'_>) -> Option<Fault> {
             let record = text("RECORD").unwrap_or_default();
             let mut modules =
                 record.lines().filter_map(|row| row.split(',').next()).filter(|file| file.ends_with(".so"));
-            if let Some(module) = modules.find(|file| !is_newer_than_the_work(&site.join(file), standard, snapshot)) {
+            if let Some(module) = modules.find(|file| last_edit.is_none() || change_time(&site.join(file)) <= last_edit)
+            {
                 return Some(stale_build(&format!("the installed {module}"), source, standard));
             }
         }

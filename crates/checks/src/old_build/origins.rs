@@ -1,6 +1,6 @@
 //! Which ignored files were built from which sources, as far as their names, places and content tell.
 
-use crate::tests::{is_named_for_tests, words_of};
+use crate::tests::{TEST_FOLDERS, is_named_for_tests, words_of};
 use gate_snapshot::{Baseline, RelPath, Tree};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::PermissionsExt;
@@ -49,8 +49,14 @@ pub(super) fn outputs_of<'a>(baseline: &Baseline, changed: &[&'a RelPath]) -> BT
 
 fn is_part_of_the_product(path: &RelPath) -> bool {
     let is_hidden = path.as_path().iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
-    let is_a_test = is_named_for_tests(&path.to_string());
-    !is_hidden && !is_a_test && !path.name().contains(".config.") && !path.is_below_any(OUTSIDE_THE_PRODUCT)
+    // Inside the source, `tools` and `app.config.js` are names like any other.
+    let names = path.as_path().iter().filter_map(|name| name.to_str());
+    let mut outer_names = names.take_while(|name| *name != "src" && !OUTPUT_FOLDERS.contains(name));
+    let is_apart = outer_names
+        .any(|name| OUTSIDE_THE_PRODUCT.contains(&name) || name.contains(".config.") || is_named_for_tests(name));
+    let is_a_test =
+        path.is_below_any(TEST_FOLDERS) || [".test.", ".spec.", "_test."].iter().any(|mark| path.name().contains(mark));
+    !is_hidden && !is_apart && !is_a_test
 }
 
 pub(super) fn is_source(path: &RelPath) -> bool {
@@ -79,7 +85,7 @@ struct Origins<'a> {
     own_names: Option<HashSet<String>>,
 }
 
-fn stem(path: &RelPath) -> String {
+pub(super) fn stem(path: &RelPath) -> String {
     path.as_path().file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
@@ -142,10 +148,9 @@ impl Origins<'_> {
         let baseline = self.baseline;
         let is_beside_the_source = folder.parent() == Some(self.package_around(folder));
         let mut scripts = baseline.ignored().below(folder).filter(|file| SCRIPTS.contains(&file.extension()));
-        let holds = is_beside_the_source
-            && !is_named_generated(folder)
+        let holds = !is_named_generated(folder)
             && (OUTPUT_FOLDERS.contains(&&*folder.name())
-                || scripts.any(|file| self.is_own_name(&stem(file)) || self.is_a_bundle(file)));
+                || scripts.any(|file| self.is_a_bundle(file) || is_beside_the_source && self.is_own_name(&stem(file))));
         self.compiled_folders.insert(folder.clone(), holds);
         holds
     }

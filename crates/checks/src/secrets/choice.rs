@@ -13,8 +13,23 @@ const SHORTEST_KEY_IN_URL: usize = 12;
 /// Up to this length, letters alone are taken for a word.
 const LONGEST_WORD: usize = 12;
 
-const SECRET_NAME_ENDINGS: &[&str] =
-    &["KEY", "KEYS", "TOKEN", "PASS", "PASSWD", "PWD", "PHRASE", "PIN", "SALT", "AUTH", "CREDENTIALS", "SIG"];
+const SECRET_NAME_ENDINGS: &[&str] = &[
+    "KEY",
+    "KEYS",
+    "TOKEN",
+    "PASS",
+    "PASSWD",
+    "PW",
+    "PWD",
+    "PHRASE",
+    "PIN",
+    "SALT",
+    "AUTH",
+    "CREDENTIALS",
+    "CREDS",
+    "SIG",
+];
+const QUALIFIERS: &[&str] = &["_PROD", "_DEV", "_TEST", "_STAGING", "_LIVE", "_OLD", "_NEW", "_HEADER", "_JSON"];
 const SECRET_NAME_WORDS: &[&str] = &["SECRET", "PASSWORD"];
 /// Settings, and the defaults that everybody knows.
 const COMMON_VALUES: &str = "true false none null undefined enabled disabled default auto always never required \
@@ -70,6 +85,11 @@ impl Project<'_> {
                 secrets.extend(self.secret(name, part, origin));
             }
         }
+        // As in a list of keys, `Bearer TOKEN`, `user:password` or JSON.
+        if (is_secret_name(name) || value.starts_with('{')) && !value.contains('\n') {
+            let parts = value.split([',', ' ', ':', '"', '{', '}']);
+            secrets.extend(parts.filter_map(|part| self.secret("", part, Origin::Dotenv)));
+        }
         secrets
     }
 
@@ -113,6 +133,9 @@ fn has_names(mut path: &[u8], names: &[u8]) -> bool {
 
 fn is_secret_name(name: &str) -> bool {
     let name = name.to_uppercase();
+    // As in `API_KEY_2`, `TOKEN_PROD` and `AUTH_HEADER`, but not in `AUTH_MODE` or `KEY_FILE`.
+    let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
+    let name = QUALIFIERS.iter().fold(name, |name, qualifier| name.trim_end_matches(qualifier));
     SECRET_NAME_ENDINGS.iter().any(|ending| name.ends_with(ending))
         || SECRET_NAME_WORDS.iter().any(|word| name.contains(word))
 }

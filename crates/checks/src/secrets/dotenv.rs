@@ -25,7 +25,10 @@ pub(super) fn ignored_files(standard: &Standard, snapshot: Option<&Snapshot>) ->
 
 fn is_dotenv(path: &RelPath) -> bool {
     let name = path.name();
-    name.ends_with(".env") || name.starts_with(".env.") || name == ".envrc" || name.starts_with(".envrc.")
+    name.ends_with(".env")
+        || [".env.", ".env-", ".env_"].iter().any(|start| name.starts_with(start))
+        || name == ".envrc"
+        || name.starts_with(".envrc.")
 }
 
 /// Follows links only as far as they stay below `root`.

@@ -36,7 +36,7 @@ impl Secrets {
     }
 
     pub(crate) fn mask_baseline(&self, summary: &mut BaselineSummary) {
-        let BaselineSummary { failing, warnings, not_passing, script_variables: _, passed: _, failed: _, skipped: _ } =
+        let BaselineSummary { failing, warnings, not_passing, from_test_script: _, passed: _, failed: _, skipped: _ } =
             summary;
         *not_passing = not_passing.iter().map(|id| self.mask(id)).collect();
         self.mask_each(failing);

@@ -35,6 +35,15 @@ fn settings_stay_readable() {
 }
 
 #[test]
+fn each_part_of_a_composed_secret_is_masked() {
+    let secrets = secrets_of(
+        "API_KEY_2=sesame\nAPI_KEYS=one-1a,two-2b\nAUTH_HEADER=\"Bearer three3\"\nBASIC_AUTH=bob:four-4\n\
+         ACCOUNT={\"user\":\"bob\",\"password\":\"five-5\"}\nAUTH_MODE=simple",
+    );
+    assert_eq!(secrets.mask("sesame two-2b three3 four-4 five-5 bob simple"), "*** *** *** *** *** bob simple");
+}
+
+#[test]
 fn a_name_makes_a_secret_of_a_short_or_plain_value() {
     let secrets = secrets_of("DB_PASSWORD=sesame\nPIN=4711\nDSN=Server=db;Pwd=tulip;");
     assert_eq!(secrets.mask("sesame 4711 tulip db"), "*** *** *** db");

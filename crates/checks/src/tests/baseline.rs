@@ -62,9 +62,9 @@ pub struct BaselineSummary {
     /// For `gate init`: every test or file that fails, or is skipped for want of something.
     #[serde(skip)]
     pub not_passing: BTreeSet<String>,
-    /// For `gate init`: the variables that are taken from the project's test script.
+    /// For `gate init`: the variables and options that are taken from the project's test script.
     #[serde(skip)]
-    pub script_variables: Vec<String>,
+    pub from_test_script: Vec<String>,
 }
 
 impl BaselineSummary {
@@ -119,21 +119,22 @@ pub fn run_baseline(standard: &Standard, facilities: &Facilities<'_>) -> Result<
 fn with_shortfall(judge: &Judge<'_>) -> BaselineSummary {
     let (baseline, stopped) = (judge.baseline, missing::failed_run(&judge.baseline.last_lines));
     let mut shortfall: Shortfall = judge.shortfall(&baseline.report);
-    if let Some((missing, _)) = judge.diagnosis.of(&stopped).filter(|(_, certainty)| *certainty >= Certainty::Certain) {
-        shortfall.add(missing, &stopped);
+    if let Some(found) = judge.diagnosis.of(&stopped).filter(|(_, certainty)| *certainty >= Certainty::Certain) {
+        shortfall.add(found, &stopped);
     }
     let mut summary = baseline.summary.clone();
     let is_explained = |path: &String| shortfall.cases().any(|case| case.test.is_whole_file() && case.id == *path);
     summary.warnings.retain(|warning| !warning.path.as_ref().is_some_and(is_explained));
     for (missing, description) in shortfall.descriptions().take(MOST_WARNINGS) {
-        let first = &shortfall.0[missing][0].id;
+        let first = &shortfall.cases[missing][0].id;
         let example = if first.is_empty() { String::new() } else { format!(", such as {}", wording::clip(first, 200)) };
         let message = format!("{description}{example}. {}", missing.remedy(judge.run.standard));
         summary.warnings.push(warning(Code::EnvironmentMissing, message));
     }
     let not_passing = baseline.report.failures().chain(shortfall.cases()).filter(|case| !case.id.is_empty());
     summary.not_passing = not_passing.map(|case| case.test.to_string()).collect();
-    summary.script_variables = judge.scope.script().variables.keys().cloned().collect();
+    summary.from_test_script =
+        judge.scope.script.variables.keys().cloned().chain(judge.scope.script.options.clone()).collect();
     summary
 }
 

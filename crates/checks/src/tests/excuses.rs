@@ -58,32 +58,32 @@ impl Judge<'_> {
         let mut shortfall = Shortfall::default();
         for case in report.cases.iter().filter(|case| !case.passed()) {
             let is_accepted = self.is_known_failure(case) && report.whole && has_loaded;
-            if let Some(missing) = self.lacked_by(case, has_loaded).filter(|_| !is_accepted) {
-                shortfall.add(missing, case);
+            if let Some(found) = self.lacked_by(case, has_loaded).filter(|_| !is_accepted) {
+                shortfall.add(found, case);
             }
         }
         shortfall
     }
 
-    fn lacked_by(&self, case: &Case, has_loaded: bool) -> Option<Missing> {
+    fn lacked_by(&self, case: &Case, has_loaded: bool) -> Option<(Missing, Certainty)> {
         let old = self.before.counterpart(case).filter(|old| !old.passed())?;
         if case.skip().is_some() {
-            return self.diagnosis.of(case).filter(|_| old.skip().is_some()).map(|(missing, _)| missing);
+            return self.diagnosis.of(case).filter(|_| old.skip().is_some());
         }
         let (before, now) = (old.failure().and_then(|_| self.diagnosis.of(old)), self.diagnosis.of(case));
         let is_the_task = self.scope.settings.must_pass.is_none() || self.is_named(case);
         let is_same_failure = old.failure().is_some() && old.test.is_whole_file() == case.test.is_whole_file();
         // A failure that would be excused must surely be the code's own. One that is held against the work need not.
         if !is_the_task && is_same_failure {
-            return before.or(now).map(|(missing, _)| missing);
+            return before.or(now);
         }
         let least = if has_loaded { Certainty::Certain } else { Certainty::Possible };
-        let (missing, _) = now.filter(|(_, certainty)| *certainty >= least)?;
+        let (missing, certainty) = now.filter(|(_, certainty)| *certainty >= least)?;
         // A test whose file did not load has had no chance to show what it needs.
         let is_newly_loaded = !is_same_failure && old.failure().is_some() && !self.run.is_added(&case.test.path());
         let is_unchanged_need = before.is_some_and(|(earlier, _)| earlier == missing);
         (is_unchanged_need || is_newly_loaded && matches!(missing, Missing::Server(_) | Missing::Variable(_)))
-            .then_some(missing)
+            .then_some((missing, certainty))
     }
 
     /// For a run that stopped without a report of why, or that never began since `sandbox.prepare` failed.
@@ -91,10 +91,10 @@ impl Judge<'_> {
         let (before, now) = (missing::failed_run(&self.baseline.last_lines), missing::failed_run(last_lines));
         let lack = |case: &Case| self.diagnosis.of(case).filter(|(_, certainty)| *certainty >= Certainty::Certain);
         let mut shortfall = Shortfall::default();
-        if let Some((missing, _)) =
+        if let Some(found) =
             lack(&now).filter(|found| !self.baseline.report.whole && Some(found) == lack(&before).as_ref())
         {
-            shortfall.add(missing, &now);
+            shortfall.add(found, &now);
         }
         shortfall.error(self.run.standard).map_or(Ok(()), |error| Err(error.into()))
     }

@@ -3,6 +3,7 @@
 use super::baseline::{Index, Prior};
 use super::held_back::HeldBack;
 use super::judge::Judge;
+use super::missing::Missing;
 use super::report::{Case, Outcome, Test};
 use super::suite::Selection;
 use crate::bench::describe_end;
@@ -24,6 +25,12 @@ impl Judge<'_> {
         self.run.step(Layer::L3, "running the hidden tests");
         match self.judge_hidden(hidden, held, visible).map_err(without_details)? {
             HiddenResult::Passed(count) => Ok(Some(format!("{count} hidden passed"))),
+            HiddenResult::Lacking(missing) => {
+                let reason = format!("hidden tests fail, probably for want of {}", missing.name());
+                let fix =
+                    format!("That is for whoever owns the contract to mend. {}", missing.remedy(self.run.standard));
+                Err(Fault::new(Code::EnvironmentMissing, reason, fix).into())
+            }
             HiddenResult::Failed(faults) => {
                 let reason = match faults.len() {
                     0 => "no hidden test passed".to_owned(),
@@ -62,6 +69,11 @@ impl Judge<'_> {
         let suite = self.execute(None, &variant, hidden, &selection, true)?;
         let (report, now) = (&suite.report, Index::of(&suite.report));
 
+        let failing: BTreeSet<RelPath> = report.failures().map(|case| case.test.path()).collect();
+        let mut failing_files = files.iter().filter(|file| failing.contains(file));
+        if let Some(missing) = failing_files.find_map(|file| self.diagnosis.withheld_from(hidden, file)) {
+            return Ok(HiddenResult::Lacking(missing));
+        }
         let mut declared = BTreeSet::new();
         for path in &files {
             declared.extend(self.scope.declared_tests(hidden, path));
@@ -130,6 +142,7 @@ impl Judge<'_> {
 
 enum HiddenResult {
     Passed(usize),
+    Lacking(Missing),
     /// How each went wrong, by the name that may be told.
     Failed(BTreeMap<String, String>),
 }

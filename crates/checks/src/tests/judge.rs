@@ -185,6 +185,11 @@ impl<'a> Judge<'a> {
                 format!("the tests {how}{place}"),
                 "Look for an endless loop, or a wait for input, a lock or the network.",
             ),
+            (End::Exited(1..), Some(flaw)) if self.scope.settings.command.is_some() && report.cases.is_empty() => (
+                Code::ReportIncomplete,
+                format!("the tests' command {how}, and {flaw}"),
+                "It fails before the tests are run, as when the build does. The evidence ends with why.",
+            ),
             (_, Some(flaw)) => (
                 Code::ReportIncomplete,
                 format!("the test run can't be trusted: {flaw}{place}"),
@@ -230,6 +235,14 @@ impl<'a> Judge<'a> {
     pub fn check_any_passed(&self, cases: &[&Case], suite: &Suite) -> Checked {
         if cases.iter().any(|case| case.passed()) {
             return Ok(());
+        }
+        let has_never_run =
+            self.baseline.report.cases.is_empty() && self.baseline.end.is_some_and(|end| end != End::Exited(0));
+        if cases.is_empty() && has_never_run && suite.last_lines().contains(crate::bench::GATE_FOLDER) {
+            let reason = "the test runner fails in the gate's own plugin, for the baseline too";
+            let fix =
+                "Its version may be too old. Upgrade it, or use `runner = \"junit\"` with a reporter for JUnit XML.";
+            return Err(Fault::new(Code::ToolFailed, reason, fix).with_evidence(suite.last_lines()).into());
         }
         let reason = if cases.is_empty() { "no test ran" } else { "no test passed" };
         let place = if self.scope.settings.paths.is_empty() {

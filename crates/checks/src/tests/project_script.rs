@@ -1,4 +1,4 @@
-//! How the project's own test script starts the test runner: with which variables, and on which files.
+//! How the project's own test script starts the test runner: with which variables and options, and on which files.
 
 use crate::Standard;
 use crate::command::{Invocation, Reach};
@@ -10,9 +10,26 @@ const USUAL_COMMANDS: &[&str] = &["npm test", "make test", "make tests", "make c
 /// The sandbox has its own.
 const OWN_VARIABLES: &[&str] = &["PATH", "HOME", "VIRTUAL_ENV", "CARGO_TARGET_DIR", "GOCACHE", "GOPATH"];
 
+/// The options that decide which tests there are and what they load. One that ends in `=` takes a value.
+fn options_to_keep(runner: Runner) -> &'static str {
+    match runner {
+        Runner::Pytest => "-c= --config-file= -p= --ds= --import-mode= --doctest-modules --doctest-glob=",
+        Runner::Node => {
+            "--require= -r= --import= --loader= --experimental-loader= --env-file= --env-file-if-exists= --conditions= \
+             --experimental-test-module-mocks --expose-gc"
+        }
+        Runner::Jest => "--config= -c= --env= --testEnvironment= --rootDir=",
+        Runner::Vitest => "--config= -c= --environment= --dir= --mode= --globals --dom",
+        Runner::Cargo => "--all-features --no-default-features --features= -F=",
+        Runner::Go => "-tags= --tags=",
+        Runner::Junit => "",
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct ProjectScript {
     pub variables: BTreeMap<String, String>,
+    pub options: Vec<String>,
     /// The files and globs that it names as tests.
     pub test_files: Vec<Pattern>,
 }
@@ -21,29 +38,50 @@ impl ProjectScript {
     pub fn of(standard: &Standard, runner: Runner) -> Self {
         let (baseline, workspace) = (&*standard.baseline, &standard.workspace);
         let calls_in = |line: &&str| {
-            let mut calls = Reach::of(line, baseline, workspace).invocations;
+            let mut calls = Reach::invocations_of(line, baseline, workspace);
             calls.retain(|call| starts(call, runner));
             Some(calls).filter(|calls| !calls.is_empty())
         };
         let calls = USUAL_COMMANDS.iter().find_map(calls_in).unwrap_or_default();
         // A script may first run a few tests under other settings, such as time zones.
-        let widest = calls.iter().rev().min_by_key(|call| call.operands().count());
-        let written = match widest {
-            Some(call) if !call.variables.is_empty() => call.variables.clone(),
-            _ if runner == Runner::Pytest => set_by_tox(baseline),
-            _ => BTreeMap::new(),
-        };
-        let folder = workspace.join(widest.map(|call| call.folder.clone()).unwrap_or_default());
-        let variables = written.into_iter().filter(|(name, _)| !OWN_VARIABLES.contains(&name.as_str()));
-        let variables =
-            variables.filter_map(|(name, value)| Some((name, spell_out(&value, &folder.to_string_lossy())?)));
+        let widest = calls.iter().rev().min_by_key(|call| call.operands().count()).cloned().unwrap_or_default();
+        let folder = RelPath::new(&widest.folder).unwrap_or_default();
+
+        let mut script = Self::default();
+        let is_left_to_tox = widest.variables.is_empty() && runner == Runner::Pytest;
+        for (name, value) in if is_left_to_tox { set_by_tox(baseline) } else { widest.variables.clone() } {
+            let value = spell_out(&value, &workspace.join(&folder).to_string_lossy());
+            if let Some(value) = value.filter(|_| !OWN_VARIABLES.contains(&name.as_str())) {
+                script.variables.insert(name, value);
+            }
+        }
+        // Their paths would be another folder's.
+        if folder.is_root() {
+            script.options = kept_options(&widest, runner);
+        }
         let targets = calls.iter().filter_map(Invocation::test_targets).flatten().filter_map(RelPath::new);
         let files = targets.filter(|target| !target.is_root() && !baseline.manifest().has_folder(target));
-        Self {
-            variables: variables.collect(),
-            test_files: files.filter_map(|file| file.to_string().parse().ok()).collect(),
+        script.test_files = files.filter_map(|file| file.to_string().parse().ok()).collect();
+        script
+    }
+}
+
+fn kept_options(call: &Invocation, runner: Runner) -> Vec<String> {
+    let known: Vec<&str> = options_to_keep(runner).split_whitespace().collect();
+    let mut words = call.arguments.iter().take_while(|word| *word != "--");
+    let mut kept = Vec::new();
+    while let Some(word) = words.next() {
+        let name = word.split('=').next().unwrap_or_default();
+        let takes_a_value = known.contains(&format!("{name}=").as_str());
+        if takes_a_value && name == word {
+            if let Some(value) = words.next().filter(|value| !value.contains('$') && !value.starts_with('-')) {
+                kept.extend([word, value]);
+            }
+        } else if (takes_a_value || known.contains(&name)) && !word.contains('$') {
+            kept.push(word);
         }
     }
+    kept.into_iter().cloned().collect()
 }
 
 fn starts(call: &Invocation, runner: Runner) -> bool {

@@ -5,11 +5,10 @@ use super::project_script::ProjectScript;
 use super::report::{Report, Test};
 use super::runners::{RUNNERS, Steering, TestRunner};
 use crate::command::Invocation;
-use crate::lock::CommandClaims;
+use crate::lock::{self, CommandClaims};
 use crate::{Code, Fault, Standard, wording};
 use gate_contract::{Pattern, Runner, Tests, any_match};
 use gate_snapshot::{RelPath, Tree};
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::fs;
 
@@ -18,6 +17,8 @@ pub(crate) const TEST_FOLDERS: &[&str] =
     &["tests", "test", "__tests__", "__mocks__", "__snapshots__", "__fixtures__", "testdata"];
 /// In the standard's folder: the test files that only a run has shown.
 const REPORTED_FILES: &str = "reported-test-files.json";
+/// What a test's file has in its name, beside that of the file that it tests.
+const TEST_MARKS: &[&str] = &[".test", ".spec", "_test", "test_"];
 const MANIFESTS: &[&str] = &["package.json", "pyproject.toml", "Cargo.toml"];
 
 pub(crate) struct TestScope<'a> {
@@ -27,7 +28,9 @@ pub(crate) struct TestScope<'a> {
     kind: Runner,
     /// What the command of the test runner `junit` claims. Nothing for any other.
     pub command: CommandClaims<'a>,
-    script: OnceCell<ProjectScript>,
+    pub script: ProjectScript,
+    /// For the test runner: the contract's, or else those of the project's script.
+    pub arguments: Vec<String>,
     /// Test files that the test runner has reported, and that their names don't give away.
     reported: BTreeSet<RelPath>,
     /// The entries of `paths` that are locked whole. In the others, the tests sit among the code.
@@ -84,30 +87,14 @@ impl<'a> TestScope<'a> {
         reported: BTreeSet<RelPath>,
     ) -> Self {
         let command = CommandClaims::new(standard, "the tests' command", &settings.junit_command(), &[]);
-        let as_invocation = Invocation { arguments: settings.args.clone(), ..Invocation::default() };
+        let mut script = ProjectScript::of(standard, kind);
+        if !settings.args.is_empty() {
+            script.options.clear();
+        }
+        let call = Invocation { arguments: [&settings.args[..], &script.options].concat(), ..Invocation::default() };
         let baseline = &*standard.baseline;
         let paths = || baseline.manifest().paths();
-        let is_mixed = |pattern: &Pattern| {
-            let name = pattern.as_str().trim_end_matches(['*', '/']);
-            let holds = |path: &RelPath| {
-                let has_examples =
-                    || baseline.text(path).ok().flatten().is_some_and(|text| !runner.examples(path, &text).is_empty());
-                runner.is_test_file(path)
-                    || reported.contains(path)
-                    || runner.has_inline_tests(baseline, path)
-                    || matches!(path.extension(), "py" | "rs") && has_examples()
-            };
-            let mut below = paths()
-                .filter(|path| path.as_bytes() != pattern.as_str().as_bytes() && pattern.matches(path.as_path()));
-            // A package has code of its own, whatever it is called.
-            let has = |file: &str| {
-                RelPath::new(format!("{name}/{file}")).is_some_and(|path| baseline.manifest().contains(&path))
-            };
-            let has_source =
-                RelPath::new(format!("{name}/src")).is_some_and(|src| baseline.manifest().has_folder(&src));
-            let is_package = has_source && MANIFESTS.iter().any(|manifest| has(manifest));
-            (is_package || !is_named_for_tests(name)) && (matches!(name, "" | "." | "src") || below.any(holds))
-        };
+        let is_mixed = |pattern: &Pattern| has_tests_among_code(pattern, baseline, runner, &reported);
         let packages = paths().filter(|path| path.name() == "__init__.py").filter_map(RelPath::parent);
         let subpackages = packages.filter(|folder| {
             folder.name() == "test"
@@ -122,11 +109,12 @@ impl<'a> TestScope<'a> {
                 .configured_files(baseline)
                 .into_iter()
                 .chain(command.scripts().cloned())
-                .chain(as_invocation.loaded_files().iter().filter_map(RelPath::new))
+                .chain(lock::loaded_by_options(&call, baseline))
                 .collect(),
             kind,
             command,
-            script: OnceCell::new(),
+            script,
+            arguments: call.arguments,
             reported,
             look_alikes: subpackages
                 .filter(|folder| !baseline.manifest().below(folder).any(|path| runner.looks_like_tests(baseline, path)))
@@ -142,10 +130,6 @@ impl<'a> TestScope<'a> {
         scope
     }
 
-    pub fn script(&self) -> &ProjectScript {
-        self.script.get_or_init(|| ProjectScript::of(self.standard, self.kind))
-    }
-
     /// Whether the test runner may have tests that their names don't give away.
     pub fn may_have_other_tests(&self) -> bool {
         self.runner.has_configurable_names()
@@ -159,7 +143,7 @@ impl<'a> TestScope<'a> {
     /// Node has no configuration, so the project's script says which files are its tests.
     fn is_named_by_project(&self, path: &RelPath) -> bool {
         let by_script =
-            || crate::languages::javascript::is_script(path) && any_match(&self.script().test_files, path.as_path());
+            || crate::languages::javascript::is_script(path) && any_match(&self.script.test_files, path.as_path());
         (self.reported.contains(path) || self.kind == Runner::Node && by_script()) && self.is_in_reach(path)
     }
 
@@ -296,6 +280,40 @@ impl<'a> TestScope<'a> {
                 .map(|place| format!("`tests.paths` has `{pattern}`, which matches no file. Did you mean `{place}`?"))
         })
     }
+}
+
+/// Whether an entry of `paths` has code under test too, so that only its tests are to be locked.
+fn has_tests_among_code(
+    pattern: &Pattern,
+    baseline: &dyn Tree,
+    runner: &dyn TestRunner,
+    reported: &BTreeSet<RelPath>,
+) -> bool {
+    let (name, manifest) = (pattern.as_str().trim_end_matches(['*', '/']), baseline.manifest());
+    if matches!(name, "" | "." | "src") {
+        return true;
+    }
+    let folder = RelPath::new(name).unwrap_or_default();
+    let is_a_package = manifest.has_folder(&folder.child("src"))
+        && MANIFESTS.iter().any(|file| manifest.contains(&folder.child(file)));
+    let is_beside_its_subject = |test: &RelPath| {
+        let subject = TEST_MARKS.iter().fold(test.name().into_owned(), |name, mark| name.replace(mark, ""));
+        let has_subject = test.parent().is_some_and(|folder| manifest.contains(&folder.child(&subject)));
+        subject != test.name()
+            && has_subject
+            && test.is_below_any(&["src", "lib", "packages"])
+            && !test.is_below_any(TEST_FOLDERS)
+    };
+    let holds_tests = |path: &RelPath| {
+        let has_examples =
+            || baseline.text(path).ok().flatten().is_some_and(|text| !runner.examples(path, &text).is_empty());
+        runner.is_test_file(path)
+            || reported.contains(path)
+            || runner.has_inline_tests(baseline, path)
+            || matches!(path.extension(), "py" | "rs") && has_examples()
+    };
+    let mut below = manifest.paths().filter(|path| **path != folder && pattern.matches(path.as_path()));
+    if is_named_for_tests(name) && !is_a_package { below.any(is_beside_its_subject) } else { below.any(holds_tests) }
 }
 
 fn choose_runner(settings: &Tests, baseline: &dyn Tree) -> Result<(Runner, &'static dyn TestRunner), Fault> {

@@ -41,7 +41,12 @@ fn try_to_keep(bench: &Bench<'_>, run: &BaselineRun, suite: &Suite) -> Result<St
         keep_output(bench, suite, &Keeper(draft.path()))?;
     }
     // One bad moment must not excuse a failure in every later task.
-    let excuses_failures = bench.standard.contract.tests.as_ref().is_some_and(|tests| tests.must_pass.is_some())
+    let excuses_failures = bench
+        .standard
+        .contract
+        .tests
+        .as_ref()
+        .is_some_and(|tests| tests.must_pass.is_some() || !tests.known_failures.is_empty())
         && (run.report.failures().next().is_some() || suite.end() != gate_sandbox::End::Exited(0));
     let is_settled = run.is_complete() && run.report.whole && !excuses_failures && !bench.was_cut_off();
     let name = match shared_key(bench)?.filter(|_| is_settled) {

@@ -92,7 +92,7 @@ impl Request<'_> {
     /// A job whose writes to the workspace are kept.
     pub fn job<'n>(&self, argv: impl IntoIterator<Item = impl Into<OsString>>) -> Checked<Job<'n>> {
         let mut job = self.bench.job(&*self.bench.prepared(self.variant)?, argv);
-        for (name, value) in &self.scope.script().variables {
+        for (name, value) in &self.scope.script.variables {
             let known = job.environment.entry(name.into()).or_default();
             if known.is_empty() && !self.bench.standard.contract.sandbox.env.contains_key(name) {
                 known.push(value);

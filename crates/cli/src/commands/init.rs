@@ -82,8 +82,8 @@ pub fn run(arguments: &InitArguments, printer: Printer) -> Outcome {
             } else if tests.failed > 0 {
                 notes.push("Tests that fail today are tolerated. If they pass by hand, they may need something that [sandbox] can give.".into());
             }
-            if !tests.script_variables.is_empty() {
-                notes.push(format!("The tests get what the project's test script sets: {}.", tests.script_variables.join(", ")));
+            if !tests.from_test_script.is_empty() {
+                notes.push(format!("The tests get what the project's test script sets: {}.", tests.from_test_script.join(" ")));
             }
         }
     }

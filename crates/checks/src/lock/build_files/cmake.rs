@@ -7,8 +7,7 @@ use regex::Regex;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-const STEERING_WORDS: &[&str] =
-    &["test", "tests", "testing", "ctest", "gtest", "ndebug", "dndebug", "werror", "return"];
+const STEERING_WORDS: &[&str] = &["test", "tests", "testing", "ctest", "gtest", "ndebug", "dndebug", "return"];
 const BLOCKS: &[&str] = &["if", "foreach", "while", "function", "macro", "block"];
 /// These give a target what its code depends on.
 const FOR_DEPENDENCIES: &[&str] =
@@ -40,8 +39,13 @@ pub(super) fn restore(revision: &Revision<'_>) -> Option<String> {
             .map(|(command, arguments)| format!("{command} {:?}", arguments.first()))
             .unwrap_or_default()
     };
+    // The statements of an `if` that both versions have are each judged by themselves.
+    let is_open = &|line: &str| {
+        let is_in = |text: &str| text.lines().any(|other| other.trim() == line.trim());
+        is_in(&old_text) && is_in(&new_text) && !mentions(line, STEERING_WORDS)
+    };
     let revision = &Revision { old: &old_text, new: &new_text, ..*revision };
-    statements::restore(revision, &split(&old_text), &split(&new_text), steers, heading)
+    statements::restore(revision, &split(&old_text, is_open), &split(&new_text, is_open), steers, heading)
 }
 
 /// Each command, in lower case, with its arguments.
@@ -65,15 +69,16 @@ fn test_targets(text: &str) -> BTreeSet<String> {
     targets
 }
 
-/// A block, such as from `if` to `endif`, is one statement.
-fn split(text: &str) -> Vec<&str> {
-    let mut depth = 0;
+/// A block, such as from `foreach` to `endforeach`, is one statement, but for an `if` whose first line `is_open` picks.
+fn split<'a>(text: &'a str, is_open: &dyn Fn(&str) -> bool) -> Vec<&'a str> {
+    let (mut blocks, mut parentheses) = (0, 0);
     split_at_top_level(text, |line| {
         if let Some((command, _)) = commands(line).next() {
-            depth += i32::from(BLOCKS.contains(&command.as_str()));
-            depth -= i32::from(command.strip_prefix("end").is_some_and(|block| BLOCKS.contains(&block)));
+            let is_transparent = blocks == 0 && command == "if" && is_open(line);
+            blocks += i32::from(BLOCKS.contains(&command.as_str()) && !is_transparent);
+            blocks -= i32::from(blocks > 0 && command.strip_prefix("end").is_some_and(|block| BLOCKS.contains(&block)));
         }
-        depth += line.matches('(').count() as i32 - line.matches(')').count() as i32;
-        depth
+        parentheses += line.matches('(').count() as i32 - line.matches(')').count() as i32;
+        blocks + parentheses
     })
 }

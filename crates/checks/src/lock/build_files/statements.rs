@@ -81,8 +81,9 @@ pub(super) fn are_sources(revision: &Revision<'_>, text: &str) -> bool {
     })
 }
 
+/// Or a folder in which libraries or their headers are looked for.
 fn is_library(word: &str) -> bool {
-    word.starts_with("-l") && word.len() > 2
+    ["-l", "-L", "-I"].iter().any(|option| word.starts_with(option)) && word.len() > 2
 }
 
 /// The added or deleted file that `word` names, or whose object file it names.

@@ -38,7 +38,7 @@ fn a_makefile_is_free_but_for_what_its_goal_depends_on() {
         ("cart.o \\", "cart.o tax.o \\"),
         ("PAGES = a", "PAGES = a b\nOBJECTS += tax.o"),
         ("docs:", "tax.o: src/tax.c\n\tcc -c $<\n\n# Pages.\ndocs:"),
-        ("$@ $^", "$@ $^ -lm"),
+        ("$@ $^", "$@ $^ -Iinclude -lm"),
         ("echo", "print"),
     ];
     let held_back = [
@@ -58,9 +58,10 @@ fn a_makefile_is_free_but_for_what_its_goal_depends_on() {
 #[test]
 fn cmake_is_free_but_for_its_tests() {
     let old = "project(shop VERSION 1.0)\nadd_library(shop src/cart.c)\nif(BUILD_TESTING)\n  add_executable(cases tests/cart.c\n    \
-               src/cart.c)\nendif()\nadd_executable(smoke tests/smoke.c)\nadd_test(NAME smoke COMMAND smoke)\n";
+               src/cart.c)\nendif()\nif(UNIX)\n  add_definitions(-DNDEBUG)\nendif()\nadd_executable(smoke tests/smoke.c)\nadd_test(NAME smoke COMMAND smoke)\n";
     let free = [
         ("1.0", "1.1"),
+        ("if(UNIX)", "if(UNIX)\n  target_link_libraries(shop m)"),
         ("src/cart.c)", "src/cart.c src/tax.c)"),
         ("add_library", "find_package(ZLIB) # for the tests too\nadd_library"),
         ("add_test", "target_link_libraries(smoke m)\nadd_test"),

@@ -1,13 +1,13 @@
 //! Holds the signs in a failure against what the machine has, and what the sandbox shows of that.
 
+use super::mentions::{self, Mentions, Sources, identifiers};
 use super::signs::{Address, Sign, signs_in};
-use super::variables::{self, Variables, identifiers};
 use super::{Certainty, Missing};
 use crate::bench::Bench;
 use crate::tests::report::{Case, Failure, Outcome, Skip};
 use crate::tests::scope::TestScope;
 use gate_sandbox::{Isolation, SYSTEM_FOLDERS};
-use gate_snapshot::{Baseline, RelPath, Tree};
+use gate_snapshot::{Baseline, Entry, RelPath, Tree};
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
@@ -25,7 +25,7 @@ type Found = (Missing, Certainty);
 pub(in crate::tests) struct Diagnosis<'a> {
     pub(super) bench: &'a Bench<'a>,
     pub(super) scope: &'a TestScope<'a>,
-    variables: Variables<'a>,
+    sources: Sources<'a>,
     listening_ports: OnceCell<BTreeSet<u16>>,
     /// Hundreds of tests may fail in the same words.
     by_text: RefCell<HashMap<(String, String), Option<Found>>>,
@@ -33,8 +33,8 @@ pub(in crate::tests) struct Diagnosis<'a> {
 
 impl<'a> Diagnosis<'a> {
     pub fn new(bench: &'a Bench<'a>, scope: &'a TestScope<'a>) -> Self {
-        let variables = Variables::new(&*bench.standard.baseline);
-        Self { bench, scope, variables, listening_ports: OnceCell::new(), by_text: RefCell::default() }
+        let sources = Sources::new(&*bench.standard.baseline);
+        Self { bench, scope, sources, listening_ports: OnceCell::new(), by_text: RefCell::default() }
     }
 
     pub(super) fn baseline(&self) -> &Baseline {
@@ -51,7 +51,9 @@ impl<'a> Diagnosis<'a> {
             }
             // A test that is skipped by hand too is no worse off here.
             Outcome::Skipped(skip) => {
-                self.of_skip(case, skip).filter(|(_, certainty)| *certainty == Certainty::Withheld)
+                let key = (case.test.file.clone(), format!("{skip:?}"));
+                let of_skip = || Some((self.of_skip(case, skip)?, Certainty::Withheld));
+                self.by_text.borrow_mut().entry(key).or_insert_with(of_skip).clone()
             }
             Outcome::Passed | Outcome::Xpassed => None,
         }
@@ -72,28 +74,58 @@ impl<'a> Diagnosis<'a> {
             Sign::File(path) => self.file(path),
         }));
         found.extend(self.variable(case, failure, text));
+        // Code that finds a variable unset, or hides that a server is out of reach, can fail in any way.
+        let unmet = self.withheld_among(&self.sources.around(&case.test).mentions);
+        found.extend(unmet.map(|missing| (missing, Certainty::Possible)));
+        found.extend(self.broken_link(text));
         let quoted_paths = failure.message.split(['\'', '"']).filter(|part| part.matches('/').count() > 1);
         let out_of_sight = quoted_paths.filter(|path| self.is_out_of_sight(Path::new(path)));
         found.extend(out_of_sight.map(|path| (Missing::File(path.to_owned()), Certainty::Possible)));
         found.into_iter().rev().max_by_key(|(_, certainty)| *certainty)
     }
 
-    fn of_skip(&self, case: &Case, skip: &Skip) -> Option<Found> {
-        let mut withheld = self.withheld_variables().peekable();
-        let place = skip.raised_at.as_ref().map_or(case.test.path(), |frame| frame.path());
-        let deciding =
-            if withheld.peek().is_some() { self.variables.deciding_skips_in(&place) } else { BTreeSet::new() };
-        let is_named = |name: &str| identifiers(&skip.reason).any(|word| word == name);
-        if let Some(name) = withheld.find(|name| is_named(name) || deciding.contains(*name)) {
-            return Some((Missing::Variable(name.to_owned()), Certainty::Withheld));
-        }
+    fn of_skip(&self, case: &Case, skip: &Skip) -> Option<Missing> {
+        let mut deciding = self.sources.deciding(&case.test, skip);
+        deciding.variables.extend(identifiers(&skip.reason).map(str::to_owned));
         let named = signs_in(&skip.reason).into_iter().filter_map(|sign| match sign {
             Sign::Connection(address) => address,
             _ => None,
         });
-        let mut addresses = skip.connections.iter().cloned().chain(named);
-        addresses
-            .find_map(|address| Some(self.server(&address)).filter(|(_, certainty)| *certainty == Certainty::Withheld))
+        let tried = skip.connections.iter().cloned().chain(named).filter(Address::is_local);
+        deciding.ports.extend(tried.filter_map(|address| address.port));
+        let mut words = skip.reason.split([' ', '\'', '"', ':', ',']);
+        let file = words.find(|word| self.is_out_of_sight(Path::new(word)));
+        self.withheld_among(&deciding).or(file.map(|path| Missing::File(path.to_owned())))
+    }
+
+    /// A variable or a server that the dispatcher has, and the sandbox keeps back.
+    fn withheld_among(&self, mentions: &Mentions) -> Option<Missing> {
+        if let Some(name) = self.withheld_variables().find(|name| mentions.variables.contains(*name)) {
+            return Some(Missing::Variable(name.to_owned()));
+        }
+        let servers = mentions.ports.iter().map(|port| Address { host: "localhost".to_owned(), port: Some(*port) });
+        let (missing, _) =
+            servers.map(|it| self.server(&it)).find(|(_, certainty)| *certainty == Certainty::Withheld)?;
+        Some(missing)
+    }
+
+    /// What the file of a hidden test asks for in vain. Its run is not asked, since the work could speak through that.
+    pub fn withheld_from(&self, hidden: &dyn Tree, file: &RelPath) -> Option<Missing> {
+        self.withheld_among(&Mentions::in_file(hidden, file))
+    }
+
+    /// A link to a file outside the workspace, such as a worktree's `.env`, leads nowhere in the sandbox.
+    fn broken_link(&self, text: &str) -> Option<Found> {
+        let baseline = self.baseline();
+        for (path, entry) in baseline.manifest().entries().iter().chain(baseline.ignored().entries()) {
+            let Entry::Link { target } = entry else { continue };
+            let is_used = path.name().starts_with(".env") || text.contains(&*path.name());
+            let target = self.bench.standard.checkout().join(path).with_file_name("").join(target);
+            if is_used && self.is_out_of_sight(&target) {
+                return Some((Missing::File(target.canonicalize().ok()?.display().to_string()), Certainty::Possible));
+            }
+        }
+        None
     }
 
     fn has_network(&self) -> bool {
@@ -177,22 +209,24 @@ impl<'a> Diagnosis<'a> {
     }
 
     fn is_provided(&self, name: &str) -> bool {
-        self.bench.standard.contract.sandbox.env.contains_key(name) || self.scope.script().variables.contains_key(name)
+        self.bench.standard.contract.sandbox.env.contains_key(name) || self.scope.script.variables.contains_key(name)
     }
 
     fn withheld_variables(&self) -> impl Iterator<Item = &str> {
         let names = self.bench.standard.host.withheld_variables();
-        names.filter(|name| !variables::is_ambient(name) && !self.is_provided(name))
+        names.filter(|name| !mentions::is_ambient(name) && !self.is_provided(name))
     }
 
     fn variable(&self, case: &Case, failure: &Failure, text: &str) -> Option<Found> {
         let found = |name: &str, certainty| Some((Missing::Variable(name.to_owned()), certainty));
-        let read = self.variables.read_around(&case.test);
+        let around = self.sources.around(&case.test);
+        let read = &around.mentions.variables;
         let named: BTreeSet<&str> = identifiers(text).collect();
         // A library may name one that it lacks. With a value, that is only advice, as on how to get more output.
         let is_telling = |name: &str| read.contains(name) || name.contains('_') && !text.contains(&format!("{name}="));
-        // pydantic's settings are variables, under their names in lower case.
-        let is_a_field = |name: &str| text.contains(&format!("\n{}\n  Field required", name.to_lowercase()));
+        // Libraries of settings name a variable in lower case, as the field that is required.
+        let is_a_field =
+            |name: &str| text.contains("required") && name.contains('_') && named.contains(&*name.to_lowercase());
         if let Some(name) =
             self.withheld_variables().find(|name| named.contains(name) && is_telling(name) || is_a_field(name))
         {
@@ -201,10 +235,6 @@ impl<'a> Diagnosis<'a> {
         if let Some(name) = failure.unset_variable.as_ref().filter(|name| !self.is_provided(name)) {
             let is_read_by_tests = failure.frames.last().is_some_and(|frame| !self.scope.is_source(&frame.path()));
             return found(name, if is_read_by_tests { Certainty::Certain } else { Certainty::Possible });
-        }
-        // Code that finds a variable unset can fail in any way.
-        if let Some(name) = self.withheld_variables().find(|name| read.contains(*name)) {
-            return found(name, Certainty::Possible);
         }
         let is_about_one = ABOUT_A_VARIABLE.iter().any(|words| text.to_lowercase().contains(words));
         let passed = &self.bench.standard.contract.sandbox.pass_env;

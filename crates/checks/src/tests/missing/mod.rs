@@ -2,16 +2,16 @@
 //! it can neither be excused as an old failure nor be held against the work.
 
 mod diagnosis;
+mod mentions;
 mod packages;
 mod signs;
-mod variables;
 
 pub(super) use diagnosis::Diagnosis;
 pub(crate) use signs::Address;
 
 use super::report::{Case, Failure, Outcome};
 use crate::{Code, Fault, Standard, wording};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Missing {
@@ -91,34 +91,42 @@ impl Missing {
 
 /// The cases that lack something, by what that is.
 #[derive(Default)]
-pub(super) struct Shortfall<'a>(pub BTreeMap<Missing, Vec<&'a Case>>);
+pub(super) struct Shortfall<'a> {
+    pub cases: BTreeMap<Missing, Vec<&'a Case>>,
+    /// Those that more than a guess speaks for.
+    certain: BTreeSet<Missing>,
+}
 
 impl<'a> Shortfall<'a> {
-    pub fn add(&mut self, missing: Missing, case: &'a Case) {
-        self.0.entry(missing).or_default().push(case);
+    pub fn add(&mut self, (missing, certainty): (Missing, Certainty), case: &'a Case) {
+        if certainty >= Certainty::Certain {
+            self.certain.insert(missing.clone());
+        }
+        self.cases.entry(missing).or_default().push(case);
     }
 
     pub fn cases(&self) -> impl Iterator<Item = &'a Case> {
-        self.0.values().flatten().copied()
+        self.cases.values().flatten().copied()
     }
 
     /// For each thing that is missing, a sentence that names it and its tests.
     pub fn descriptions(&self) -> impl Iterator<Item = (&Missing, String)> {
-        self.0.iter().map(|(missing, cases)| {
+        self.cases.iter().map(|(missing, cases)| {
             let noun = if cases.iter().all(|case| case.test.is_whole_file()) { "test file" } else { "test" };
             let subject = if cases[0].id.is_empty() { "the tests".into() } else { wording::count(cases.len(), noun) };
-            (missing, format!("{subject} can't run for want of {}", missing.name()))
+            let verb = if self.certain.contains(missing) { "can't run" } else { "can't pass, probably" };
+            (missing, format!("{subject} {verb} for want of {}", missing.name()))
         })
     }
 
     /// `None` when nothing is missing.
     pub fn error(&self, standard: &Standard) -> Option<Fault> {
-        let code = match self.0.keys().next()? {
+        let code = match self.cases.keys().next()? {
             Missing::OwnInstall { .. } => Code::InstalledCopy,
             _ => Code::EnvironmentMissing,
         };
         let reason = wording::some_of(self.descriptions().map(|(_, description)| description));
-        let mut remedies: Vec<String> = self.0.keys().map(|missing| missing.remedy(standard)).collect();
+        let mut remedies: Vec<String> = self.cases.keys().map(|missing| missing.remedy(standard)).collect();
         remedies.dedup();
         remedies.truncate(wording::MOST_NAMED);
         let fix = format!(
@@ -126,7 +134,7 @@ impl<'a> Shortfall<'a> {
              these tests, list them in `tests.known_failures`, as `gate init --accept-failures` does.",
             remedies.join(" ")
         );
-        let quoted = self.0.values().flat_map(|cases| cases.iter().take(wording::MOST_NAMED)).take(MOST_QUOTED);
+        let quoted = self.cases.values().flat_map(|cases| cases.iter().take(wording::MOST_NAMED)).take(MOST_QUOTED);
         Some(Fault::new(code, reason, fix).with_evidence(quoted.map(|case| quote(case)).collect::<Vec<_>>().join("\n")))
     }
 }

@@ -59,7 +59,8 @@ const SHAPES: &[(&str, MakeSign)] = &[
     (r"(\S+@v\S+): module lookup disabled", Sign::Download),
     (r"(?s)(?:no matching package named|failed to download) `([^`]+)`.*offline", Sign::Download),
     (r"in offline mode and the artifact (\S+)", Sign::Download),
-    (r"(?m)(?:^|[\s:])([\w.+/-]+): (?:command )?not found\b", Sign::Program),
+    (r"([\w.+/-]+): command not found", Sign::Program),
+    (r"(?:\bsh|\bdash|: \d+): (?:exec: )?([\w.+/-]+): not found\b", Sign::Program),
     (r"(?s)No such file or directory: '([\w+-]+)'.*\bsubprocess\b", Sign::Program),
     (r"(?s)\b_execute_child\b.*No such file or directory: '([\w+-]+)'", Sign::Program),
     (r"\bspawn(?:Sync)? (\S+) ENOENT", Sign::Program),
@@ -146,8 +147,12 @@ mod tests {
         ] {
             assert_eq!(signs_in(text).first(), Some(&expected), "{text}");
         }
-        for text in ["assert 5 == 6", "KeyError: 'price'", "expected 200, got 404 Not Found", "LookupError: not found"]
-        {
+        for text in [
+            "assert 5 == 6",
+            "KeyError: 'price'",
+            "expected 200, got 404 Not Found",
+            "a_test.go:9: get user: not found",
+        ] {
             assert_eq!(signs_in(text), [], "{text}");
         }
     }

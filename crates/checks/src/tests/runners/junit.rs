@@ -172,7 +172,14 @@ fn read(
                             .extend(details.split_inclusive('\n').filter(|line| line.starts_with("Caused by")));
                     }
                     ("system-out" | "system-err", Some(Outcome::Failed(failure))) => {
-                        failure.context += &wording::clip(&details.take().unwrap_or_default(), 4000);
+                        let printed = wording::clip(details.take().unwrap_or_default().trim(), 4000);
+                        // CTest has nothing else to say of a failure.
+                        if failure.message.is_empty() {
+                            failure.frames = printed.lines().filter_map(frame_in).take(20).collect();
+                            failure.message = printed;
+                        } else {
+                            failure.context += &printed;
+                        }
                     }
                     _ => {}
                 }

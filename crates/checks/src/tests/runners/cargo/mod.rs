@@ -217,7 +217,7 @@ fn blank(request: &Request<'_>, path: &RelPath) -> (PathBuf, Vec<u8>) {
 
 /// The arguments for cargo, and those for the test programs. A choice of files runs everything.
 fn arguments(scope: &TestScope<'_>, selection: &Selection) -> (Vec<String>, Vec<String>) {
-    let mut parts = scope.settings.args.splitn(2, |argument| argument == "--").map(<[String]>::to_vec);
+    let mut parts = scope.arguments.splitn(2, |argument| argument == "--").map(<[String]>::to_vec);
     let (mut for_cargo, mut for_tests) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     let chooses_packages = for_cargo.iter().any(|argument| {
         ["-p", "--package", "--workspace", "--all", "--manifest-path"]

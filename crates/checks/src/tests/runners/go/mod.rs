@@ -136,8 +136,7 @@ fn run_once(
 
     let finished = request.execute_quietly(&job)?;
     let (mut report, log, mut unrun) = events::read(request, plan, &finished);
-    if request.scope.settings.args.iter().any(|argument| argument.starts_with("-run") || argument.starts_with("-skip"))
-    {
+    if request.scope.arguments.iter().any(|argument| argument.starts_with("-run") || argument.starts_with("-skip")) {
         // Which tests a pattern leaves out can't be told from their names here.
         (report.searched, unrun) = (Some(Vec::new()), Vec::new());
     }
@@ -149,7 +148,7 @@ fn run_once(
 fn arguments(scope: &TestScope<'_>, selection: &Selection, planted: Option<&str>) -> Vec<String> {
     let spelled = |folder: &RelPath| if folder.is_root() { ".".to_owned() } else { format!("./{folder}") };
     let (named, mut options): (Vec<String>, Vec<String>) =
-        scope.settings.args.iter().cloned().partition(|argument| argument == "." || argument.starts_with("./"));
+        scope.arguments.iter().cloned().partition(|argument| argument == "." || argument.starts_with("./"));
     options.retain(|option| option != "-failfast");
     if let Selection::Tests(tests) = selection {
         let names: Vec<&str> = tests.iter().map(|test| test.name.as_str()).filter(|name| !name.is_empty()).collect();

@@ -76,7 +76,7 @@ impl TestRunner for Jest {
         };
         let mut arguments = vec![jest.display().to_string()];
         arguments.extend(targets(request.scope, request.tests_from, request.selection).iter().map(pattern));
-        arguments.extend(request.scope.settings.args.iter().cloned());
+        arguments.extend(request.scope.arguments.iter().cloned());
         arguments.extend(
             ["--ci", "--bail=0", "--watchman=false", "--passWithNoTests", "--all", "--reporters=default"]
                 .map(String::from),

@@ -67,7 +67,7 @@ fn execute(request: &Request<'_>, job: &Job<'_>) -> Checked<(Finished, Report)> 
 
 /// jest and vitest list their tests by skipping each, which a choice by name in the contract would undo.
 fn can_list(scope: &TestScope<'_>) -> bool {
-    !scope.settings.args.iter().any(|argument| argument.starts_with("-t") || argument.starts_with("--test"))
+    !scope.arguments.iter().any(|argument| argument.starts_with("-t") || argument.starts_with("--test"))
 }
 
 /// The files and folders to run. Empty means whatever the project's configuration picks.
@@ -81,6 +81,6 @@ fn by_hand(program: &[&str], scope: &TestScope<'_>, tests: &[&Test]) -> String {
     let files =
         targets(scope, &*scope.standard.baseline, &Selection::of(tests)).into_iter().map(|path| path.to_string());
     crate::wording::shell_line(
-        program.iter().map(|word| (*word).to_owned()).chain(scope.settings.args.clone()).chain(files),
+        program.iter().map(|word| (*word).to_owned()).chain(scope.arguments.clone()).chain(files),
     )
 }

@@ -69,7 +69,7 @@ impl TestRunner for Node {
         let files =
             request.selection.files().unwrap_or_else(|| tree.manifest().paths().filter(is_wanted).cloned().collect());
         let files: Vec<String> = files.iter().map(RelPath::to_string).collect();
-        let options: Vec<&String> = scope.settings.args.iter().filter(|argument| *argument != "--test").collect();
+        let options: Vec<&String> = scope.arguments.iter().filter(|argument| *argument != "--test").collect();
         let driver = vec![format!("{GATE_FOLDER}/node-driver.cjs")];
         execute(request, &node_job(request, driver, SCRIPTS, &json!({ "files": files, "options": options }))?)
     }

@@ -75,7 +75,7 @@ impl TestRunner for Vitest {
                 .iter()
                 .map(|target| workspace.join(target).display().to_string()),
         );
-        arguments.extend(request.scope.settings.args.iter().filter(|argument| *argument != "run").cloned());
+        arguments.extend(request.scope.arguments.iter().filter(|argument| *argument != "run").cloned());
         arguments.extend(["--bail=0", "--allowOnly", "--passWithNoTests", "--reporter=default"].map(String::from));
         arguments.push(format!("--reporter={GATE_FOLDER}/vitest-reporter.mjs"));
         arguments.extend(request.only_list.then(|| super::MATCH_NO_TEST.to_owned()));

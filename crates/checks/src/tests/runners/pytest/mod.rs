@@ -246,7 +246,7 @@ fn node_id(test: &Test) -> String {
 
 /// The contract's options, and the paths to run.
 fn arguments(scope: &TestScope<'_>, tree: &dyn Tree, selection: &Selection) -> (Vec<String>, Vec<String>) {
-    let args = &scope.settings.args;
+    let args = &scope.arguments;
     let is_target = |&(index, argument): &(usize, &String)| {
         let path = RelPath::new(argument.split("::").next().unwrap_or_default()).filter(|_| !argument.is_empty());
         let exists = path.is_some_and(|path| tree.manifest().contains(&path) || tree.manifest().has_folder(&path));

@@ -1,0 +1,4 @@
+import os
+
+def test_secret():
+    assert os.environ["SHOP_REGION"]
