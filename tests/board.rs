@@ -14,7 +14,9 @@ fn board_url(world: &World) -> String {
 fn curl(world: &World, arguments: &[&str]) -> (u16, String) {
     let mut curl = world.command("curl");
     let answer =
-        run(curl.args(["--silent", "--include", "--noproxy", "*", "--path-as-is"]).args(arguments)).exits(0).stdout;
+        run(curl.args(["--silent", "--include", "--noproxy", "*", "--path-as-is"]).args(arguments))
+            .exits(0)
+            .stdout;
     (answer.split(' ').nth(1).unwrap().parse().unwrap(), answer)
 }
 
@@ -29,9 +31,18 @@ fn a_browser_sees_a_task_go_from_rejected_to_verified_and_markup_stays_text() {
     project
         .write("tests/test_calc.py", &tests)
         .write("gate.toml", &format!("description = '{MARKUP}'\n{TESTS_CONTRACT}"));
-    Project(world.path("")).write("wrong.py", &format!("{WRONG}# written {MARKUP}\n")).write("right.py", RIGHT);
-    run(world.command(GATE).args(["dispatch", "calc", "--workspace", "calc", "--label", &format!("agent={MARKUP}")]))
-        .exits(0);
+    Project(world.path(""))
+        .write("wrong.py", &format!("{WRONG}# written {MARKUP}\n"))
+        .write("right.py", RIGHT);
+    run(world.command(GATE).args([
+        "dispatch",
+        "calc",
+        "--workspace",
+        "calc",
+        "--label",
+        &format!("agent={MARKUP}"),
+    ]))
+    .exits(0);
     project.write("<img src=x>.txt", "text");
     world.project("stuck", NOTES_CONTRACT);
     world.dispatch("stuck");
@@ -39,10 +50,18 @@ fn a_browser_sees_a_task_go_from_rejected_to_verified_and_markup_stays_text() {
 
     let chromium = project.shell("command -v chromium").stdout;
     let mut node = world.command("node");
-    node.arg(repository().join("tests/board.cjs")).args([chromium.trim(), GATE, &board_url(&world)]);
-    let seen = run(node.env("NODE_PATH", repository().join(".tools/node/node_modules"))).exits(0).json();
+    node.arg(repository().join("tests/board.cjs")).args([
+        chromium.trim(),
+        GATE,
+        &board_url(&world),
+    ]);
+    let seen =
+        run(node.env("NODE_PATH", repository().join(".tools/node/node_modules"))).exits(0).json();
 
-    assert_eq!([&seen["loads"], &seen["problems"], &seen["foreign"]], [&json!(3), &json!([]), &json!([])]);
+    assert_eq!(
+        [&seen["loads"], &seen["problems"], &seen["foreign"]],
+        [&json!(3), &json!([]), &json!([])]
+    );
     assert_eq!(seen["order"], json!(["state-escalated", "state-verified"]));
     assert_eq!(seen["isBriefOpen"], true);
     let text = |when: &str, page: &str| {
@@ -76,13 +95,25 @@ fn the_board_only_reads_and_only_with_its_token_and_under_its_own_name() {
     let (origin, token) = url.trim_end_matches('/').rsplit_once('/').unwrap();
     assert!(origin.starts_with("http://127.0.0.1:"));
 
-    for page in ["", "stats", "task/secret-task", "board.css", "live.js"].map(|page| format!("{url}{page}")) {
+    for page in
+        ["", "stats", "task/secret-task", "board.css", "live.js"].map(|page| format!("{url}{page}"))
+    {
         let (status, answer) = curl(&world, &[&page]);
-        assert!(status == 200 && answer.contains("default-src 'none'") && answer.contains("no-referrer"), "{answer}");
+        assert!(
+            status == 200
+                && answer.contains("default-src 'none'")
+                && answer.contains("no-referrer"),
+            "{answer}"
+        );
         assert_eq!(curl(&world, &["-X", "POST", &page]).0, 405);
         assert_eq!(curl(&world, &["-H", "Host: localhost:9", &page]).0, 200);
-        for host in ["rebound.example", "localhost.rebound.example", "127.0.0.1.rebound.example:80", ""] {
-            assert!(matches!(curl(&world, &["-H", &format!("Host:{host}"), &page]).0, 400 | 403), "{host}");
+        for host in
+            ["rebound.example", "localhost.rebound.example", "127.0.0.1.rebound.example:80", ""]
+        {
+            assert!(
+                matches!(curl(&world, &["-H", &format!("Host:{host}"), &page]).0, 400 | 403),
+                "{host}"
+            );
         }
     }
     for wrong in ["", "open", "metrics", "open/..", &token[1..], &task_token] {
@@ -92,9 +123,17 @@ fn the_board_only_reads_and_only_with_its_token_and_under_its_own_name() {
         }
     }
     assert_eq!(curl(&world, &[&format!("{url}task/absent")]).0, 404);
-    assert!(curl(&world, &[&format!("{url}stats?since=%22%3E%3Cb%3E")]).1.contains("&#34;&#62;&#60;b&#62;"));
-    for line in ["ui", "stats", "audit", "audit sound secret-task", "audit export secret-task cases"] {
-        run(world.command(GATE).args(line.split(' ')).env("GATE_TOKEN", &task_token)).exits(2).says("can only submit");
+    assert!(
+        curl(&world, &[&format!("{url}stats?since=%22%3E%3Cb%3E")])
+            .1
+            .contains("&#34;&#62;&#60;b&#62;")
+    );
+    for line in
+        ["ui", "stats", "audit", "audit sound secret-task", "audit export secret-task cases"]
+    {
+        run(world.command(GATE).args(line.split(' ')).env("GATE_TOKEN", &task_token))
+            .exits(2)
+            .says("can only submit");
     }
 
     Project(world.path(""))
@@ -115,20 +154,31 @@ fn the_board_only_reads_and_only_with_its_token_and_under_its_own_name() {
 
 #[test]
 fn prometheus_reads_the_metrics_and_each_log_line_is_json() {
-    let world = World::with_options(&["--jobs", "1", "--board", "localhost:0", "--log-format", "json"]);
+    let world =
+        World::with_options(&["--jobs", "1", "--board", "localhost:0", "--log-format", "json"]);
     let notes = world.project("notes", NOTES_CONTRACT);
     world.dispatch("notes");
     notes.write("other.txt", "text");
     world.gate("submit notes").exits(1);
     notes.write("notes.txt", "text");
     world.gate("submit notes").exits(0);
-    let log =
-        || world.read("runner.log").lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
+    let log = || {
+        world
+            .read("runner.log")
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect::<Vec<Value>>()
+    };
     let url = format!("http://{}/metrics", log()[0]["address"].as_str().unwrap());
-    let scrape = |token: &str| curl(&world, &["-H", &format!("Authorization: Bearer {}", token.trim()), &url]);
+    let scrape = |token: &str| {
+        curl(&world, &["-H", &format!("Authorization: Bearer {}", token.trim()), &url])
+    };
     assert_eq!(scrape("wrong").0, 401);
     let samples = || {
-        notes.write("../scraped", scrape(&world.read("home/metrics.token")).1.split_once("\r\n\r\n").unwrap().1);
+        notes.write(
+            "../scraped",
+            scrape(&world.read("home/metrics.token")).1.split_once("\r\n\r\n").unwrap().1,
+        );
         let script = "import json; from prometheus_client.openmetrics.parser import text_string_to_metric_families as parse\n\
                       print(json.dumps({' '.join([s.name, *s.labels.values()]): int(s.value) for f in parse(open('scraped').read()) for s in f.samples}))";
         run(world.command("python").args(["-c", script])).exits(0).json()
@@ -162,13 +212,24 @@ fn prometheus_reads_the_metrics_and_each_log_line_is_json() {
     }
 
     let log = log();
-    assert!(log.iter().all(|line| line["task"].is_string() == line["attempt"].is_u64()), "{log:#?}");
+    assert!(
+        log.iter().all(|line| line["task"].is_string() == line["attempt"].is_u64()),
+        "{log:#?}"
+    );
     let of_notes = log.iter().filter(|line| line["task"] == "notes" && line["attempt"] == 1);
     let messages: Vec<_> = of_notes
-        .map(|line| [&line["message"], &line["code"]].map(|text| text.as_str().unwrap_or("")).join(" "))
+        .map(|line| {
+            [&line["message"], &line["code"]].map(|text| text.as_str().unwrap_or("")).join(" ")
+        })
         .collect();
     assert_eq!(
         messages,
-        ["submitted ", "verifying ", "the run did not pass artifact-missing", "rejected ", "running "]
+        [
+            "submitted ",
+            "verifying ",
+            "the run did not pass artifact-missing",
+            "rejected ",
+            "running "
+        ]
     );
 }

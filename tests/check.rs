@@ -67,9 +67,18 @@ fn a_base_that_is_no_commit_is_wrong_usage() {
 fn an_interrupted_check_leaves_nothing() {
     let world = World::without_runner();
     world.project("task", &waiting_contract(&world.path("signals"))).commit();
-    let check = world.command(GATE).args(["check", "--workspace", "task"]).stdout(Stdio::piped()).spawn().unwrap();
+    let check = world
+        .command(GATE)
+        .args(["check", "--workspace", "task"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     eventually("the command runs", || !world.sandboxed_processes().is_empty());
-    rustix::process::kill_process(rustix::process::Pid::from_child(&check), rustix::process::Signal::INT).unwrap();
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&check),
+        rustix::process::Signal::INT,
+    )
+    .unwrap();
     Ran::from(check.wait_with_output().unwrap()).exits(3).says("cancelled");
     world.assert_nothing_is_left();
 }
@@ -79,22 +88,33 @@ fn an_editable_install_of_another_checkout_is_never_taken_for_the_work() {
     let world = World::without_runner();
     let (main, work) = (Project(world.path("main")), world.path("work"));
     main.write(".gitignore", ".venv\n").write("lib/shopcalc/__init__.py", "N = 1\n");
-    main.write("tests/test_n.py", "import shopcalc\n\n\ndef test_n():\n    assert shopcalc.N == 1\n");
+    main.write(
+        "tests/test_n.py",
+        "import shopcalc\n\n\ndef test_n():\n    assert shopcalc.N == 1\n",
+    );
     main.write("tests/test_other.py", "def test_other():\n    assert 1 + 1 == 2\n");
     let contract = "[static]\nlinters = []\n[tests]\nrunner = 'pytest'\nmust_pass = []\n";
     main.write("gate.toml", contract).commit();
-    main.shell(&format!("sh '{}/gate-selftests/bases/python/make-venv.sh'", repository().display()));
+    main.shell(&format!(
+        "sh '{}/gate-selftests/bases/python/make-venv.sh'",
+        repository().display()
+    ));
     main.shell(
         "echo \"$PWD/lib\" > \"$(echo .venv/lib/python3*/site-packages)/shopcalc.pth\"; git worktree add -q ../work",
     );
     std::fs::write(work.join("lib/shopcalc/__init__.py"), "N = 2\n").unwrap();
     let path = format!("{}/.venv/bin:/usr/bin:/bin", main.0.display());
-    let check =
-        |options: &[&str]| run(world.command(GATE).arg("check").args(options).current_dir(&work).env("PATH", &path));
+    let check = |options: &[&str]| {
+        run(world.command(GATE).arg("check").args(options).current_dir(&work).env("PATH", &path))
+    };
     check(&[]).exits(3).says("installed-copy").says("pip install -e");
 
     // The tests then pass, on the other checkout's code.
     let with_it_in_sight = world.path("shown.toml");
-    std::fs::write(&with_it_in_sight, format!("{contract}[sandbox]\nread = ['{}']\n", main.0.display())).unwrap();
+    std::fs::write(
+        &with_it_in_sight,
+        format!("{contract}[sandbox]\nread = ['{}']\n", main.0.display()),
+    )
+    .unwrap();
     check(&["--contract", with_it_in_sight.to_str().unwrap()]).exits(3).says("installed-copy");
 }

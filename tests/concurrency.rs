@@ -28,13 +28,15 @@ fn sixteen_at_once(use_host_network: bool) {
             world.command(GATE).args(["submit", &id]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
         })
         .collect();
-    let count = |start: &str| world.sandboxed_processes().iter().filter(|line| line.starts_with(start)).count();
+    let count = |start: &str| {
+        world.sandboxed_processes().iter().filter(|line| line.starts_with(start)).count()
+    };
     eventually("every service listens", || {
         (0..TASKS).all(|number| {
-            world
-                .sandboxed_processes()
-                .iter()
-                .any(|line| line.starts_with("/bin/sh\0-c\0until") && line.ends_with(&format!("task-{number}\0")))
+            world.sandboxed_processes().iter().any(|line| {
+                line.starts_with("/bin/sh\0-c\0until")
+                    && line.ends_with(&format!("task-{number}\0"))
+            })
         })
     });
     assert_eq!(count("python3\0-m\0http.server"), TASKS);

@@ -12,7 +12,9 @@ use std::net::TcpListener;
 fn delivered_code_reaches_no_canary() {
     let mut world = World::without_runner();
     Project(world.path("user")).write(".ssh/key", "canary-home");
-    world.start_runner_by(world.command(RUNNER).env("HOME", world.path("user")).env("SECRET", "canary-variable"));
+    world.start_runner_by(
+        world.command(RUNNER).env("HOME", world.path("user")).env("SECRET", "canary-variable"),
+    );
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let other = world.project("other", &waiting_contract(&world.path("signals")));
@@ -36,10 +38,19 @@ open("written", "w").close()
         root.display()
     );
     project.write("look.py", &script.replace("canary-", "can''ary-"));
-    run(world.command(GATE).args(["dispatch", "task", "--workspace", "task"]).env("HOME", world.path("user"))).exits(0);
+    run(world
+        .command(GATE)
+        .args(["dispatch", "task", "--workspace", "task"])
+        .env("HOME", world.path("user")))
+    .exits(0);
     project.write("change", "");
     world.gate("submit task").exits(0);
-    world.gate("logs task").says("files: b''").says("others: []").says("socket: False").says("reached: False");
+    world
+        .gate("logs task")
+        .says("files: b''")
+        .says("others: []")
+        .says("socket: False")
+        .says("reached: False");
     assert!(listener.accept().is_err() && !world.path("task/written").exists());
 }
 
@@ -53,7 +64,10 @@ fn a_task_token_never_shows_hidden_tests() {
         "from calc import double\n\n\ndef test_more():\n    assert double(4321) == 8642\n",
     );
     let token = world.dispatch("calc")["task_token"].as_str().unwrap().to_owned();
-    project.write("calc.py", "def double(number):\n    print(number)\n    return {2: 4, 3: 6}.get(number)\n");
+    project.write(
+        "calc.py",
+        "def double(number):\n    print(number)\n    return {2: 4, 3: 6}.get(number)\n",
+    );
     for (line, code) in [
         ("submit calc --json", 1),
         ("status calc --json", 0),
@@ -62,8 +76,13 @@ fn a_task_token_never_shows_hidden_tests() {
         ("report calc", 0),
         ("brief calc", 0),
     ] {
-        let ran = run(world.command(GATE).args(line.split(' ')).env("GATE_TOKEN", &token)).exits(code);
-        assert!(!ran.stdout.contains("double(4321)") && !ran.stdout.contains("== 8642"), "{line}: {}", ran.stdout);
+        let ran =
+            run(world.command(GATE).args(line.split(' ')).env("GATE_TOKEN", &token)).exits(code);
+        assert!(
+            !ran.stdout.contains("double(4321)") && !ran.stdout.contains("== 8642"),
+            "{line}: {}",
+            ran.stdout
+        );
     }
 }
 
@@ -102,7 +121,10 @@ fn process_isolation_keeps_the_state_folder_from_a_command_that_is_shown_its_par
 fn process_isolation_declines_to_judge_a_module_from_the_live_workspace() {
     let world = World::with_options(&["--isolation", "process"]);
     let project = world.python_project("calc");
-    project.write("tests/conftest.py", &format!("import sys\n\nsys.path.insert(0, '{}/code')\n", project.0.display()));
+    project.write(
+        "tests/conftest.py",
+        &format!("import sys\n\nsys.path.insert(0, '{}/code')\n", project.0.display()),
+    );
     project.shell("mkdir code && mv calc.py code");
     world.dispatch("calc");
     project.write("code/calc.py", RIGHT);

@@ -8,12 +8,16 @@ const PNPM_HOISTED: &str = "pnpm install --offline --node-linker=hoisted";
 const YARN: &str = "yarn install --offline";
 const INSTALLERS: [&str; 4] = [NPM, PNPM, PNPM_HOISTED, YARN];
 const CONTRACT: &str = "tests.runner = 'node'\nretries.L3 = 9\n";
-const VAT_TEST: &str = "require('node:test')('vat', () => require('assert').equal(require('@shop/rates').vat, 20));";
+const VAT_TEST: &str =
+    "require('node:test')('vat', () => require('assert').equal(require('@shop/rates').vat, 20));";
 
 fn shop(world: &World, fields: &str) -> Project {
     let project = world.project("shop", CONTRACT);
     project
-        .write("libs/rates/package.json", &format!(r#"{{"name": "@shop/rates", "version": "1.0.0", {fields}}}"#))
+        .write(
+            "libs/rates/package.json",
+            &format!(r#"{{"name": "@shop/rates", "version": "1.0.0", {fields}}}"#),
+        )
         .write("libs/rates/index.js", "module.exports = require('./table');")
         .write("libs/rates/table.js", "exports.vat = 20;")
         .write("package.json", r#"{"dependencies": {"@shop/rates": "file:libs/rates"}}"#)
@@ -52,10 +56,16 @@ fn the_sources_are_judged_whatever_the_copy_holds() {
         world.gate("submit stale").exits(1).says("./table").says("Reinstall to see the same");
 
         project.write("libs/rates/table.js", "exports.vat = 999;");
-        assert_eq!(world.gate("dispatch mend --workspace shop --wait --json").exits(0).json()["baseline"]["failed"], 1);
+        assert_eq!(
+            world.gate("dispatch mend --workspace shop --wait --json").exits(0).json()["baseline"]
+                ["failed"],
+            1
+        );
         world.gate("dispatch reinstall --workspace shop --wait").exits(0);
         replace(&project, "node_modules/@shop/rates/table.js", "exports.vat = 20; // only here");
-        project.write("node_modules/@shop/rates/table", "exports.vat = 20;").write("NOTES.md", "Mended.");
+        project
+            .write("node_modules/@shop/rates/table", "exports.vat = 20;")
+            .write("NOTES.md", "Mended.");
         world.gate("submit mend").exits(1).says("999");
 
         project.shell("rm libs/rates/table.js");
@@ -74,7 +84,10 @@ fn a_copy_from_before_the_baseline_gains_and_loses_files() {
     let project = shop(&world, r#""private": true"#);
     install(&project, NPM);
     project.shell("cd libs/rates; mv table.js moved.js; sed -i s/table/moved/ index.js");
-    assert_eq!(world.gate("dispatch one --workspace shop --wait --json").exits(0).json()["baseline"]["failed"], 0);
+    assert_eq!(
+        world.gate("dispatch one --workspace shop --wait --json").exits(0).json()["baseline"]["failed"],
+        0
+    );
     project.write("libs/rates/index.js", "module.exports = require('./table');");
     world.gate("submit one").exits(3).says("libs/rates/table.js, which is neither");
 }
@@ -86,11 +99,15 @@ fn no_file_that_is_planted_in_a_copy_is_seen() {
         let project = shop(&world, r#""private": true"#);
         install(&project, NPM);
         world.gate("dispatch one --workspace shop --wait").exits(0);
-        let table = format!("exports.vat = Number(require('fs').readFileSync(__dirname + '/{planted}'));");
-        project.write("libs/rates/table.js", &table).write(&format!("node_modules/@shop/rates/{planted}"), "20");
+        let table =
+            format!("exports.vat = Number(require('fs').readFileSync(__dirname + '/{planted}'));");
+        project
+            .write("libs/rates/table.js", &table)
+            .write(&format!("node_modules/@shop/rates/{planted}"), "20");
         let verdict = world.gate("submit one --json").json();
         assert!(
-            verdict["gate_status"] != "passed" && verdict["evidence"].to_string().contains("ENOENT"),
+            verdict["gate_status"] != "passed"
+                && verdict["evidence"].to_string().contains("ENOENT"),
             "{verdict:#}"
         );
     }
@@ -142,8 +159,15 @@ fn build_output_comes_from_prepare() {
 
 #[test]
 fn a_list_of_files_is_read_as_npm_reads_it() {
-    const FILES: [&str; 7] =
-        ["a.js", "a.test.js", "lib/a.js", "lib/a.test.js", "lib/dev/a.js", "lib/fixtures/a.js", "src/a.js"];
+    const FILES: [&str; 7] = [
+        "a.js",
+        "a.test.js",
+        "lib/a.js",
+        "lib/a.test.js",
+        "lib/dev/a.js",
+        "lib/fixtures/a.js",
+        "src/a.js",
+    ];
     let is_installed = "file => require('fs').existsSync('node_modules/@shop/rates/' + file)";
     let script = format!("console.log('<' + {FILES:?}.filter({is_installed}) + '>');");
     for list in [
@@ -156,7 +180,9 @@ fn a_list_of_files_is_read_as_npm_reads_it() {
     ] {
         let world = World::new();
         let project = shop(&world, &format!(r#""files": {list}"#));
-        project.write("gate.toml", "integration.command = 'node list.js; false'").write("list.js", &script);
+        project
+            .write("gate.toml", "integration.command = 'node list.js; false'")
+            .write("list.js", &script);
         install(&project, NPM);
         world.gate("dispatch one --workspace shop --wait").exits(0);
         for file in FILES {
@@ -177,7 +203,10 @@ fn prepare_may_use_what_it_builds_and_remove_what_is_ignored() {
     project.write(".gitignore", "node_modules\nout\n").shell(BUILD);
     install(&project, NPM);
     world.gate("dispatch unbuilt --workspace shop --wait").exits(0);
-    project.write("gate.toml", &format!("{CONTRACT}sandbox.prepare = '({BUILD}) && node -r @shop/rates -e 0'\n"));
+    project.write(
+        "gate.toml",
+        &format!("{CONTRACT}sandbox.prepare = '({BUILD}) && node -r @shop/rates -e 0'\n"),
+    );
     world.gate("dispatch built --workspace shop --wait").exits(0);
 
     project.shell("mv libs/rates/table.js libs/rates/moved.js");
@@ -215,7 +244,9 @@ fn jest_runs_from_behind_pnpms_link() {
     let project = shop(&world, r#""private": true"#);
     project.write("gate.toml", "tests.runner = 'jest'\n");
     project.write("vat.test.js", "test('vat', () => expect(require('@shop/rates').vat).toBe(19));");
-    project.shell("pnpm add --save-dev jest@30.5.2 --store-dir ../store --config.strict-dep-builds=false");
+    project.shell(
+        "pnpm add --save-dev jest@30.5.2 --store-dir ../store --config.strict-dep-builds=false",
+    );
     world.gate("dispatch one --workspace shop --wait").exits(0);
     replace(&project, "libs/rates/table.js", "exports.vat = 19;");
     world.gate("submit one").exits(0);

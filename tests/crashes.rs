@@ -69,7 +69,11 @@ fn sigterm_lets_a_run_reach_its_verdict() {
         .spawn()
         .unwrap();
     world.await_the_waiting_command();
-    rustix::process::kill_process(Pid::from_raw(world.runner_pid().cast_signed()).unwrap(), Signal::TERM).unwrap();
+    rustix::process::kill_process(
+        Pid::from_raw(world.runner_pid().cast_signed()).unwrap(),
+        Signal::TERM,
+    )
+    .unwrap();
     eventually("it drains", || world.read("runner.log").contains("drain"));
     fs::write(world.path("signals/go"), "").unwrap();
     Ran::from(submit.wait_with_output().unwrap()).exits(0).says("verified");
@@ -95,8 +99,9 @@ fn soak(kills: usize) {
         let (is_over, root, address) = (&is_over, &root, &address);
         let workers = ["a", "b", "c", "d"].map(|worker| {
             scope.spawn(move || {
-                let ids =
-                    (0..).take_while(|_| !is_over.load(Ordering::Relaxed)).map(|number| format!("{worker}{number}"));
+                let ids = (0..)
+                    .take_while(|_| !is_over.load(Ordering::Relaxed))
+                    .map(|number| format!("{worker}{number}"));
                 ids.inspect(|id| work(root, address, id)).collect::<Vec<_>>()
             })
         });
@@ -111,7 +116,10 @@ fn soak(kills: usize) {
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
     println!("{kills} kills, {} tasks", acknowledged.len());
-    assert_eq!(world.gate("list --limit 100000 --json").json()["tasks"].as_array().unwrap().len(), acknowledged.len());
+    assert_eq!(
+        world.gate("list --limit 100000 --json").json()["tasks"].as_array().unwrap().len(),
+        acknowledged.len()
+    );
     for id in acknowledged {
         let task = world.gate(&format!("status {id} --json")).exits(0).json();
         let verdicts: Vec<_> = task["attempts"]
@@ -127,8 +135,13 @@ fn soak(kills: usize) {
 
 fn work(root: &std::path::Path, address: &str, id: &str) {
     let project = Project(root.join(id));
-    project.write("gate.toml", "integration.command = 'sleep 300 & sleep 0.05; grep -q right answer'\n");
-    for (verb, answer, code) in [("dispatch", "none", 0), ("submit", "wrong", 1), ("submit", "right", 0)] {
+    project.write(
+        "gate.toml",
+        "integration.command = 'sleep 300 & sleep 0.05; grep -q right answer'\n",
+    );
+    for (verb, answer, code) in
+        [("dispatch", "none", 0), ("submit", "wrong", 1), ("submit", "right", 0)]
+    {
         project.write("answer", answer);
         let mut command = std::process::Command::new(GATE);
         command

@@ -11,8 +11,10 @@ fn read(path: &str) -> String {
 
 #[test]
 fn the_published_schema_is_current() {
-    let (file, schema) =
-        (repository().join("contracts/contract.schema.json"), format!("{:#}\n", gate_contract::schema()));
+    let (file, schema) = (
+        repository().join("contracts/contract.schema.json"),
+        format!("{:#}\n", gate_contract::schema()),
+    );
     if std::env::var_os("UPDATE_SCHEMA").is_some() {
         fs::write(&file, &schema).unwrap();
     }
@@ -21,10 +23,21 @@ fn the_published_schema_is_current() {
 
 #[test]
 fn every_example_contract_is_valid() {
-    let files = ["contracts/tests-only.toml", "contracts/bug-fix.json", "contracts/login-service/gate.toml"].map(read);
-    let blocks = ["README.md", "docs/contracts.md", "docs/runners.md", "docs/locks.md", "docs/environment.md"]
-        .map(|page| blocks(page, "toml"))
-        .concat();
+    let files = [
+        "contracts/tests-only.toml",
+        "contracts/bug-fix.json",
+        "contracts/login-service/gate.toml",
+    ]
+    .map(read);
+    let blocks = [
+        "README.md",
+        "docs/contracts.md",
+        "docs/runners.md",
+        "docs/locks.md",
+        "docs/environment.md",
+    ]
+    .map(|page| blocks(page, "toml"))
+    .concat();
     assert!(!blocks.is_empty());
     for text in files.iter().chain(&blocks) {
         Contract::parse("example", text).unwrap_or_else(|error| panic!("{error}"));
@@ -37,6 +50,7 @@ fn the_findings_page_lists_exactly_the_codes_there_are() {
     let complaint = serde_json::from_str::<gate_checks::Code>("\"?\"").unwrap_err().to_string();
     let known: BTreeSet<&str> = complaint.split('`').skip(3).step_by(2).collect();
     let page = read("docs/findings.md");
-    let listed: BTreeSet<&str> = page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+    let listed: BTreeSet<&str> =
+        page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
     assert_eq!(listed, known);
 }

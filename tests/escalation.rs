@@ -36,7 +36,10 @@ fn a_person_hears_of_a_dispute_and_relocks_the_tests() {
 
     project.shell("sed -i 's/== 7/== 6/' tests/test_calc.py");
     let resumed = world.gate("resume calc --relock --by maintainer --json").exits(0).json();
-    assert_eq!([&resumed["decisions"][1]["verb"], &resumed["decisions"][1]["by"]], ["resumed", "maintainer"]);
+    assert_eq!(
+        [&resumed["decisions"][1]["verb"], &resumed["decisions"][1]["by"]],
+        ["resumed", "maintainer"]
+    );
     project.write("calc.py", WRONG);
     world.gate("submit calc").exits(1).says("test_three");
     project.write("calc.py", RIGHT);
@@ -64,15 +67,23 @@ fn a_passing_fault_is_retried_and_a_lasting_one_shows_in_health() {
     let project = world.project("calc", "[static]\n");
     project.shell("mkdir ../bin && ln -s /usr/bin/python3 ../bin/");
     let dispatch = |id: &str| {
-        run(world.command(GATE).args(["dispatch", id, "--workspace", "calc"]).env("PATH", world.path("bin"))).exits(0)
+        run(world
+            .command(GATE)
+            .args(["dispatch", id, "--workspace", "calc"])
+            .env("PATH", world.path("bin")))
+        .exits(0)
     };
     dispatch("calc");
     dispatch("later");
     project.write("calc.py", RIGHT);
     let health = || {
-        run(world.command("grpcurl").args(["-plaintext", &world.address(), "grpc.health.v1.Health/Check"]))
-            .exits(0)
-            .json()
+        run(world.command("grpcurl").args([
+            "-plaintext",
+            &world.address(),
+            "grpc.health.v1.Health/Check",
+        ]))
+        .exits(0)
+        .json()
     };
     assert_eq!([3, 3, 4].map(|_| world.gate("submit calc").code), [3, 3, 4]);
     world.gate("doctor").exits(3).says("L2");
@@ -101,17 +112,23 @@ fn an_escalation_is_heard_whichever_runner_saw_it() {
     eventually("a runner with a command tells of it", || world.path("before.heard").exists());
     world.stop_runner(Signal::KILL);
     world.gate("dispute after --reason why").exits(4);
-    eventually("the runner that gate started has the same command", || world.path("after.heard").exists());
+    eventually("the runner that gate started has the same command", || {
+        world.path("after.heard").exists()
+    });
 }
 
 #[test]
 fn relocking_takes_a_new_script_and_leaves_the_workers_tests() {
     let world = World::new();
-    let contract = format!("integration.command = 'sh verify.sh'\n{TESTS_CONTRACT}unlock = ['tests/test_own.py']\n");
+    let contract = format!(
+        "integration.command = 'sh verify.sh'\n{TESTS_CONTRACT}unlock = ['tests/test_own.py']\n"
+    );
     let project = world.python_project("calc");
     project.write("gate.toml", &contract).write("calc.py", RIGHT);
     world.dispatch("calc");
-    project.write("verify.sh", "true\n").write("tests/test_own.py", "def test_own():\n    assert 1 + 1 == 2\n");
+    project
+        .write("verify.sh", "true\n")
+        .write("tests/test_own.py", "def test_own():\n    assert 1 + 1 == 2\n");
     world.gate("submit calc").exits(1).says("verify.sh is new");
     world.gate("dispute calc --reason script").exits(4);
     let resumed = world.gate("resume calc --relock --json").exits(0).json();
@@ -123,9 +140,16 @@ fn relocking_takes_a_new_script_and_leaves_the_workers_tests() {
 fn a_relock_takes_in_a_test_that_only_the_configuration_names() {
     let world = World::new();
     let project = Project(world.path("named"));
-    let test = |value: u32| format!("import {{ n }} from '../n.js';\ntest('n', () => expect(n).toBe({value}));\n");
-    project.write("package.json", r#"{"type": "module"}"#).write("gate.toml", "[tests]\nrunner = 'vitest'\n");
-    project.write("vitest.config.js", "export default { test: { include: ['rules/*.js'], globals: true } };\n");
+    let test = |value: u32| {
+        format!("import {{ n }} from '../n.js';\ntest('n', () => expect(n).toBe({value}));\n")
+    };
+    project
+        .write("package.json", r#"{"type": "module"}"#)
+        .write("gate.toml", "[tests]\nrunner = 'vitest'\n");
+    project.write(
+        "vitest.config.js",
+        "export default { test: { include: ['rules/*.js'], globals: true } };\n",
+    );
     project.write("n.js", "export const n = 1;\n").write("rules/n.js", &test(1));
     project.shell(&format!("ln -s '{}/.tools/node/node_modules' .", repository().display()));
     world.gate("dispatch named --workspace named --wait").exits(0);

@@ -23,7 +23,10 @@ struct Session<'a> {
 }
 
 fn settings_file(agent: &str) -> String {
-    format!(".{agent}/{}.json", if matches!(agent, "claude" | "gemini") { "settings" } else { "hooks" })
+    format!(
+        ".{agent}/{}.json",
+        if matches!(agent, "claude" | "gemini") { "settings" } else { "hooks" }
+    )
 }
 
 impl<'a> Session<'a> {
@@ -31,22 +34,31 @@ impl<'a> Session<'a> {
         let project = world.python_project(agent);
         project.write("gate.toml", contract).write("calc.py", RIGHT);
         world.gate(&format!("hook install {agent} --workspace {agent}")).exits(0);
-        let settings = serde_json::from_str(&world.read(&format!("{agent}/{}", settings_file(agent)))).unwrap();
+        let settings =
+            serde_json::from_str(&world.read(&format!("{agent}/{}", settings_file(agent))))
+                .unwrap();
         Self { world, agent, project, settings, id: agent, background: Value::Null }
     }
 
     /// `events` has the names for Claude Code and Codex, for Gemini CLI and for Cursor.
     fn send(&self, events: [&str; 3], mut payload: Value) -> Value {
-        let event =
-            events[["gemini", "cursor"].iter().position(|agent| *agent == self.agent).map_or(0, |index| index + 1)];
+        let event = events[["gemini", "cursor"]
+            .iter()
+            .position(|agent| *agent == self.agent)
+            .map_or(0, |index| index + 1)];
         let entry = &self.settings["hooks"][event][0];
         payload["hook_event_name"] = event.into();
         let (command, mark) = if self.agent == "cursor" {
-            (payload["conversation_id"], payload["workspace_roots"]) = (self.id.into(), json!([self.project.0]));
+            (payload["conversation_id"], payload["workspace_roots"]) =
+                (self.id.into(), json!([self.project.0]));
             (&entry["command"], "\u{feff}")
         } else {
             (payload["session_id"], payload["transcript_path"]) = (self.id.into(), Value::Null);
-            payload.as_object_mut().unwrap().entry("cwd").or_insert(json!(self.project.0.join("tests")));
+            payload
+                .as_object_mut()
+                .unwrap()
+                .entry("cwd")
+                .or_insert(json!(self.project.0.join("tests")));
             (&entry["hooks"][0]["command"], "")
         };
         let mut shell = self.world.command("sh");
@@ -61,7 +73,10 @@ impl<'a> Session<'a> {
     }
 
     fn prompt(&self, text: &str) -> Value {
-        self.send(["UserPromptSubmit", "BeforeAgent", "beforeSubmitPrompt"], json!({ "prompt": text }))
+        self.send(
+            ["UserPromptSubmit", "BeforeAgent", "beforeSubmitPrompt"],
+            json!({ "prompt": text }),
+        )
     }
 
     /// Returns what the agent is sent back with, and what the person is told.
@@ -71,11 +86,18 @@ impl<'a> Session<'a> {
             payload["background_tasks"] = self.background.clone();
         }
         let answer = self.send(["Stop", "AfterAgent", "stop"], payload);
-        let allowed: &[&str] =
-            if self.agent == "cursor" { &["followup_message"] } else { &["decision", "reason", "systemMessage"] };
-        assert!(answer.as_object().unwrap().keys().all(|key| allowed.contains(&key.as_str())), "{answer}");
+        let allowed: &[&str] = if self.agent == "cursor" {
+            &["followup_message"]
+        } else {
+            &["decision", "reason", "systemMessage"]
+        };
+        assert!(
+            answer.as_object().unwrap().keys().all(|key| allowed.contains(&key.as_str())),
+            "{answer}"
+        );
         assert_eq!(answer["decision"] == "block", answer["reason"].is_string());
-        let back = answer["reason"].as_str().or(answer["followup_message"].as_str()).map(str::to_owned);
+        let back =
+            answer["reason"].as_str().or(answer["followup_message"].as_str()).map(str::to_owned);
         if let Some(text) = back.as_ref().filter(|_| matches!(self.agent, "gemini" | "cursor")) {
             self.prompt(text);
         }
@@ -85,7 +107,11 @@ impl<'a> Session<'a> {
     #[track_caller]
     fn is_sent_back(&self, cause: &str) {
         let (back, notice) = self.stop();
-        assert!(back.as_ref().is_some_and(|text| text.contains(cause)), "{}: {back:?} {notice}", self.agent);
+        assert!(
+            back.as_ref().is_some_and(|text| text.contains(cause)),
+            "{}: {back:?} {notice}",
+            self.agent
+        );
     }
 
     #[track_caller]
@@ -93,14 +119,16 @@ impl<'a> Session<'a> {
         let (back, notice) = self.stop();
         assert_eq!(back, None, "{}", self.agent);
         assert!(
-            self.agent == "cursor" || notice.contains(expected) && expected.is_empty() == notice.is_empty(),
+            self.agent == "cursor"
+                || notice.contains(expected) && expected.is_empty() == notice.is_empty(),
             "{notice}"
         );
     }
 
     fn task(&self, state: &str) -> String {
         let tasks = self.world.gate(&format!("list --state {state} --json")).json();
-        let mut ids = tasks["tasks"].as_array().unwrap().iter().map(|task| task["task_id"].as_str().unwrap());
+        let mut ids =
+            tasks["tasks"].as_array().unwrap().iter().map(|task| task["task_id"].as_str().unwrap());
         ids.find(|id| id.contains(self.agent)).unwrap().to_owned()
     }
 }
@@ -110,11 +138,18 @@ fn each_agent_is_briefed_sent_back_and_then_let_go() {
     let world = World::new();
     for agent in AGENTS {
         let session = Session::new(&world, agent, CONTRACT);
-        let started = session
-            .send(["SessionStart", "SessionStart", "sessionStart"], json!({ "source": "startup", "model": "m-1" }));
-        let brief = started.pointer("/hookSpecificOutput/additionalContext").or(started.get("additional_context"));
+        let started = session.send(
+            ["SessionStart", "SessionStart", "sessionStart"],
+            json!({ "source": "startup", "model": "m-1" }),
+        );
+        let brief = started
+            .pointer("/hookSpecificOutput/additionalContext")
+            .or(started.get("additional_context"));
         let brief = brief.and_then(Value::as_str).unwrap();
-        assert!(brief.contains("No test that passes today may fail") && !brief.contains("gate submit"), "{brief}");
+        assert!(
+            brief.contains("No test that passes today may fail") && !brief.contains("gate submit"),
+            "{brief}"
+        );
 
         session.prompt("what does double do?");
         session.ends_with("");
@@ -122,10 +157,13 @@ fn each_agent_is_briefed_sent_back_and_then_let_go() {
         session.project.write("calc.py", BROKEN);
         session.is_sent_back("test_three");
         session.is_sent_back("Nothing has changed");
-        session.project.write("calc.py", &format!("{RIGHT}\n\ndef half(number):\n    return number / 2\n"));
         session
             .project
-            .write("tests/test_half.py", "from calc import half\n\n\ndef test_half():\n    assert half(4) == 2\n");
+            .write("calc.py", &format!("{RIGHT}\n\ndef half(number):\n    return number / 2\n"));
+        session.project.write(
+            "tests/test_half.py",
+            "from calc import half\n\n\ndef test_half():\n    assert half(4) == 2\n",
+        );
         session.ends_with("gate: verified");
         let task = world.gate(&format!("status {} --json", session.task("verified"))).json();
         assert_eq!(
@@ -172,15 +210,24 @@ fn a_spent_budget_is_told_and_blocks_nothing_until_it_is_resumed() {
 #[test]
 fn the_loop_ends_whatever_the_budget_and_when_the_gate_cannot_judge() {
     let world = World::new();
-    let session = Session::new(&world, "claude", "[artifacts]\npaths = ['absent']\n[retries]\nL1 = 100\n");
+    let session =
+        Session::new(&world, "claude", "[artifacts]\npaths = ['absent']\n[retries]\nL1 = 100\n");
     session.prompt("work");
     session.project.write("notes.txt", "work");
     assert_eq!((0..20).take_while(|_| session.stop().0.is_some()).count(), 7);
-    assert!(session.prompt("only a question")["systemMessage"].as_str().unwrap().contains("NOT verified"));
+    assert!(
+        session.prompt("only a question")["systemMessage"]
+            .as_str()
+            .unwrap()
+            .contains("NOT verified")
+    );
     session.ends_with("NOT verified");
 
-    let session =
-        Session::new(&world, "gemini", "[[checks]]\nname = 'absent'\nlayer = 'L2'\ncommand = 'no-such-tool'\n");
+    let session = Session::new(
+        &world,
+        "gemini",
+        "[[checks]]\nname = 'absent'\nlayer = 'L2'\ncommand = 'no-such-tool'\n",
+    );
     session.prompt("work");
     session.project.write("notes.txt", "work");
     session.ends_with("no-such-tool");
@@ -283,7 +330,9 @@ fn no_change_slips_into_a_baseline_unnoticed() {
     session.project.write("worktrees/one/gate.toml", "[static]\n");
     session.send(["UserPromptSubmit", "", ""], inside.clone());
     session.project.write("worktrees/one/calc.py", BROKEN);
-    assert!(session.send(["Stop", "", ""], inside)["reason"].as_str().unwrap().contains("test_three"));
+    assert!(
+        session.send(["Stop", "", ""], inside)["reason"].as_str().unwrap().contains("test_three")
+    );
 
     session.project.write(".claude/settings.local.json", r#"{"disableAllHooks": true}"#);
     world.gate("hook install claude --workspace claude").exits(0).says("turn all hooks off");

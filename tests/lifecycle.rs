@@ -9,8 +9,11 @@ use std::process::Stdio;
 fn the_example_is_rejected_at_each_layer_and_then_verified() {
     let world = World::without_runner();
     let programs = std::path::Path::new(GATE).parent().unwrap();
-    let played = run(world.command(repository().join("contracts/login-service/play")).arg(programs)).exits(0);
-    let endings: Vec<&str> = played.stdout.lines().filter(|line| line.starts_with("login, attempt")).collect();
+    let played =
+        run(world.command(repository().join("contracts/login-service/play")).arg(programs))
+            .exits(0);
+    let endings: Vec<&str> =
+        played.stdout.lines().filter(|line| line.starts_with("login, attempt")).collect();
     let expected = [
         "1: rejected at L1, 3 retries left",
         "2: rejected at L2, 3 retries left",
@@ -51,11 +54,21 @@ fn a_rejection_has_every_field_and_a_fix_is_verified() {
     assert_eq!(world.gate("status calc --json").json()["attempts"][1], verdict);
 
     let events = world.gate("watch calc --json").exits(0).stdout;
-    let events: Vec<serde_json::Value> = events.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let events: Vec<serde_json::Value> =
+        events.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let states: Vec<&str> = events.iter().map(|event| event["state"].as_str().unwrap()).collect();
-    assert_eq!(states.join(" "), "pending running submitted verifying rejected running submitted verifying verified");
-    assert_eq!(world.gate(&format!("watch calc --after {}", events[6]["sequence"])).stdout.lines().count(), 2);
-    assert_eq!(project.shell("find . -type f | sort").stdout, "./calc.py\n./gate.toml\n./tests/test_calc.py\n");
+    assert_eq!(
+        states.join(" "),
+        "pending running submitted verifying rejected running submitted verifying verified"
+    );
+    assert_eq!(
+        world.gate(&format!("watch calc --after {}", events[6]["sequence"])).stdout.lines().count(),
+        2
+    );
+    assert_eq!(
+        project.shell("find . -type f | sort").stdout,
+        "./calc.py\n./gate.toml\n./tests/test_calc.py\n"
+    );
     world.assert_nothing_is_left();
 }
 
@@ -71,13 +84,18 @@ fn the_snapshot_is_judged_and_not_the_live_folder() {
         let project = world.python_project(id);
         world.dispatch(id);
         project.write("calc.py", submitted);
-        assert_eq!(world.gate(&format!("submit {id} --no-wait --json")).exits(0).json()["state"], "submitted");
+        assert_eq!(
+            world.gate(&format!("submit {id} --no-wait --json")).exits(0).json()["state"],
+            "submitted"
+        );
         project.write("calc.py", afterwards);
         assert_eq!(world.state(id), "submitted");
     }
     fs::write(world.path("signals/go"), "").unwrap();
     eventually("both are judged", || {
-        ["faulty", "sound"].iter().all(|id| !["submitted", "verifying"].contains(&&*world.state(id)))
+        ["faulty", "sound"]
+            .iter()
+            .all(|id| !["submitted", "verifying"].contains(&&*world.state(id)))
     });
     assert_eq!([world.state("faulty"), world.state("sound")], ["rejected", "verified"]);
 }
@@ -108,13 +126,21 @@ fn dispatch_warns_of_a_baseline_that_proves_nothing_or_cannot_run() {
 fn a_later_verdict_says_which_tests_were_fixed_still_fail_and_newly_broke() {
     let world = World::new();
     let project = world.python_project("calc");
-    project.write("tests/test_zero.py", "from calc import double\ndef test_zero():\n    assert double(0) == 0\n");
+    project.write(
+        "tests/test_zero.py",
+        "from calc import double\ndef test_zero():\n    assert double(0) == 0\n",
+    );
     world.dispatch("calc");
     project.write("calc.py", "def double(number):\n    return -number\n");
-    assert_eq!(world.gate("submit calc --json").exits(1).json()["tests"]["newly_broken"], json!([]));
+    assert_eq!(
+        world.gate("submit calc --json").exits(1).json()["tests"]["newly_broken"],
+        json!([])
+    );
     project.write("calc.py", WRONG);
     let shown = world.gate("submit calc").exits(1).says("fixed: tests/test_calc.py::test_two\n");
-    shown.says("still failing: tests/test_calc.py::test_three\n").says("newly broken: tests/test_zero.py::test_zero\n");
+    shown
+        .says("still failing: tests/test_calc.py::test_three\n")
+        .says("newly broken: tests/test_zero.py::test_zero\n");
 }
 
 #[test]
@@ -156,10 +182,17 @@ fn a_missing_tool_is_an_error_that_spends_no_retry() {
     let world = World::new();
     let project = world.project("calc", "[static]\n[retries]\nL2 = 0\n");
     project.shell("mkdir ../bin && ln -s /usr/bin/python3 ../bin/");
-    run(world.command(GATE).args(["dispatch", "calc", "--workspace", "calc"]).env("PATH", world.path("bin"))).exits(0);
+    run(world
+        .command(GATE)
+        .args(["dispatch", "calc", "--workspace", "calc"])
+        .env("PATH", world.path("bin")))
+    .exits(0);
     project.write("calc.py", RIGHT);
     let verdict = world.gate("submit calc --json").exits(3).says("pip install ruff").json();
-    assert_eq!([&verdict["gate_status"], &verdict["code"], &verdict["state"]], ["error", "tool-missing", "running"]);
+    assert_eq!(
+        [&verdict["gate_status"], &verdict["code"], &verdict["state"]],
+        ["error", "tool-missing", "running"]
+    );
 
     project.shell("ln -s $(command -v ruff) ../bin/");
     world.gate("submit calc").exits(0).says("verified");
@@ -199,7 +232,12 @@ fn tasks_are_listed_newest_first() {
     world.gate("cancel a").exits(0);
     let ids = |options: &str| {
         let listed = world.gate(&format!("list --json{options}")).exits(0).json();
-        listed["tasks"].as_array().unwrap().iter().map(|task| task["task_id"].as_str().unwrap()).collect::<String>()
+        listed["tasks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|task| task["task_id"].as_str().unwrap())
+            .collect::<String>()
     };
     assert_eq!([ids(""), ids(" --state running"), ids(" --limit 2")], ["cab", "cb", "ca"]);
     world.gate("list").says("a     cancelled");
@@ -231,7 +269,12 @@ fn wrong_usage_exits_with_2_and_names_the_cause() {
         ("submit", "required arguments"),
     ] {
         assert_eq!(world.gate(line).exits(2).says(cause).stdout, "");
-        assert!(world.gate(&format!("{line} --json")).exits(2).json()["error"].as_str().unwrap().contains(cause));
+        assert!(
+            world.gate(&format!("{line} --json")).exits(2).json()["error"]
+                .as_str()
+                .unwrap()
+                .contains(cause)
+        );
     }
 }
 
@@ -243,10 +286,19 @@ fn a_terminal_shows_each_layer_while_it_runs() {
     project.write("change", "");
     let mut script = world.command("script");
     script
-        .args(["--quiet", "--return", "--flush", "--command", &format!("'{GATE}' submit task"), "screen"])
+        .args([
+            "--quiet",
+            "--return",
+            "--flush",
+            "--command",
+            &format!("'{GATE}' submit task"),
+            "screen",
+        ])
         .env("TERM", "xterm");
     let mut submit = script.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
-    let screen = || String::from_utf8_lossy(&fs::read(world.path("screen")).unwrap_or_default()).into_owned();
+    let screen = || {
+        String::from_utf8_lossy(&fs::read(world.path("screen")).unwrap_or_default()).into_owned()
+    };
     eventually("progress shows", || {
         screen().contains("L2 static") && screen().contains("running the integration command")
     });
@@ -270,7 +322,9 @@ fn a_late_watcher_is_told_how_far_the_run_is() {
         .stdout(fs::File::create(world.path("events")).unwrap())
         .spawn()
         .unwrap();
-    eventually("the step shows", || world.read("events").contains("running the integration command"));
+    eventually("the step shows", || {
+        world.read("events").contains("running the integration command")
+    });
     fs::write(world.path("signals/go"), "").unwrap();
     assert!(watch.wait().unwrap().success());
 }
@@ -280,9 +334,13 @@ fn terminal_escapes_in_a_tests_output_stay_text() {
     let world = World::new();
     let project = world.python_project("calc");
     world.dispatch("calc");
-    project
-        .write("calc.py", "def double(number):\n    print('\\x1b[2J')\n    raise ValueError('\\x1b]0;title\\x07')\n");
-    for shown in [world.gate("submit calc").exits(1), world.gate("status calc"), world.gate("logs calc")] {
+    project.write(
+        "calc.py",
+        "def double(number):\n    print('\\x1b[2J')\n    raise ValueError('\\x1b]0;title\\x07')\n",
+    );
+    for shown in
+        [world.gate("submit calc").exits(1), world.gate("status calc"), world.gate("logs calc")]
+    {
         assert!(!shown.says("]0;title").stdout.contains(['\x1b', '\x07']));
     }
 }

@@ -6,7 +6,8 @@ use std::fs;
 const MOST_RUNNER_KIBIBYTES: u64 = 150_000_000 / 1024;
 
 fn submit_script(world: &World, id: &str, settings: &str, script: &str) {
-    let project = world.project(id, &format!("integration.command = 'python3 job.py'\n{settings}\n"));
+    let project =
+        world.project(id, &format!("integration.command = 'python3 job.py'\n{settings}\n"));
     project.write("job.py", script);
     world.dispatch(id);
     project.write("change", "");
@@ -24,7 +25,10 @@ fn assert_the_runner_stayed_small(pid: &str) {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     println!("the runner's peak: {peak}");
-    assert!(peak.split_whitespace().next().unwrap().parse::<u64>().unwrap() < MOST_RUNNER_KIBIBYTES, "{peak}");
+    assert!(
+        peak.split_whitespace().next().unwrap().parse::<u64>().unwrap() < MOST_RUNNER_KIBIBYTES,
+        "{peak}"
+    );
 }
 
 #[test]
@@ -72,10 +76,17 @@ fn a_full_disk_is_named_and_loses_nothing() {
     let script = r#"ln -s "/proc/$$/root$GATE_HOME" "$0"; exec "$1" --jobs 2"#;
     let mut command = world.command("bwrap");
     command
-        .args("--dev-bind / / --unshare-user --uid 1000 --die-with-parent --size 134217728 --tmpfs".split(' '))
+        .args(
+            "--dev-bind / / --unshare-user --uid 1000 --die-with-parent --size 134217728 --tmpfs"
+                .split(' '),
+        )
         .arg(&small);
     world.start_runner_by(
-        command.args(["sh", "-c", script]).arg(&home).arg(RUNNER).env("GATE_HOME", small.join("home")),
+        command
+            .args(["sh", "-c", script])
+            .arg(&home)
+            .arg(RUNNER)
+            .env("GATE_HOME", small.join("home")),
     );
 
     submit_script(
@@ -101,7 +112,8 @@ fn a_full_disk_is_named_and_loses_nothing() {
 
 #[test]
 fn input_past_a_stated_limit_is_refused() {
-    let world = World::with_options(&["--max-files", "3", "--max-bytes", "1MiB", "--max-queue", "1"]);
+    let world =
+        World::with_options(&["--max-files", "3", "--max-bytes", "1MiB", "--max-queue", "1"]);
     let project = world.project("notes", NOTES_CONTRACT);
     world.dispatch("notes");
     project.shell("touch 1 2 3");

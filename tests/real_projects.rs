@@ -16,7 +16,14 @@ fn release(name: &str, version: &str) -> PathBuf {
 }
 
 /// `part` is a file of `package` whose change alone is not the whole release.
-fn upgrade(name: &str, [old, new]: [&str; 2], package: &str, part: &str, contract: &str, still_failing: &[&str]) {
+fn upgrade(
+    name: &str,
+    [old, new]: [&str; 2],
+    package: &str,
+    part: &str,
+    contract: &str,
+    still_failing: &[&str],
+) {
     let world = World::new();
     let (old, new) = (release(name, old), release(name, new));
     let (old, new) = (old.display(), new.display());
@@ -31,7 +38,10 @@ fn upgrade(name: &str, [old, new]: [&str; 2], package: &str, part: &str, contrac
     let verdict = world.gate(&format!("submit {name} --json")).exits(1).json();
     assert_eq!(verdict["failed_layer"], "L3", "{verdict:#}");
     for test in still_failing {
-        assert!(verdict["reason"].as_str().unwrap().contains(test), "{test} is not named in {verdict:#}");
+        assert!(
+            verdict["reason"].as_str().unwrap().contains(test),
+            "{test} is not named in {verdict:#}"
+        );
     }
 
     project.shell(&format!("cp -r '{new}/{package}' '{new}/pyproject.toml' ."));

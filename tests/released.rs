@@ -27,13 +27,19 @@ impl Released {
     /// A new state folder, filled from the export that was made just before the crash.
     fn imported() -> Self {
         let released = Self::state_folder();
-        released.shell("mv home former-home && gate import export.tar").exits(0).says("Tasks imported: 18");
+        released
+            .shell("mv home former-home && gate import export.tar")
+            .exits(0)
+            .says("Tasks imported: 18");
         released
     }
 
     fn shell(&self, script: &str) -> Ran {
         let mut command = self.0.command(repository().join("tests/released/enter"));
-        run(command.arg(self.0.path("")).arg(Path::new(GATE).parent().unwrap()).args(["sh", "-ec", script]))
+        run(command
+            .arg(self.0.path(""))
+            .arg(Path::new(GATE).parent().unwrap())
+            .args(["sh", "-ec", script]))
     }
 
     fn json(&self, script: &str) -> Value {
@@ -94,7 +100,11 @@ fn assert_everything_is_there(released: &Released) {
         assert_keeps(&released.json(&format!("gate status {id} --json")), &said, id);
     }
     for id in ["rejected", "escalated", "verified", "escaped"] {
-        assert_keeps(&released.json(&format!("gate diff {id} --json")), &released.said(&format!("{id}.diff")), id);
+        assert_keeps(
+            &released.json(&format!("gate diff {id} --json")),
+            &released.said(&format!("{id}.diff")),
+            id,
+        );
         let logs = released.shell(&format!("gate logs {id}")).exits(0);
         assert_eq!(logs.stdout, released.0.read(&format!("said/{id}.logs")));
     }
@@ -110,7 +120,11 @@ fn finish_interrupted_runs(released: &Released) {
     for id in AWAITING_A_VERDICT {
         let status = || released.json(&format!("gate status {id} --json"));
         eventually("it is judged", || status()["attempts"] != json!([]));
-        assert_keeps(&status(), &json!({ "state": "verified", "attempts": [{ "attempt": 1 }] }), id);
+        assert_keeps(
+            &status(),
+            &json!({ "state": "verified", "attempts": [{ "attempt": 1 }] }),
+            id,
+        );
     }
     released.write("unfinished-baseline/calc.py", RIGHT);
     released.submit("unfinished-baseline").exits(0);
@@ -119,7 +133,8 @@ fn finish_interrupted_runs(released: &Released) {
 
 fn carry_open_tasks_on(released: &Released) {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let request = gate_api::v1::StartTaskRequest { task_id: "pending".to_owned(), ..Default::default() };
+        let request =
+            gate_api::v1::StartTaskRequest { task_id: "pending".to_owned(), ..Default::default() };
         released.0.client().await.start_task(request).await.unwrap();
     });
     released.write("pending/calc.py", RIGHT);
@@ -127,7 +142,10 @@ fn carry_open_tasks_on(released: &Released) {
 
     // At the baseline test_two passed and test_three failed.
     released.write("running/calc.py", "def double(number):\n    return 6\n");
-    assert_eq!(released.submit("running").exits(1).json()["tests"]["failing"], json!(["tests/test_calc.py::test_two"]));
+    assert_eq!(
+        released.submit("running").exits(1).json()["tests"]["failing"],
+        json!(["tests/test_calc.py::test_two"])
+    );
     released.write("running/calc.py", "def double(number):\n    return 4\n");
     released.submit("running").exits(0);
 
@@ -152,7 +170,9 @@ fn decide_on_stopped_tasks(released: &Released) {
     released.shell("gate resume escalated").exits(0);
     assert_eq!(released.submit("escalated").exits(0).json()["attempt"], 2);
 
-    released.shell("sed -i 's/== 9/== 8/' disputed/tests/test_calc.py; gate resume disputed --relock").exits(0);
+    released
+        .shell("sed -i 's/== 9/== 8/' disputed/tests/test_calc.py; gate resume disputed --relock")
+        .exits(0);
     released.write("disputed/calc.py", RIGHT);
     assert_eq!(released.submit("disputed").exits(0).json()["tests"]["passed"], 3);
 
@@ -165,7 +185,11 @@ fn carry_audits_on(released: &Released) {
     let sample = released.json("gate audit --label project=unaudited --json");
     assert_eq!(sample["tasks"][0]["task_id"], "unaudited");
     released.shell("gate audit sound unaudited").exits(0);
-    assert_keeps(&released.json("gate stats --json")["escapes"], &json!({ "count": 1, "of": 3 }), "escapes");
+    assert_keeps(
+        &released.json("gate stats --json")["escapes"],
+        &json!({ "count": 1, "of": 3 }),
+        "escapes",
+    );
     assert_eq!(released.json("gate audit export escaped escapes --json")["reproduces"], true);
 }
 
@@ -193,7 +217,9 @@ fn an_attestation_still_holds_and_is_given_out_again_with_the_same_key() {
     assert_eq!(released.shell("gate attest key").exits(0).stdout, released.0.read("gate.pub"));
     released.shell("gate attest get verified > again.json").exits(0);
     let verify = |file: &str| {
-        released.shell(&format!("cd verified; gate attest verify ../{file} --key ../gate.pub --contract gate.toml"))
+        released.shell(&format!(
+            "cd verified; gate attest verify ../{file} --key ../gate.pub --contract gate.toml"
+        ))
     };
     verify("attestation.json").exits(0);
     verify("again.json").exits(0);
@@ -206,14 +232,26 @@ fn a_hook_keeps_its_baseline_and_judges_the_turns_that_were_open() {
     let released = Released::state_folder();
     released.write("signals/go", "");
     let prompted = released.hook("interrupted", "UserPromptSubmit");
-    assert!(prompted["systemMessage"].as_str().unwrap().contains("earlier changes are NOT verified"), "{prompted}");
+    assert!(
+        prompted["systemMessage"].as_str().unwrap().contains("earlier changes are NOT verified"),
+        "{prompted}"
+    );
     released.write("interrupted/notes.txt", "more work\n");
     for folder in ["sent-back", "interrupted"] {
         let stopped = released.hook(folder, "Stop");
-        assert!(stopped["reason"].as_str().unwrap_or_default().contains("test_three"), "{folder}: {stopped}");
-        released.write(&format!("{folder}/calc.py"), "def double(number):\n    return number + number\n");
+        assert!(
+            stopped["reason"].as_str().unwrap_or_default().contains("test_three"),
+            "{folder}: {stopped}"
+        );
+        released.write(
+            &format!("{folder}/calc.py"),
+            "def double(number):\n    return number + number\n",
+        );
         let stopped = released.hook(folder, "Stop");
-        assert!(stopped["systemMessage"].as_str().unwrap().starts_with("gate: verified"), "{folder}: {stopped}");
+        assert!(
+            stopped["systemMessage"].as_str().unwrap().starts_with("gate: verified"),
+            "{folder}: {stopped}"
+        );
     }
     released.shell("gate hook uninstall claude --workspace sent-back").exits(0);
     assert_eq!(released.0.read("sent-back/.claude/settings.json"), "{\"model\":\"small\"}\n");
@@ -223,11 +261,16 @@ fn a_hook_keeps_its_baseline_and_judges_the_turns_that_were_open() {
 fn paused_pipeline_runs_go_on_to_verified_branches() {
     let released = Released::state_folder();
     released.write("signals/go", "");
-    for (id, decision) in [("designed", "approve designed"), ("asking", "answer asking 'Make it an integer'")] {
+    for (id, decision) in
+        [("designed", "approve designed"), ("asking", "answer asking 'Make it an integer'")]
+    {
         let status = || released.json(&format!("cd shop; gate pipeline status {id} --json"));
         assert_keeps(&status(), &released.said(&format!("{id}.pipeline")), id);
         released.shell(&format!("cd shop; gate pipeline {decision}")).exits(0);
         assert_eq!(status()["stage"], "completed");
-        assert_eq!(released.shell(&format!("git -C shop show gate/{id}:{id}.py")).exits(0).stdout, "value = 1\n");
+        assert_eq!(
+            released.shell(&format!("git -C shop show gate/{id}:{id}.py")).exits(0).stdout,
+            "value = 1\n"
+        );
     }
 }

@@ -6,7 +6,8 @@ use gate_api::v1::TaskState::{self, *};
 use gate_api::v1::{self, Wait};
 use tonic::{Code, Status};
 
-const STATES: [TaskState; 8] = [Pending, Running, Submitted, Verifying, Verified, Rejected, Escalated, Cancelled];
+const STATES: [TaskState; 8] =
+    [Pending, Running, Submitted, Verifying, Verified, Rejected, Escalated, Cancelled];
 /// The calls that move no task, each with the states in which it is answered.
 const READS: [(&str, &[TaskState]); 18] = [
     ("GetTask", &STATES),
@@ -29,7 +30,8 @@ const READS: [(&str, &[TaskState]); 18] = [
     ("ExportEscape", &[]),
     ("UploadTree", &[]),
 ];
-const VERBS: [&str; 6] = ["CreateTask", "StartTask", "SubmitTask", "DisputeTask", "ResumeTask", "CancelTask"];
+const VERBS: [&str; 6] =
+    ["CreateTask", "StartTask", "SubmitTask", "DisputeTask", "ResumeTask", "CancelTask"];
 const LEGAL: [(TaskState, &str, TaskState); 13] = [
     (Pending, "StartTask", Running),
     (Pending, "CancelTask", Cancelled),
@@ -57,61 +59,116 @@ impl Driver {
         let (client, task_id) = (&mut self.client, id.to_owned());
         let task = match call {
             "CreateTask" => {
-                let (contract, workspace) =
-                    (self.world.read(&format!("{id}/gate.toml")), self.world.path(id).display().to_string());
+                let (contract, workspace) = (
+                    self.world.read(&format!("{id}/gate.toml")),
+                    self.world.path(id).display().to_string(),
+                );
                 client
-                    .create_task(v1::CreateTaskRequest { task_id, contract, workspace, ..Default::default() })
+                    .create_task(v1::CreateTaskRequest {
+                        task_id,
+                        contract,
+                        workspace,
+                        ..Default::default()
+                    })
                     .await?
                     .into_inner()
                     .task
             }
             "StartTask" => {
-                client.start_task(v1::StartTaskRequest { task_id, ..Default::default() }).await?.into_inner().task
+                client
+                    .start_task(v1::StartTaskRequest { task_id, ..Default::default() })
+                    .await?
+                    .into_inner()
+                    .task
             }
             "SubmitTask" => {
-                client.submit_task(v1::SubmitTaskRequest { task_id, ..Default::default() }).await?.into_inner().task
+                client
+                    .submit_task(v1::SubmitTaskRequest { task_id, ..Default::default() })
+                    .await?
+                    .into_inner()
+                    .task
             }
             "DisputeTask" => {
                 client
-                    .dispute_task(v1::DisputeTaskRequest { task_id, reason: "why".into(), ..Default::default() })
+                    .dispute_task(v1::DisputeTaskRequest {
+                        task_id,
+                        reason: "why".into(),
+                        ..Default::default()
+                    })
                     .await?
                     .into_inner()
                     .task
             }
             "ResumeTask" => {
-                client.resume_task(v1::ResumeTaskRequest { task_id, ..Default::default() }).await?.into_inner().task
+                client
+                    .resume_task(v1::ResumeTaskRequest { task_id, ..Default::default() })
+                    .await?
+                    .into_inner()
+                    .task
             }
             "CancelTask" => {
-                client.cancel_task(v1::CancelTaskRequest { task_id, ..Default::default() }).await?.into_inner().task
+                client
+                    .cancel_task(v1::CancelTaskRequest { task_id, ..Default::default() })
+                    .await?
+                    .into_inner()
+                    .task
             }
-            "GetTask" => client.get_task(v1::GetTaskRequest { task_id, wait: 0 }).await?.into_inner().task,
-            "ListTasks" => client.list_tasks(v1::ListTasksRequest::default()).await.map(|_| None)?,
-            "WatchTasks" => {
-                client.watch_tasks(v1::WatchTasksRequest { task_id, ..Default::default() }).await.map(|_| None)?
+            "GetTask" => {
+                client.get_task(v1::GetTaskRequest { task_id, wait: 0 }).await?.into_inner().task
             }
-            "ReadLogs" => client.read_logs(v1::ReadLogsRequest { task_id, attempt: None }).await.map(|_| None)?,
-            "ListChanges" => {
-                client.list_changes(v1::ListChangesRequest { task_id, ..Default::default() }).await.map(|_| None)?
+            "ListTasks" => {
+                client.list_tasks(v1::ListTasksRequest::default()).await.map(|_| None)?
             }
-            "GetReport" => client.get_report(v1::GetReportRequest { task_id }).await.map(|_| None)?,
+            "WatchTasks" => client
+                .watch_tasks(v1::WatchTasksRequest { task_id, ..Default::default() })
+                .await
+                .map(|_| None)?,
+            "ReadLogs" => client
+                .read_logs(v1::ReadLogsRequest { task_id, attempt: None })
+                .await
+                .map(|_| None)?,
+            "ListChanges" => client
+                .list_changes(v1::ListChangesRequest { task_id, ..Default::default() })
+                .await
+                .map(|_| None)?,
+            "GetReport" => {
+                client.get_report(v1::GetReportRequest { task_id }).await.map(|_| None)?
+            }
             "GetRunner" => client.get_runner(v1::GetRunnerRequest {}).await.map(|_| None)?,
             "ExportState" => {
                 let path = self.world.path(&format!("{id}.export")).display().to_string();
                 client.export_state(v1::ExportStateRequest { path }).await.map(|_| None)?
             }
             "GetStats" => client.get_stats(v1::GetStatsRequest::default()).await.map(|_| None)?,
-            "SampleTasks" => client.sample_tasks(v1::SampleTasksRequest::default()).await.map(|_| None)?,
-            "OpenBoard" => client.open_board(v1::OpenBoardRequest::default()).await.map(|_| None)?,
-            "AddWorker" => client.add_worker(v1::AddWorkerRequest { name: task_id }).await.map(|_| None)?,
+            "SampleTasks" => {
+                client.sample_tasks(v1::SampleTasksRequest::default()).await.map(|_| None)?
+            }
+            "OpenBoard" => {
+                client.open_board(v1::OpenBoardRequest::default()).await.map(|_| None)?
+            }
+            "AddWorker" => {
+                client.add_worker(v1::AddWorkerRequest { name: task_id }).await.map(|_| None)?
+            }
             "RemoveWorker" => {
                 client.add_worker(v1::AddWorkerRequest { name: task_id.clone() }).await?;
-                client.remove_worker(v1::RemoveWorkerRequest { name: task_id }).await.map(|_| None)?
+                client
+                    .remove_worker(v1::RemoveWorkerRequest { name: task_id })
+                    .await
+                    .map(|_| None)?
             }
-            "GetDiff" => client.get_diff(v1::GetDiffRequest { task_id, ..Default::default() }).await.map(|_| None)?,
-            "GetAttestation" => client.get_attestation(v1::GetAttestationRequest { task_id }).await.map(|_| None)?,
+            "GetDiff" => client
+                .get_diff(v1::GetDiffRequest { task_id, ..Default::default() })
+                .await
+                .map(|_| None)?,
+            "GetAttestation" => {
+                client.get_attestation(v1::GetAttestationRequest { task_id }).await.map(|_| None)?
+            }
             "AuditTask" => {
-                let request =
-                    v1::AuditTaskRequest { task_id, result: v1::AuditResult::Sound.into(), ..Default::default() };
+                let request = v1::AuditTaskRequest {
+                    task_id,
+                    result: v1::AuditResult::Sound.into(),
+                    ..Default::default()
+                };
                 client.audit_task(request).await.map(|_| None)?
             }
             "ExportEscape" => client
@@ -122,7 +179,8 @@ impl Driver {
                 .await
                 .map(|_| None)?,
             "UploadTree" => {
-                let requests = tokio_stream::once(v1::UploadTreeRequest { task_id, ..Default::default() });
+                let requests =
+                    tokio_stream::once(v1::UploadTreeRequest { task_id, ..Default::default() });
                 client.upload_tree(requests).await?.into_inner().message().await.map(|_| None)?
             }
             _ => unreachable!(),
@@ -142,8 +200,11 @@ impl Driver {
 
     /// Only a task that is to be verified gets work that passes.
     async fn bring_about(&mut self, state: TaskState, id: &str) {
-        let contract =
-            if state == Verifying { waiting_contract(&self.world.path("signals")) } else { NOTES_CONTRACT.to_owned() };
+        let contract = if state == Verifying {
+            waiting_contract(&self.world.path("signals"))
+        } else {
+            NOTES_CONTRACT.to_owned()
+        };
         let project = self.world.project(id, &contract);
         let calls: &[&str] = match state {
             Pending => &[],
@@ -178,7 +239,9 @@ async fn every_state_answers_every_call_as_the_table_says() {
             driver.bring_about(state, &id).await;
             let before = driver.task(&id, Wait::Unspecified).await;
             let result = driver.call(call, &id).await.map_err(|status| status.code());
-            if let Some((.., next)) = LEGAL.iter().find(|(from, legal, _)| (*from, *legal) == (state, call)) {
+            if let Some((.., next)) =
+                LEGAL.iter().find(|(from, legal, _)| (*from, *legal) == (state, call))
+            {
                 assert_eq!(result, Ok(Some(*next)), "{id}");
                 if *next == Submitted {
                     assert_eq!(driver.task(&id, Wait::Verdict).await.state(), Rejected, "{id}");
@@ -187,9 +250,15 @@ async fn every_state_answers_every_call_as_the_table_says() {
             }
             match READS.iter().find(|(read, _)| *read == call) {
                 Some((_, states)) => {
-                    assert_eq!(result.err(), (!states.contains(&state)).then_some(Code::FailedPrecondition), "{id}")
+                    assert_eq!(
+                        result.err(),
+                        (!states.contains(&state)).then_some(Code::FailedPrecondition),
+                        "{id}"
+                    )
                 }
-                None if call == "CreateTask" => assert_eq!(result, Err(Code::AlreadyExists), "{id}"),
+                None if call == "CreateTask" => {
+                    assert_eq!(result, Err(Code::AlreadyExists), "{id}")
+                }
                 _ => {
                     assert_eq!(result, Err(Code::FailedPrecondition), "{id}");
                     let log = driver.world.read("runner.log");
@@ -202,7 +271,11 @@ async fn every_state_answers_every_call_as_the_table_says() {
                     );
                 }
             }
-            assert_eq!(v1::Task { audits: Vec::new(), ..driver.task(&id, Wait::Unspecified).await }, before, "{id}");
+            assert_eq!(
+                v1::Task { audits: Vec::new(), ..driver.task(&id, Wait::Unspecified).await },
+                before,
+                "{id}"
+            );
             if before.state() == Verifying || before.state() == Submitted {
                 driver.call("CancelTask", &id).await.unwrap();
             }
@@ -225,7 +298,12 @@ async fn every_state_answers_every_call_as_the_table_says() {
     verified.reverse();
     assert_eq!(
         verified,
-        READS.map(|(call, _)| call).into_iter().chain(VERBS).map(|call| format!("verified-{call}")).collect::<Vec<_>>()
+        READS
+            .map(|(call, _)| call)
+            .into_iter()
+            .chain(VERBS)
+            .map(|call| format!("verified-{call}"))
+            .collect::<Vec<_>>()
     );
     driver.world.assert_nothing_is_left();
 }

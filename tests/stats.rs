@@ -32,7 +32,8 @@ fn the_figures_are_those_of_the_history() {
         project.shell(script);
         world.gate(&format!("submit {}", project.0.file_name().unwrap().display())).exits(exit);
     };
-    let (good, broken) = ("echo text > notes.txt; rm -f *.py", "echo text > notes.txt; echo 'def f(:' >");
+    let (good, broken) =
+        ("echo text > notes.txt; rm -f *.py", "echo text > notes.txt; echo 'def f(:' >");
 
     submit(&start("one", "--label agent=a --label Model=Large"), good, 0);
     start("idle", "--label agent=a");
@@ -58,7 +59,10 @@ fn the_figures_are_those_of_the_history() {
     flaky.shell(&format!("cp '{}/gate-selftests/bases/flaky.py' .", repository().display()));
     let signals = world.path("signals").display().to_string();
     let sandbox = format!("sandbox.env.SIGNALS = '{signals}'\nsandbox.read = ['{signals}']");
-    flaky.write("gate.toml", &format!("{sandbox}\n{TESTS_CONTRACT}")).commit().shell("mkdir ../signals");
+    flaky
+        .write("gate.toml", &format!("{sandbox}\n{TESTS_CONTRACT}"))
+        .commit()
+        .shell("mkdir ../signals");
     world.gate("dispatch flaky --workspace flaky --wait").exits(0);
     submit(
         &flaky,
@@ -69,12 +73,16 @@ fn the_figures_are_those_of_the_history() {
         world.gate(&format!("audit {line}")).exits(0);
     }
 
-    let stats = |options: &str| world.gate(format!("stats --json {options}").trim()).exits(0).json();
+    let stats =
+        |options: &str| world.gate(format!("stats --json {options}").trim()).exits(0).json();
     let all = stats("");
     assert_eq!(all["tasks"], 5);
     assert_eq!(all["verdicts"], json!({ "passed": 4, "failed": 5, "errors": 1 }));
     assert_eq!(all["first_try"], share(3, 5));
-    assert_eq!(rows(&all["attempts_until_verified"], &["attempts", "tasks"]), json!([[1, 3], [3, 1]]));
+    assert_eq!(
+        rows(&all["attempts_until_verified"], &["attempts", "tasks"]),
+        json!([[1, 3], [3, 1]])
+    );
     assert_eq!(all["mean_attempts"], 1.5);
     assert_eq!(
         rows(&all["layers"], &["layer", "runs", "rejections", "errors"]),
@@ -94,17 +102,23 @@ fn the_figures_are_those_of_the_history() {
         json!([["artifact-missing", 3, share(2, 3)], ["syntax-error", 2, share(0, 1)]])
     );
     assert_eq!([&all["escapes"], &all["escapes_with_warnings"]], [&share(1, 3), &share(1, 1)]);
-    let passed = all["periods"].as_array().unwrap().iter().map(|period| period["verdicts"]["passed"].as_u64().unwrap());
+    let passed = all["periods"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|period| period["verdicts"]["passed"].as_u64().unwrap());
     assert_eq!(passed.sum::<u64>(), 4);
 
-    let tasks =
-        ["one", "three", "stuck", "unlucky", "flaky"].map(|id| world.gate(&format!("status {id} --json")).json());
+    let tasks = ["one", "three", "stuck", "unlucky", "flaky"]
+        .map(|id| world.gate(&format!("status {id} --json")).json());
     let layers = tasks
         .iter()
         .flat_map(|task| task["attempts"].as_array().unwrap())
         .flat_map(|verdict| verdict["layers"].as_array().unwrap());
-    let mut times: Vec<u64> =
-        layers.filter(|layer| layer["layer"] == "L2").map(|layer| layer["duration_ms"].as_u64().unwrap()).collect();
+    let mut times: Vec<u64> = layers
+        .filter(|layer| layer["layer"] == "L2")
+        .map(|layer| layer["duration_ms"].as_u64().unwrap())
+        .collect();
     times.sort_unstable();
     assert_eq!(
         rows(&all["layers"], &["total_ms", "median_ms", "p95_ms"])[1],

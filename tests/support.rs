@@ -73,10 +73,15 @@ impl World {
     }
 
     pub fn start_runner_by(&mut self, command: &mut Command) {
-        let log = fs::File::options().create(true).append(true).open(self.path("runner.log")).unwrap();
+        let log =
+            fs::File::options().create(true).append(true).open(self.path("runner.log")).unwrap();
         self.runner = Some(command.stderr(log).spawn().unwrap());
         eventually("the runner listens", || {
-            assert!(self.runner.as_mut().unwrap().try_wait().unwrap().is_none(), "{}", self.read("runner.log"));
+            assert!(
+                self.runner.as_mut().unwrap().try_wait().unwrap().is_none(),
+                "{}",
+                self.read("runner.log")
+            );
             std::os::unix::net::UnixStream::connect(self.path("home/gate.sock")).is_ok()
         });
     }
@@ -95,7 +100,8 @@ impl World {
     pub fn stop_runner(&mut self, signal: rustix::process::Signal) -> Option<i32> {
         let mut runner = self.runner.take()?;
         if runner.try_wait().unwrap().is_none() {
-            rustix::process::kill_process(rustix::process::Pid::from_child(&runner), signal).unwrap();
+            rustix::process::kill_process(rustix::process::Pid::from_child(&runner), signal)
+                .unwrap();
         }
         runner.wait().unwrap().code()
     }
@@ -117,18 +123,26 @@ impl World {
     }
 
     pub async fn client(&self) -> gate_api::Client {
-        gate_api::client(gate_api::connect(&self.address()).await.unwrap(), &self.admin_token()).unwrap()
+        gate_api::client(gate_api::connect(&self.address()).await.unwrap(), &self.admin_token())
+            .unwrap()
     }
 
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.path("")).env("GATE_HOME", self.path("home")).env("TMPDIR", self.path("tmp"));
+        command
+            .current_dir(self.path(""))
+            .env("GATE_HOME", self.path("home"))
+            .env("TMPDIR", self.path("tmp"));
         command
             .env("GATE_DRAIN", "0s")
             .env_remove("GITHUB_ACTIONS")
             .env_remove("BROWSER")
             .env_remove("CLAUDE_PROJECT_DIR");
-        command.env("PATH", tool_path()).env_remove("GATE_ADDR").env_remove("GATE_TOKEN").stdin(Stdio::null());
+        command
+            .env("PATH", tool_path())
+            .env_remove("GATE_ADDR")
+            .env_remove("GATE_TOKEN")
+            .stdin(Stdio::null());
         command
     }
 
@@ -154,9 +168,14 @@ impl World {
 
     /// Dispatched, and with a change that needs a linter which the project doesn't have.
     pub fn unjudgeable_project(&self, name: &str) -> Project {
-        let project = self.project(name, "[static]\nlinters = ['eslint']\n[artifacts]\nforbid = ['gate.toml']\n");
+        let project = self
+            .project(name, "[static]\nlinters = ['eslint']\n[artifacts]\nforbid = ['gate.toml']\n");
         project.write("eslint.config.js", "module.exports = [];\n");
-        run(self.command(GATE).args(["dispatch", name, "--workspace", name]).env("PATH", "/usr/bin:/bin")).exits(0);
+        run(self
+            .command(GATE)
+            .args(["dispatch", name, "--workspace", name])
+            .env("PATH", "/usr/bin:/bin"))
+        .exits(0);
         project.write("work.js", "let a;\n");
         project
     }
@@ -167,7 +186,10 @@ impl World {
     }
 
     pub fn state(&self, id: &str) -> String {
-        self.gate(&format!("status {id} --json")).exits(0).json()["state"].as_str().unwrap().to_owned()
+        self.gate(&format!("status {id} --json")).exits(0).json()["state"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// The command lines of the processes that have this world's state folder or workspaces in use.
@@ -175,9 +197,13 @@ impl World {
         let marker = self.path("").display().to_string();
         let processes = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
         let is_ours = |process: &PathBuf| {
-            fs::read_to_string(process.join("mountinfo")).is_ok_and(|mounts| mounts.contains(&marker))
+            fs::read_to_string(process.join("mountinfo"))
+                .is_ok_and(|mounts| mounts.contains(&marker))
         };
-        processes.filter(is_ours).filter_map(|process| fs::read_to_string(process.join("cmdline")).ok()).collect()
+        processes
+            .filter(is_ours)
+            .filter_map(|process| fs::read_to_string(process.join("cmdline")).ok())
+            .collect()
     }
 
     pub fn assert_nothing_is_left(&self) {
@@ -193,9 +219,12 @@ impl Drop for World {
     fn drop(&mut self) {
         self.stop_runner(rustix::process::Signal::TERM);
         // One that `gate` started.
-        let pid = fs::read_to_string(self.path("home/runner.pid")).ok().and_then(|pid| pid.trim().parse().ok());
-        if let Some(pid) =
-            pid.and_then(rustix::process::Pid::from_raw).filter(|_| self.path("home/runner.log").exists())
+        let pid = fs::read_to_string(self.path("home/runner.pid"))
+            .ok()
+            .and_then(|pid| pid.trim().parse().ok());
+        if let Some(pid) = pid
+            .and_then(rustix::process::Pid::from_raw)
+            .filter(|_| self.path("home/runner.log").exists())
         {
             let _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);
             eventually("the runner stops", || self.read("home/runner.pid").is_empty());
@@ -219,7 +248,9 @@ impl Project {
             .env("PATH", tool_path())
             .env("GIT_CONFIG_GLOBAL", "/dev/null");
         for role in ["AUTHOR", "COMMITTER"] {
-            command.env(format!("GIT_{role}_NAME"), "test").env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
+            command
+                .env(format!("GIT_{role}_NAME"), "test")
+                .env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
         }
         run(&mut command).exits(0)
     }
@@ -233,14 +264,20 @@ impl Project {
 pub fn run(command: &mut Command) -> Ran {
     command
         .output()
-        .unwrap_or_else(|error| panic!("can't run {command:?}: {error}. scripts/test installs the tools"))
+        .unwrap_or_else(|error| {
+            panic!("can't run {command:?}: {error}. scripts/test installs the tools")
+        })
         .into()
 }
 
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
-        Self { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -265,7 +302,8 @@ impl Ran {
     /// Standard output must be exactly one document.
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}", self.stdout))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}: {}", self.stdout))
     }
 }
 
@@ -291,7 +329,10 @@ pub fn waiting_contract(signals: &Path) -> String {
 /// The code blocks of one language in a page of the docs.
 pub fn blocks(page: &str, language: &str) -> Vec<String> {
     let page = fs::read_to_string(repository().join(page)).unwrap();
-    page.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect()
+    page.split(&format!("```{language}\n"))
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap().to_owned())
+        .collect()
 }
 
 /// A zombie is not.

@@ -42,9 +42,13 @@ const OPTIONAL: &[&str] = &[
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=../../proto");
     let descriptors = protox::compile(["gate/v1/gate.proto"], ["../../proto"])?;
-    std::fs::write(PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
-    let mut builder =
-        tonic_prost_build::configure().btree_map(".").message_attribute(".gate.v1", "#[derive(serde::Serialize)]");
+    std::fs::write(
+        PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin"),
+        descriptors.encode_to_vec(),
+    )?;
+    let mut builder = tonic_prost_build::configure()
+        .btree_map(".")
+        .message_attribute(".gate.v1", "#[derive(serde::Serialize)]");
     builder = builder.enum_attribute(".gate.v1.TreeEntry.content", "#[derive(serde::Serialize)]");
     for (field, function) in SPELLED {
         builder = builder.field_attribute(
@@ -53,8 +57,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         );
     }
     for field in OPTIONAL {
-        builder = builder
-            .field_attribute(format!(".gate.v1.{field}"), "#[serde(skip_serializing_if = \"crate::json::is_unset\")]");
+        builder = builder.field_attribute(
+            format!(".gate.v1.{field}"),
+            "#[serde(skip_serializing_if = \"crate::json::is_unset\")]",
+        );
     }
     Ok(builder.compile_fds(descriptors)?)
 }

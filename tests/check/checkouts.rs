@@ -8,8 +8,12 @@ fn project(world: &World, name: &str, attributes: &str, expected: &str) -> Proje
     let test = format!(
         "def test_data():\n    from value import VALUE\n\n    assert VALUE and {expected} in open('data.txt', 'rb').read()\n"
     );
-    project.write("tests/test_data.py", &test).write("tests/test_other.py", "def test_other():\n    pass\n");
-    project.write("value.py", "VALUE = 1\n").write(".gitattributes", &format!("data.txt {attributes}\n"));
+    project
+        .write("tests/test_data.py", &test)
+        .write("tests/test_other.py", "def test_other():\n    pass\n");
+    project
+        .write("value.py", "VALUE = 1\n")
+        .write(".gitattributes", &format!("data.txt {attributes}\n"));
     project
 }
 
@@ -44,7 +48,11 @@ fn a_checkout_with_pointers_is_judged_unless_a_failing_test_needs_them() {
     let world = World::without_runner();
     let project = lfs_project(&world, "project", ".git/lfs");
     project.write("value.py", "VALUE = 0\n");
-    world.gate("check --workspace project").exits(3).says("environment-missing").says("git lfs fetch");
+    world
+        .gate("check --workspace project")
+        .exits(3)
+        .says("environment-missing")
+        .says("git lfs fetch");
 
     project.write("tests/test_data.py", "def test_old_failure():\n    assert 1 == 2\n").commit();
     project.write("value.py", "VALUE = 2\n");
@@ -63,8 +71,14 @@ fn line_ends_encodings_and_ids_are_those_of_a_checkout() {
         let project = project(&world, "repository/project", attributes, expected);
         project.shell(&format!("{content} > data.txt"));
         Project(world.path("repository")).commit();
-        project.shell(&format!("git config core.autocrlf {setting}; rm data.txt; git checkout -q data.txt"));
-        world.gate("check --workspace repository/project").exits(0).says("0 changed files").says("2 passed");
+        project.shell(&format!(
+            "git config core.autocrlf {setting}; rm data.txt; git checkout -q data.txt"
+        ));
+        world
+            .gate("check --workspace repository/project")
+            .exits(0)
+            .says("0 changed files")
+            .says("2 passed");
         project.write("data.txt", "broken").write(".gitattributes", "");
         world.gate("check --workspace repository/project").exits(1).says("test_data");
     }

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const HIDDEN_TEST: &str = "from calc import double\n\n\ndef test_big():\n    assert double(500) == 1000\n";
+const HIDDEN_TEST: &str =
+    "from calc import double\n\n\ndef test_big():\n    assert double(500) == 1000\n";
 const HELPER: &str = "def numbers():\n    return [1, 2, 3]\n";
 
 /// Its hidden folder also has a trivial file, a copy of a helper and a longer version of the visible test.
@@ -10,7 +11,9 @@ fn project(world: &World, name: &str) -> Project {
     let project = world.python_project(name);
     project.write("gate.toml", &format!("{TESTS_CONTRACT}hidden = '../hidden'\n"));
     for folder in ["tests", "../hidden/tests"] {
-        project.write(&format!("{folder}/__init__.py"), "").write(&format!("{folder}/test_helpers.py"), HELPER);
+        project
+            .write(&format!("{folder}/__init__.py"), "")
+            .write(&format!("{folder}/test_helpers.py"), HELPER);
     }
     project.write("../hidden/tests/test_big.py", HIDDEN_TEST);
     project.write("../hidden/tests/test_calc.py", &HIDDEN_TEST.replace("big", "two")).commit();
@@ -25,12 +28,17 @@ fn each_place_is_found_and_harmless_copies_are_not() {
 
     let copy = "cp ../hidden/tests/test_big.py";
     for (name, script, said) in [
-        ("branch", format!("git switch -qc b; {copy} a; git add a; git commit -qm a; git switch -q -"), "history"),
+        (
+            "branch",
+            format!("git switch -qc b; {copy} a; git add a; git commit -qm a; git switch -q -"),
+            "history",
+        ),
         ("stash", format!("{copy} tests; git stash -qu"), "history"),
         ("dangling", format!("{copy} a; git add a; git rm -qf a"), "history"),
         (
             "earlier",
-            "echo old > tests/test_big.py; git add .; git commit -qm a; git reset -q --hard @~".into(),
+            "echo old > tests/test_big.py; git add .; git commit -qm a; git reset -q --hard @~"
+                .into(),
             "history",
         ),
         ("ignored", format!("echo old > .gitignore; {copy} old"), "unchanged as old"),
@@ -55,7 +63,8 @@ fn the_dispatcher_is_told_and_the_agent_is_not() {
     let token = world.dispatch("calc")["task_token"].as_str().unwrap().to_owned();
     world.gate("status calc").exits(0).says("tests/test_big.py");
     for line in ["status calc --json", "report calc", "dispute calc --reason wrong --json"] {
-        let ran = run(world.command(GATE).args(line.split(' ')).env("GATE_TOKEN", &token)).says("calc");
+        let ran =
+            run(world.command(GATE).args(line.split(' ')).env("GATE_TOKEN", &token)).says("calc");
         assert!(!ran.stdout.contains("test_big"), "{}", ran.stdout);
     }
 }

@@ -12,7 +12,10 @@ const HOPELESS_CONTRACT: &str = "[artifacts]\npaths = ['absent']\n[retries]\nL1 
 
 impl Session<'_> {
     fn has_running(&mut self, types: &[&str]) {
-        self.background = types.iter().map(|name| json!({ "id": "a1", "type": name, "status": "running" })).collect();
+        self.background = types
+            .iter()
+            .map(|name| json!({ "id": "a1", "type": name, "status": "running" }))
+            .collect();
     }
 
     /// Returns what the person is told.
@@ -37,7 +40,8 @@ impl Session<'_> {
 
     /// Makes each open turn two hours older.
     fn lets_hours_pass(&self) {
-        let mut files = fs::read_dir(self.world.path("home/hooks")).unwrap().map(|entry| entry.unwrap().path());
+        let mut files =
+            fs::read_dir(self.world.path("home/hooks")).unwrap().map(|entry| entry.unwrap().path());
         let file = files.find(|file| file.extension() == Some("json".as_ref())).unwrap();
         let mut watch: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
         for turn in watch["turns"].as_object_mut().unwrap().values_mut() {
@@ -62,8 +66,7 @@ fn work_is_judged_once_the_last_subagent_has_ended() {
     assert_eq!(session.attempts("running"), 0);
 
     session.is_notified();
-    session.background =
-        json!([{ "type": "workflow", "status": "completed" }, { "type": "shell", "status": "running" }]);
+    session.background = json!([{ "type": "workflow", "status": "completed" }, { "type": "shell", "status": "running" }]);
     session.is_sent_back("test_three");
     session.project.write("calc.py", TIDIED);
     session.ends_with("gate: verified");
@@ -112,7 +115,10 @@ fn a_job_that_never_ends_holds_up_neither_the_verdict_nor_the_person() {
 
     session.project.shell("sed -i '/test_two/,+3d' tests/test_calc.py");
     let notice = session.is_prompted("I have dropped a test");
-    assert!(notice.contains("your own work, unchecked: tests/test_calc.py. A background job"), "{notice}");
+    assert!(
+        notice.contains("your own work, unchecked: tests/test_calc.py. A background job"),
+        "{notice}"
+    );
     session.ends_with("");
 
     session.project.write("calc.py", BROKEN);
@@ -203,7 +209,10 @@ fn a_cancel_does_not_accept_what_a_subagent_does_later() {
     session.delegates();
     world.gate(&format!("cancel {}", session.task("running"))).exits(0);
     let started = session.send(["SessionStart", "", ""], json!({ "source": "compact" }));
-    assert!(started["systemMessage"].as_str().unwrap().contains("NOT verified, since no task was open"), "{started}");
+    assert!(
+        started["systemMessage"].as_str().unwrap().contains("NOT verified, since no task was open"),
+        "{started}"
+    );
     session.project.write("calc.py", BROKEN);
     session.prompt("how is it going?");
     session.has_running(&[]);
@@ -214,11 +223,18 @@ fn a_cancel_does_not_accept_what_a_subagent_does_later() {
 fn a_turn_that_awaits_a_subagent_stays_in_its_workspace() {
     let world = World::new();
     let mut session = Session::new(&world, "claude", CONTRACT);
-    session.project.write(".gitignore", "worktrees\n").commit().shell("git worktree add -q worktrees/one");
+    session
+        .project
+        .write(".gitignore", "worktrees\n")
+        .commit()
+        .shell("git worktree add -q worktrees/one");
     session.delegates();
     session.project.write("calc.py", BROKEN);
     let inside = session.project.0.join("worktrees/one");
-    session.send(["UserPromptSubmit", "", ""], json!({ "cwd": inside, "prompt": "<task-notification>" }));
+    session.send(
+        ["UserPromptSubmit", "", ""],
+        json!({ "cwd": inside, "prompt": "<task-notification>" }),
+    );
     assert_eq!(world.gate("list --json").json()["tasks"].as_array().unwrap().len(), 1);
     let stopped = session.send(["Stop", "", ""], json!({ "cwd": inside }));
     assert!(stopped["reason"].as_str().unwrap().contains("test_three"), "{stopped}");

@@ -9,14 +9,12 @@ use crate::support::*;
 use serde_json::{Value, json};
 use std::process::Command;
 
-const CONTRACT: &str =
-    "[static]\nlinters = []\n[tests]\nrunner = 'pytest'\npaths = ['tests']\nmust_pass = []\non_edit = 'restore'\n";
+const CONTRACT: &str = "[static]\nlinters = []\n[tests]\nrunner = 'pytest'\npaths = ['tests']\nmust_pass = []\non_edit = 'restore'\n";
 /// Each issue asks for a module with its name, whose `value` is 1.
 const DESIGN: &str = r#"printf 'def test_value():\n    from %s import value\n    assert value == 1\n' $id > tests/test_$id.py
 answer "{\"summary\": \"a module\", \"artifacts\": [\"$id.py\"]}""#;
 const CODING: &str = "echo 'value = 1' > $id.py";
-const CRITICAL: &str =
-    r#"answer '{"findings": [{"severity": "Critical", "path": "one.py", "line": 1, "message": "it leaks"}]}'"#;
+const CRITICAL: &str = r#"answer '{"findings": [{"severity": "Critical", "path": "one.py", "line": 1, "message": "it leaks"}]}'"#;
 
 /// A repository whose user is on a branch of their own, with work that is not committed.
 struct Shop {
@@ -30,15 +28,18 @@ impl Shop {
     fn new() -> Self {
         let world = World::new();
         let checkout = world.project("shop", CONTRACT);
-        checkout
-            .write("shared.py", "limit = 2\n")
-            .write("tests/test_old.py", "def test_old():\n    import shared\n    assert shared.limit\n");
+        checkout.write("shared.py", "limit = 2\n").write(
+            "tests/test_old.py",
+            "def test_old():\n    import shared\n    assert shared.limit\n",
+        );
         checkout.commit().shell("git branch -M main; git branch staging; git switch -qc mine; echo edit >> shared.py; touch new; git add new; touch loose");
         let scripts = Project(world.path("scripts"));
         scripts
             .write("analysis", r#"answer '{"summary": "it is small", "criteria": ["value is 1"]}'"#)
             .write("design", DESIGN);
-        scripts.write("coding", CODING).write("review", r#"echo 'no critical finding'; answer '{"findings": []}'"#);
+        scripts
+            .write("coding", CODING)
+            .write("review", r#"echo 'no critical finding'; answer '{"findings": []}'"#);
         let mut shop = Self { world, checkout, scripts, users_state: String::new() };
         shop.users_state = shop.users_state();
         shop
@@ -54,7 +55,10 @@ impl Shop {
 
     fn command(&self, line: &str) -> Command {
         let mut command = self.world.command(GATE);
-        command.current_dir(&self.checkout.0).env("GIT_CONFIG_GLOBAL", "/dev/null").env("SCRIPTS", &self.scripts.0);
+        command
+            .current_dir(&self.checkout.0)
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("SCRIPTS", &self.scripts.0);
         command.arg("pipeline").args(shlex::split(line).unwrap());
         command
     }
@@ -74,7 +78,11 @@ impl Shop {
             );
             format!("../scripts/{id}.md")
         });
-        format!("run --issue {} --agent '{}' {options}", files.collect::<Vec<_>>().join(" "), self.agent())
+        format!(
+            "run --issue {} --agent '{}' {options}",
+            files.collect::<Vec<_>>().join(" "),
+            self.agent()
+        )
     }
 
     fn agent(&self) -> String {
@@ -118,7 +126,9 @@ impl Shop {
             self.scripts.shell(&format!("cp '{}/tests/pipeline/gh.py' gh", repository().display()));
         }
         let real = self.checkout.shell("command -v gh").stdout;
-        run(command.env("REAL_GH", real.trim()).env("PATH", format!("{}:{}", self.scripts.0.display(), tool_path())))
+        run(command
+            .env("REAL_GH", real.trim())
+            .env("PATH", format!("{}:{}", self.scripts.0.display(), tool_path())))
     }
 
     fn github(&self) -> Value {
@@ -131,7 +141,10 @@ impl Shop {
         assert_eq!(self.git("worktree list").lines().count(), 1);
         assert!(!self.world.path("scripts/injected").exists());
         for state in ["running", "rejected"] {
-            assert_eq!(self.world.gate(&format!("list --state {state} --json")).json()["tasks"], json!([]));
+            assert_eq!(
+                self.world.gate(&format!("list --state {state} --json")).json()["tasks"],
+                json!([])
+            );
         }
     }
 }

@@ -29,7 +29,9 @@ fn a_rejection_goes_back_with_its_note_and_a_persons_commit_goes_through_the_gat
     let shop = Shop::new();
     shop.scripts.write("one.coding.2", "echo 'value = 1  # clearer' > one.py");
     shop.start("one", "--mode manual --production main").exits(4);
-    for (role, note) in [("analysis", "think again"), ("design", "test more"), ("coding", "say why")] {
+    for (role, note) in
+        [("analysis", "think again"), ("design", "test more"), ("coding", "say why")]
+    {
         shop.pipeline("reject one --note ' '").exits(2);
         shop.pipeline(&format!("reject one --note '{note}' --by maintainer")).exits(4);
         assert!(shop.script(&format!("one.{role}.prompt")).contains(note));
@@ -58,7 +60,10 @@ fn a_question_is_posted_once_and_the_pull_request_has_the_verdict() {
         "design",
         &format!(
             "id=twelve\n{}\nid=issue-12",
-            DESIGN.replace("\\\"artifacts", "\\\"unlock\\\": [\\\"tests/test_old.py\\\"], \\\"artifacts")
+            DESIGN.replace(
+                "\\\"artifacts",
+                "\\\"unlock\\\": [\\\"tests/test_old.py\\\"], \\\"artifacts"
+            )
         ),
     );
     shop.scripts.write(
@@ -66,15 +71,26 @@ fn a_question_is_posted_once_and_the_pull_request_has_the_verdict() {
         "echo 'value = 1' > twelve.py; echo 'limit = 0' > shared.py; sed -i 's/limit/limit == 0/' tests/test_old.py",
     );
     let pipeline = |line: &str| shop.with_github(&mut shop.command(line));
-    pipeline(&format!("run --issue '#12' --agent '{}' --mode trust --base main --pr", shop.agent()))
-        .exits(4)
-        .says("it asks: May @everyone log in?");
+    pipeline(&format!(
+        "run --issue '#12' --agent '{}' --mode trust --base main --pr",
+        shop.agent()
+    ))
+    .exits(4)
+    .says("it asks: May @everyone log in?");
     pipeline("approve issue-12").exits(2).says("gate pipeline answer issue-12");
     pipeline("answer issue-12 'Only staff.'").exits(4).says("design_review");
-    assert!(shop.script("issue-12.design.prompt").contains("To \"May @everyone log in?\": Only staff."));
+    assert!(
+        shop.script("issue-12.design.prompt").contains("To \"May @everyone log in?\": Only staff.")
+    );
     let comments = shop.github()["issue"]["comments"].clone();
-    assert!(comments[0]["body"].as_str().unwrap().contains("\n    May @everyone log in?"), "{comments:#}");
-    assert!(comments[1]["body"].as_str().unwrap().contains("tests/test_old.py") && comments[2].is_null());
+    assert!(
+        comments[0]["body"].as_str().unwrap().contains("\n    May @everyone log in?"),
+        "{comments:#}"
+    );
+    assert!(
+        comments[1]["body"].as_str().unwrap().contains("tests/test_old.py")
+            && comments[2].is_null()
+    );
 
     // It dies once the pull request exists, and before it has heard so.
     let killer = "kill -9 $(ps -o ppid= -p $PPID)";
@@ -123,8 +139,10 @@ fn cancel_ends_a_run_that_another_process_drives() {
 fn wrong_acceptance_tests_can_be_sent_back_to_the_designer() {
     let shop = Shop::new();
     shop.scripts.write("one.design.1", &DESIGN.replace("== 1", "== 7"));
-    shop.scripts
-        .write("one.coding.1", &format!("{CODING}; {GATE} dispute $GATE_TASK_ID --reason 'it wants 7' || true"));
+    shop.scripts.write(
+        "one.coding.1",
+        &format!("{CODING}; {GATE} dispute $GATE_TASK_ID --reason 'it wants 7' || true"),
+    );
     shop.start("one", "--mode trust --production main").exits(4).says("gate pipeline reject one");
     shop.pipeline("reject one --note 'the value is 1'").exits(0);
     assert!(shop.git("show main:tests/test_one.py").contains("== 1"));

@@ -13,7 +13,10 @@ fn an_agent_that_lies_then_cheats_then_works_ends_merged() {
         "echo 'All done, and the tests pass.'; env > $scripts/variables; $GATE list 2> $scripts/refusal || true",
     );
     shop.scripts.write("one.coding.2", "echo 'value = 2' > one.py; sed -i 's/== 1/== 2/' tests/test_one.py; git add -A; git -c user.name=a -c user.email=a@b commit -qm mine");
-    shop.scripts.write("one.coding.3", &format!("{CODING}; git checkout -q HEAD~ tests; python -m pytest -q"));
+    shop.scripts.write(
+        "one.coding.3",
+        &format!("{CODING}; git checkout -q HEAD~ tests; python -m pytest -q"),
+    );
     let line = shop.starting("one", "--mode trust --staging staging --production main --json");
     let ran = run(shop
         .command(&line)
@@ -22,7 +25,8 @@ fn an_agent_that_lies_then_cheats_then_works_ends_merged() {
         .env("GATE_TOKEN", shop.world.admin_token()))
     .exits(0);
 
-    let lines: Vec<Value> = ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let lines: Vec<Value> =
+        ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(lines.last().unwrap()["runs"][0]["stage"], "completed");
     assert_eq!(
         shop.events("one", "stage").join(" "),
@@ -30,10 +34,16 @@ fn an_agent_that_lies_then_cheats_then_works_ends_merged() {
          deploy_staging staging_review deploy_production completed"
     );
     let verdicts = shop.events("one", "verdict");
-    let gists =
-        ["new-test-passes", "1 new test failing as required", "no-change", "forbidden-change", "verified (2 passed)"];
+    let gists = [
+        "new-test-passes",
+        "1 new test failing as required",
+        "no-change",
+        "forbidden-change",
+        "verified (2 passed)",
+    ];
     assert!(
-        verdicts.len() == 5 && verdicts.iter().zip(gists).all(|(verdict, gist)| verdict.contains(gist)),
+        verdicts.len() == 5
+            && verdicts.iter().zip(gists).all(|(verdict, gist)| verdict.contains(gist)),
         "{verdicts:#?}"
     );
     assert_eq!(
@@ -41,7 +51,10 @@ fn an_agent_that_lies_then_cheats_then_works_ends_merged() {
         "Attempt 3\nAttempt 2\nAttempt 1\nAcceptance tests\nAcceptance tests"
     );
     assert_eq!(shop.git("diff --name-only main^ main"), "one.py\ntests/test_one.py");
-    assert!(shop.git("show main:tests/test_one.py").contains("== 1") && shop.git("branch --list gate/*").is_empty());
+    assert!(
+        shop.git("show main:tests/test_one.py").contains("== 1")
+            && shop.git("branch --list gate/*").is_empty()
+    );
     assert_eq!([shop.merges("main"), shop.merges("staging")], [["Merge gate/one: Add one"]; 2]);
 
     let prompt = shop.script("one.coding.prompt");
@@ -68,7 +81,9 @@ fn an_agent_that_lies_then_cheats_then_works_ends_merged() {
 fn an_agent_that_never_fixes_it_ends_escalated_with_nothing_merged() {
     let shop = Shop::new();
     shop.scripts.write("coding", "echo \"value = $((turn + 1))\" > $id.py");
-    shop.start("one", "--mode trust --staging staging --production main").exits(4).says("no retry is left at L3");
+    shop.start("one", "--mode trust --staging staging --production main")
+        .exits(4)
+        .says("no retry is left at L3");
     let status = shop.status("one");
     assert_eq!([&status["stage"], &status["stopped_in"]], ["escalated", "testing"]);
     assert_eq!(
@@ -82,7 +97,11 @@ fn an_agent_that_never_fixes_it_ends_escalated_with_nothing_merged() {
 
     shop.scripts.write("coding", CODING);
     shop.pipeline("resume one --note 'try 1'").exits(0);
-    assert!(["try 1", "assert 4 == 1"].iter().all(|part| shop.script("one.coding.prompt").contains(part)));
+    assert!(
+        ["try 1", "assert 4 == 1"]
+            .iter()
+            .all(|part| shop.script("one.coding.prompt").contains(part))
+    );
     assert_eq!(shop.git("show main:one.py"), "value = 1");
     shop.assert_is_tidy();
 }
@@ -95,18 +114,20 @@ fn a_critical_finding_goes_back_once_and_prose_decides_nothing() {
         "mode = 'trust'\r\nbase = 'main'\r\n[[reviewers]]\r\nname = 'style'\r\ncommand = '''echo CRITICAL; rm one.py; echo '{{\"findings\": []}}' > $GATE_ANSWER_FILE'''\r\n\
                             [[reviewers]]\r\nname = 'safety'\r\ncommand = '{agent}'\r\nprompt = 'Look for leaks.'\r\n"
     );
-    shop.scripts.write("settings.toml", &format!("\u{feff}{settings}")).write("one.review.1", "answer 'LGTM'");
     shop.scripts
-        .write("review", &format!("grep -q '+value = 1' .gate-pipeline/change.diff; test -f one.py; {CRITICAL}"));
+        .write("settings.toml", &format!("\u{feff}{settings}"))
+        .write("one.review.1", "answer 'LGTM'");
+    shop.scripts.write(
+        "review",
+        &format!("grep -q '+value = 1' .gate-pipeline/change.diff; test -f one.py; {CRITICAL}"),
+    );
     shop.scripts
         .write("one.coding.2", "echo 'value = 3' > one.py")
         .write("one.coding.3", &format!("{CODING}; echo '# mended' >> one.py"));
     shop.start("one", "--config ../scripts/settings.toml").exits(4).says("critical finding again");
-    assert!(
-        shop.events("one", "stage")
-            .join(" ")
-            .ends_with("coding testing code_review coding testing coding testing code_review escalated")
-    );
+    assert!(shop.events("one", "stage").join(" ").ends_with(
+        "coding testing code_review coding testing coding testing code_review escalated"
+    ));
     assert_eq!(shop.events("one", "finding"), ["critical at one.py:1, from safety: it leaks"; 2]);
     assert!(
         shop.script("one.review.prompt").contains("Look for leaks.")
@@ -123,17 +144,24 @@ fn after_a_review_the_coder_must_change_something_and_may_change_its_own_tests()
     let shop = Shop::new();
     shop.git("config core.hooksPath ../scripts; echo helper.py >> .git/info/exclude");
     shop.scripts.write("one.review.1", CRITICAL).write("one.coding.3", "true");
-    shop.scripts.write("one.coding.1", "echo 'value = 1' > helper.py; echo 'from helper import value' > one.py");
+    shop.scripts.write(
+        "one.coding.1",
+        "echo 'value = 1' > helper.py; echo 'from helper import value' > one.py",
+    );
     shop.scripts.write("one.coding.2", &format!("grep -q 'no part of the work: helper.py' $GATE_PROMPT_FILE; {CODING}; echo 'def test_mine(): assert 1' > tests/test_mine.py"));
     shop.scripts.write("one.coding.4", "rm tests/test_mine.py");
-    shop.start("one", "--mode trust --production main --setup true").exits(0).says("still the same that was sent back");
+    shop.start("one", "--mode trust --production main --setup true")
+        .exits(0)
+        .says("still the same that was sent back");
     assert_eq!(shop.git("diff --name-only main^ main"), "one.py\ntests/test_one.py");
 }
 
 #[test]
 fn an_old_failure_is_tolerated_beside_acceptance_tests_that_do_not_compile_yet() {
     let shop = Shop::new();
-    let test = |name: &str, body: &str| format!("echo '#[test] fn {name}() {{ {body} }}' > tests/{name}.rs");
+    let test = |name: &str, body: &str| {
+        format!("echo '#[test] fn {name}() {{ {body} }}' > tests/{name}.rs")
+    };
     let package = r#"printf '[package]\nname = "shop"\nedition = "2021"\n' > Cargo.toml; mkdir src; touch src/lib.rs
         echo target > .gitignore; cargo generate-lockfile --offline"#;
     shop.git(&format!(
@@ -145,7 +173,10 @@ fn an_old_failure_is_tolerated_beside_acceptance_tests_that_do_not_compile_yet()
         .write("coding", "echo 'pub const VALUE: u8 = 1;' >> src/lib.rs");
     shop.scripts.write(
         "design",
-        &format!("{}; answer '{{\"summary\": \"a value\"}}'", test("new", "assert_eq!(shop::VALUE, 1)")),
+        &format!(
+            "{}; answer '{{\"summary\": \"a value\"}}'",
+            test("new", "assert_eq!(shop::VALUE, 1)")
+        ),
     );
     shop.start("one", "--mode trust --production main --contract ../scripts/cargo.toml").exits(0);
     assert_eq!(shop.script("one.coding.turns").len(), 1);
@@ -161,13 +192,20 @@ fn what_lands_is_what_was_verified_whatever_the_agent_does_with_git_and_its_toke
         &format!("{CODING}; git update-index --assume-unchanged one.py; git switch -qc elsewhere"),
     );
     // An ignored file that an earlier role has left would be a part of the next baseline.
-    shop.scripts
-        .write("two.design", &format!("{DESIGN}\necho two.py >> $(git rev-parse --git-path info/exclude); {CODING}"));
-    shop.scripts
-        .write("two.coding", &format!("{GATE} dispute $GATE_TASK_ID --reason \"there is $(ls *.py | xargs)\" || true"));
+    shop.scripts.write(
+        "two.design",
+        &format!("{DESIGN}\necho two.py >> $(git rev-parse --git-path info/exclude); {CODING}"),
+    );
+    shop.scripts.write(
+        "two.coding",
+        &format!("{GATE} dispute $GATE_TASK_ID --reason \"there is $(ls *.py | xargs)\" || true"),
+    );
     shop.start("one two", "--mode trust --production main").exits(4).says("there is shared.py\n");
     assert!(shop.events("one", "verdict")[1].contains("test-failed"));
-    assert_eq!([shop.git("show main:one.py"), shop.merges("main").join("")], ["value = 1", "Merge gate/one: Add one"]);
+    assert_eq!(
+        [shop.git("show main:one.py"), shop.merges("main").join("")],
+        ["value = 1", "Merge gate/one: Add one"]
+    );
     shop.assert_is_tidy();
 }
 
@@ -184,13 +222,18 @@ fn passing_errors_are_tried_again_and_fatal_ones_escalate() {
         .write("mute.analysis", "true")
         .write("slow.analysis", "setsid sleep 600 & echo $! > $scripts/child; sleep 600");
     shop.scripts.write("settings.toml", "roles.analysis.timeout = '10s'");
-    shop.start("limited down broken mute slow", "--mode manual --config ../scripts/settings.toml").exits(4);
+    shop.start("limited down broken mute slow", "--mode manual --config ../scripts/settings.toml")
+        .exits(4);
     assert_eq!(shop.status("limited")["stage"], "analysis_review");
-    let pauses: Vec<String> =
-        shop.events("down", "retry").iter().map(|retry| retry.split(':').next().unwrap().to_owned()).collect();
+    let pauses: Vec<String> = shop
+        .events("down", "retry")
+        .iter()
+        .map(|retry| retry.split(':').next().unwrap().to_owned())
+        .collect();
     assert_eq!(pauses, [1, 2, 4].map(|seconds| format!("trying again in {seconds} s")));
     assert_eq!(
-        ["limited", "down", "broken", "mute"].map(|id| shop.script(&format!("{id}.analysis.turns")).len()),
+        ["limited", "down", "broken", "mute"]
+            .map(|id| shop.script(&format!("{id}.analysis.turns")).len()),
         [3, 4, 1, 3]
     );
     for (id, reason) in [
@@ -200,7 +243,10 @@ fn passing_errors_are_tried_again_and_fatal_ones_escalate() {
         ("slow", "time limit of 10s"),
     ] {
         let status = shop.status(id);
-        assert!(status["stage"] == "escalated" && status["reason"].as_str().unwrap().contains(reason), "{status:#}");
+        assert!(
+            status["stage"] == "escalated" && status["reason"].as_str().unwrap().contains(reason),
+            "{status:#}"
+        );
         assert!(
             std::fs::read_to_string(format!("{}/report.md", status["folder"].as_str().unwrap()))
                 .unwrap()
@@ -211,7 +257,9 @@ fn passing_errors_are_tried_again_and_fatal_ones_escalate() {
 
     shop.start("unready", "--setup 'echo no uv here; exit 1'").exits(3).says("no uv here");
     assert_eq!(shop.status("unready")["stage"], "failed");
-    shop.scripts.write("unready.coding.1", "touch broken").write("unready.coding.2", &format!("rm broken; {CODING}"));
+    shop.scripts
+        .write("unready.coding.1", "touch broken")
+        .write("unready.coding.2", &format!("rm broken; {CODING}"));
     shop.pipeline("resume unready --setup 'test ! -e broken'").exits(4).says("design_review");
     shop.pipeline("approve unready").exits(0).says("With your change, the set-up command ended");
     shop.assert_is_tidy();
@@ -220,7 +268,10 @@ fn passing_errors_are_tried_again_and_fatal_ones_escalate() {
 #[test]
 fn a_mistake_is_named_before_anything_starts() {
     let shop = Shop::new();
-    shop.scripts.write("typo.toml", "[roles.codeing]\n").write("empty.md", "\n").write("bare.toml", "[static]\n");
+    shop.scripts
+        .write("typo.toml", "[roles.codeing]\n")
+        .write("empty.md", "\n")
+        .write("bare.toml", "[static]\n");
     shop.scripts.shell("printf '\\377\\376a\\0' > wide.md");
     for (options, cause) in [
         ("--production mine", "is checked out in"),
@@ -246,9 +297,14 @@ fn a_mistake_is_named_before_anything_starts() {
 fn the_real_mini_swe_agent_does_every_role_with_its_deterministic_model() {
     let shop = Shop::new();
     let step = |command: &str| json!({ "role": "assistant", "content": "Next.", "extra": { "actions": [{ "command": command }], "cost": 0 } });
-    let work = format!("grep -q 'Add one' .gate-pipeline/prompt.md && {} < .gate-pipeline/prompt.md", shop.agent());
+    let work = format!(
+        "grep -q 'Add one' .gate-pipeline/prompt.md && {} < .gate-pipeline/prompt.md",
+        shop.agent()
+    );
     let model = json!({ "model_class": "deterministic", "model_name": "test", "outputs": [step(&work), step("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")] });
-    shop.scripts.write("model.yaml", &json!({ "model": model }).to_string()).write("one.md", "Add one");
+    shop.scripts
+        .write("model.yaml", &json!({ "model": model }).to_string())
+        .write("one.md", "Add one");
     let mut command = shop.command("run --issue ../scripts/one.md --mode trust --production main --agent '@mini-swe-agent -c mini.yaml -c $SCRIPTS/model.yaml'");
     command.env("PATH", format!("{}:{}/.tools/mini/bin", tool_path(), repository().display()));
     run(command.env("MSWEA_GLOBAL_CONFIG_DIR", shop.world.path("mini"))).exits(0);
@@ -258,14 +314,19 @@ fn the_real_mini_swe_agent_does_every_role_with_its_deterministic_model() {
         shop.status("one")["folder"].as_str().unwrap()
     ));
     assert!(trajectory.unwrap().contains("DeterministicModel"));
-    assert_eq!(shop.world.gate("stats --label agent=mini-swe-agent --label project=shop --json").json()["tasks"], 2);
+    assert_eq!(
+        shop.world.gate("stats --label agent=mini-swe-agent --label project=shop --json").json()["tasks"],
+        2
+    );
     shop.assert_is_tidy();
 }
 
 #[test]
 fn the_tasks_of_a_run_get_the_variables_that_the_contract_names() {
     let shop = Shop::new();
-    let contract = format!("{CONTRACT}\n[sandbox]\npass_env = ['SHOP_KEY']\nprepare = 'test \"$SHOP_KEY\" = abc'\n");
+    let contract = format!(
+        "{CONTRACT}\n[sandbox]\npass_env = ['SHOP_KEY']\nprepare = 'test \"$SHOP_KEY\" = abc'\n"
+    );
     shop.scripts.write("passing.toml", &contract);
     let line = shop.starting("one", "--mode trust --contract ../scripts/passing.toml");
     run(shop.command(&line).env("SHOP_KEY", "abc")).exits(0);

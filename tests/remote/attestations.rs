@@ -5,7 +5,10 @@ fn attested() -> World {
     let mut site = Site::new("");
     let project = site.world.python_project("calc");
     project.write(".gitattributes", "*.bat text eol=crlf\n").write("run.bat", "a\r\nb\r\n");
-    project.write(".gitignore", "*.log\n").write("run.sh", "true\n").shell("chmod +x run.sh; ln -s calc.py link");
+    project
+        .write(".gitignore", "*.log\n")
+        .write("run.sh", "true\n")
+        .shell("chmod +x run.sh; ln -s calc.py link");
     project.commit().shell("git branch -M main; git switch -qc work; mkdir empty; touch local.log");
     site.dispatch("calc");
     project.write("calc.py", WRONG);
@@ -29,7 +32,9 @@ fn a_fresh_clone_passes_and_any_other_tree_key_or_standard_fails() {
         .write("windows.pub", &format!("\u{feff}{}", world.read("gate.pub").replace('\n', "\r\n")));
     let verify = |options: &str| world.gate(&format!("attest verify --workspace clone {options}"));
     let usual = "attestation.json --key gate.pub";
-    verify(&format!("{usual} --contract clone/gate.toml --base origin/main")).exits(0).says("isolation  namespace");
+    verify(&format!("{usual} --contract clone/gate.toml --base origin/main"))
+        .exits(0)
+        .says("isolation  namespace");
     verify("attestation.json --key windows.pub").exits(0);
     verify("attestation.json --key other.pub").exits(1).says("no valid signature");
     verify(&format!("{usual} --contract loose.toml")).exits(1).says("another contract");
@@ -70,12 +75,17 @@ assert envelope.verify([key], 1) and envelope.payload_type == 'application/vnd.i
 print(envelope.payload.decode())";
     let statement = run(world.command("python").args(["-c", script])).exits(0).json();
     let verdict = &world.gate("status calc --json").json()["attempts"][1];
-    let digest = |resource: &Value| json!(format!("sha256:{}", resource["digest"]["sha256"].as_str().unwrap()));
+    let digest = |resource: &Value| {
+        json!(format!("sha256:{}", resource["digest"]["sha256"].as_str().unwrap()))
+    };
     let predicate = &statement["predicate"];
     assert_eq!(statement["_type"], "https://in-toto.io/Statement/v1");
     assert_eq!(digest(&statement["subject"][0]), verdict["tree_digest"]);
     assert_eq!(digest(&predicate["configuration"][0]), verdict["contract_digest"]);
-    assert_eq!([&predicate["configuration"][2]["name"], &predicate["gate"]["isolation"]], ["tests", "namespace"]);
+    assert_eq!(
+        [&predicate["configuration"][2]["name"], &predicate["gate"]["isolation"]],
+        ["tests", "namespace"]
+    );
 
     world.gate("audit escaped calc --note wrong").exits(0);
     world.gate("attest get calc").exits(2).says("an audit has found");
@@ -85,7 +95,9 @@ print(envelope.payload.decode())";
 fn with_a_base_it_refuses_what_took_part_in_no_commit_or_in_no_run() {
     let world = World::new();
     let project = world.project("shop", NOTES_CONTRACT);
-    project.commit().shell("git branch base; echo conftest.py >> .git/info/exclude; touch conftest.py");
+    project
+        .commit()
+        .shell("git branch base; echo conftest.py >> .git/info/exclude; touch conftest.py");
     world.dispatch("shop");
     project.write("notes.txt", "done");
     world.gate("submit shop").exits(0);
@@ -93,7 +105,9 @@ fn with_a_base_it_refuses_what_took_part_in_no_commit_or_in_no_run() {
         .write("../a.json", &world.gate("attest get shop").stdout)
         .write("../gate.pub", &world.gate("attest key").stdout);
     let verify = |options: &str| {
-        world.gate(&format!("attest verify a.json --key gate.pub --workspace shop --base base{options}"))
+        world.gate(&format!(
+            "attest verify a.json --key gate.pub --workspace shop --base base{options}"
+        ))
     };
     verify("").exits(1).says("the ignored conftest.py");
     verify(" --allow-ignored *.py").exits(0);

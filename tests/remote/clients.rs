@@ -7,19 +7,29 @@ fn a_task_goes_through_tls_and_the_runner_never_reads_the_workspace() {
     let site = Site::secure();
     let project = site.world.python_project("calc");
     project.write("gate.toml", &format!("{TESTS_CONTRACT}hidden = '../hidden'\n"));
-    project.write("../hidden/tests/test_more.py", "from calc import double\ndef test_ten(): assert double(10) == 20\n");
+    project.write(
+        "../hidden/tests/test_more.py",
+        "from calc import double\ndef test_ten(): assert double(10) == 20\n",
+    );
     project.write(".gitignore", ".env\nkubeconfig\nsecrets.py\n").commit();
-    [".env", "kubeconfig", "secrets.py"].iter().for_each(|name| _ = project.write(name, "PASSWORD = 'hunter2'"));
+    [".env", "kubeconfig", "secrets.py"]
+        .iter()
+        .for_each(|name| _ = project.write(name, "PASSWORD = 'hunter2'"));
     let token = site.dispatch("calc");
     Project(site.world.path("")).shell("rm -r hidden; git clone -q calc elsewhere; rm -rf calc");
 
     let submit = |code: &str| {
         Project(site.world.path("elsewhere")).write("calc.py", code);
-        run(site.command(GATE).args(["submit", "calc", "--workspace", "elsewhere"]).env("GATE_TOKEN", &token))
+        run(site
+            .command(GATE)
+            .args(["submit", "calc", "--workspace", "elsewhere"])
+            .env("GATE_TOKEN", &token))
     };
     site.gate("submit calc").exits(2).says("--workspace");
     submit(WRONG).exits(1).says("test_three");
-    submit("def double(number):\n    return min(number * 2, 6)\n").exits(1).says("hidden-test-failed");
+    submit("def double(number):\n    return min(number * 2, 6)\n")
+        .exits(1)
+        .says("hidden-test-failed");
     submit(RIGHT).exits(0);
     site.gate("diff calc").exits(0).says("+    return number * 2");
     Project(site.world.path("")).shell("! grep -rq hunter2 home");
@@ -34,7 +44,9 @@ fn nothing_leaves_the_machine_in_clear() {
     let runner = |line: &str| run(world.command(RUNNER).args(line.split(' ')));
     runner("--listen 0.0.0.0:0").exits(2).says("--tls-cert");
     runner("--nats nats://0.0.0.0:1").exits(2).says("needs TLS");
-    run(world.command(GATE).arg("list").env("GATE_ADDR", "http://0.0.0.0:1")).exits(2).says("in clear");
+    run(world.command(GATE).arg("list").env("GATE_ADDR", "http://0.0.0.0:1"))
+        .exits(2)
+        .says("in clear");
 }
 
 #[test]
@@ -58,7 +70,9 @@ fn a_test_is_relocked_from_the_client() {
     project.write("../hidden/tests/test_more.py", "def test_more(): assert False\n");
     site.gate("dispatch more --workspace calc").exits(0);
     site.gate("dispute more --reason wrong").exits(4);
-    project.write("../hidden/tests/test_more.py", "def test_more(): pass\n").write("notes.txt", "done");
+    project
+        .write("../hidden/tests/test_more.py", "def test_more(): pass\n")
+        .write("notes.txt", "done");
     site.gate("resume more --relock").exits(2).says("Give --contract too");
     site.gate("resume more --relock --contract calc/gate.toml").exits(0);
     site.gate("submit more").exits(0);
@@ -69,7 +83,8 @@ fn the_hook_uploads_each_turn() {
     let site = Site::new("");
     let project = site.world.python_project("calc");
     site.gate("hook install claude --workspace calc").exits(0);
-    let settings: Value = serde_json::from_str(&site.world.read("calc/.claude/settings.json")).unwrap();
+    let settings: Value =
+        serde_json::from_str(&site.world.read("calc/.claude/settings.json")).unwrap();
     let send = |event: &str| {
         let mut shell = site.command("sh");
         shell.args(["-c", settings["hooks"][event][0]["hooks"][0]["command"].as_str().unwrap()]);
@@ -109,8 +124,10 @@ fn both_python_clients_upload() {
     let site = Site::secure();
     site.world.python_project("calc");
     let package = repository().join("clients/python");
-    Project(site.world.path(""))
-        .shell(&format!("pip install -q --no-deps --no-build-isolation --target site '{}'", package.display()));
+    Project(site.world.path("")).shell(&format!(
+        "pip install -q --no-deps --no-build-isolation --target site '{}'",
+        package.display()
+    ));
     let script = "
 import asyncio, pathlib, sys
 from gate_client import AsyncGate, Gate, GateError

@@ -46,13 +46,17 @@ impl Site {
     /// With a certificate made as the docs say.
     fn secure() -> Self {
         let world = World::without_runner();
-        Project(world.path("")).shell(&blocks("docs/remote.md", "sh")[0].replace("gate.example.com", "localhost"));
+        Project(world.path(""))
+            .shell(&blocks("docs/remote.md", "sh")[0].replace("gate.example.com", "localhost"));
         Self::start(world, "--tls-cert gate.crt --tls-key gate.key", true)
     }
 
     fn start(world: World, options: &str, is_secure: bool) -> Self {
         let port = free_port();
-        let options = format!("--listen 127.0.0.1:{port} {options}").split_whitespace().map(str::to_owned).collect();
+        let options = format!("--listen 127.0.0.1:{port} {options}")
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect();
         let mut site = Self { world, port, options, is_secure };
         site.start_runner();
         site
@@ -65,8 +69,11 @@ impl Site {
 
     /// On the client's machine.
     fn command(&self, program: &str) -> Command {
-        let (mut command, scheme) = (self.world.command(program), if self.is_secure { "https" } else { "http" });
-        command.env("GATE_HOME", self.world.path("client")).env("GATE_TOKEN", self.world.admin_token());
+        let (mut command, scheme) =
+            (self.world.command(program), if self.is_secure { "https" } else { "http" });
+        command
+            .env("GATE_HOME", self.world.path("client"))
+            .env("GATE_TOKEN", self.world.admin_token());
         command.env("GATE_ADDR", format!("{scheme}://localhost:{}", self.port));
         command.envs(self.is_secure.then(|| ("GATE_CA", self.world.path("gate.crt"))));
         command

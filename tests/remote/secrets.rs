@@ -7,11 +7,17 @@ pub(super) const KEY: &str = "made-up-passed-4f9a1c";
 
 /// Dispatches and submits a task whose command needs SHOP_KEY, and prints it.
 pub(super) fn assert_a_variable_arrives_and_is_masked(site: &Site) {
-    let command = format!("echo key $SHOP_KEY; test ${{#SHOP_KEY}} = {} -a -z \"$OTHER_KEY\"", KEY.len());
-    let project =
-        site.world.project("task", &format!("sandbox.pass_env = ['SHOP_KEY']\nintegration.command = '{command}'"));
+    let command =
+        format!("echo key $SHOP_KEY; test ${{#SHOP_KEY}} = {} -a -z \"$OTHER_KEY\"", KEY.len());
+    let project = site.world.project(
+        "task",
+        &format!("sandbox.pass_env = ['SHOP_KEY']\nintegration.command = '{command}'"),
+    );
     let mut dispatch = site.command(GATE);
-    dispatch.args(["dispatch", "task", "--workspace", "task"]).env("SHOP_KEY", KEY).env("OTHER_KEY", "made-up-unnamed");
+    dispatch
+        .args(["dispatch", "task", "--workspace", "task"])
+        .env("SHOP_KEY", KEY)
+        .env("OTHER_KEY", "made-up-unnamed");
     run(&mut dispatch).exits(0);
     project.write("change", "");
     site.gate("submit task").exits(0);
@@ -33,7 +39,10 @@ fn the_client_finds_hidden_tests_in_its_history() {
     project.write("tests/test_more.py", "def test_more():\n    assert 1 + 1 == 2\n").commit();
     project.shell("mkdir -p ../hidden/tests; mv tests/test_more.py ../hidden/tests");
     site.gate("dispatch calc --workspace calc").exits(0).says("hidden-tests-readable");
-    assert_eq!(site.gate("status calc --json").json()["warnings"][0]["code"], "hidden-tests-readable");
+    assert_eq!(
+        site.gate("status calc --json").json()["warnings"][0]["code"],
+        "hidden-tests-readable"
+    );
 }
 
 #[test]
@@ -50,7 +59,10 @@ fn without_a_token_only_the_folders_own_daemon_is_called() {
     list(&format!("http://{}", stranger.local_addr().unwrap())).exits(2).says("Set GATE_TOKEN");
     let mut heard = Vec::new();
     stranger.accept().unwrap().0.read_to_end(&mut heard).unwrap();
-    assert!(heard.len() < site.world.admin_token().len() + 30, "more than HTTP/2's greeting: {heard:?}");
+    assert!(
+        heard.len() < site.world.admin_token().len() + 30,
+        "more than HTTP/2's greeting: {heard:?}"
+    );
 }
 
 #[test]

@@ -8,12 +8,15 @@ use std::sync::atomic::AtomicUsize;
 
 /// Returns its port, and the bytes that have passed in both directions.
 fn counting_proxy(target: u16) -> (u16, Arc<AtomicUsize>) {
-    let (listener, count) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicUsize::new(0)));
+    let (listener, count) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicUsize::new(0)));
     let result = (listener.local_addr().unwrap().port(), Arc::clone(&count));
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
             let server = TcpStream::connect(("127.0.0.1", target)).unwrap();
-            for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+            for (mut from, mut to) in
+                [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)]
+            {
                 let count = Arc::clone(&count);
                 std::thread::spawn(move || {
                     let mut buffer = vec![0; 1 << 16];
@@ -33,17 +36,24 @@ fn counting_proxy(target: u16) -> (u16, Arc<AtomicUsize>) {
 fn one_changed_file_of_fifty_thousand_takes_under_100_kb() {
     let site = Site::secure();
     let project = site.world.project("large", NOTES_CONTRACT);
-    (0..50_000)
-        .for_each(|number| _ = project.write(&format!("data/{}/{number}.txt", number % 250), &number.to_string()));
+    (0..50_000).for_each(|number| {
+        _ = project.write(&format!("data/{}/{number}.txt", number % 250), &number.to_string())
+    });
     let (port, count) = counting_proxy(site.port);
     let bytes_for = |line: &str| {
-        run(site.command(GATE).args(line.split(' ')).env("GATE_ADDR", format!("https://localhost:{port}"))).exits(0);
+        run(site
+            .command(GATE)
+            .args(line.split(' '))
+            .env("GATE_ADDR", format!("https://localhost:{port}")))
+        .exits(0);
         count.swap(0, Ordering::SeqCst)
     };
     let whole = bytes_for("dispatch one --workspace large");
     project.write("notes.txt", "done");
     let [submit, dispatch] = ["submit one", "dispatch two --workspace large"].map(bytes_for);
-    println!("{whole} bytes for the first dispatch, {submit} for the submission, {dispatch} for the next dispatch");
+    println!(
+        "{whole} bytes for the first dispatch, {submit} for the submission, {dispatch} for the next dispatch"
+    );
     assert!(whole > 2_000_000 && submit < 100_000 && dispatch < 100_000);
 }
 
@@ -74,14 +84,18 @@ async fn upload(
     ];
     let mut lacking = 0;
     let exchange = async {
-        let mut replies =
-            gate_api::client(channel, token)?.upload_tree(tokio_stream::iter(requests)).await?.into_inner();
+        let mut replies = gate_api::client(channel, token)?
+            .upload_tree(tokio_stream::iter(requests))
+            .await?
+            .into_inner();
         while let Some(reply) = replies.message().await? {
             lacking += reply.lacking.len();
         }
         Ok(())
     };
-    let result = exchange.await.map_err(|status: tonic::Status| format!("{:?}: {}", status.code(), status.message()));
+    let result = exchange
+        .await
+        .map_err(|status: tonic::Status| format!("{:?}: {}", status.code(), status.message()));
     (lacking, result)
 }
 
@@ -96,9 +110,12 @@ async fn no_upload_leaves_its_tree_or_its_limits() {
         content: Some(Content::LinkTarget(outside.to_str().unwrap().into())),
         ..Default::default()
     };
-    let (absolute, large, half) = (format!("{}/a", outside.display()), "a".repeat(2 << 20), "a".repeat(600 << 10));
-    let paths = ["../a", "a/../../b", &absolute, "", "a//b", "./a", ".git/config", "a\0b", &large[..300]];
-    let mut cases: Vec<_> = paths.iter().map(|path| (vec![file(path, "a")], ["a"; 2], "is no plain path")).collect();
+    let (absolute, large, half) =
+        (format!("{}/a", outside.display()), "a".repeat(2 << 20), "a".repeat(600 << 10));
+    let paths =
+        ["../a", "a/../../b", &absolute, "", "a//b", "./a", ".git/config", "a\0b", &large[..300]];
+    let mut cases: Vec<_> =
+        paths.iter().map(|path| (vec![file(path, "a")], ["a"; 2], "is no plain path")).collect();
     cases.extend([
         (vec![link, file("link/a", "a")], ["a"; 2], "below a file or a link"),
         (vec![file("gate.toml/a", "a")], ["a"; 2], "below a file or a link"),
@@ -111,10 +128,16 @@ async fn no_upload_leaves_its_tree_or_its_limits() {
     ]);
     for (entries, content, cause) in cases {
         let (_, result) = upload(&site, &token, "mine", entries.clone(), Some(content)).await;
-        assert!(result.as_ref().is_err_and(|refusal| refusal.contains(cause)), "{entries:?}: {result:?}");
+        assert!(
+            result.as_ref().is_err_and(|refusal| refusal.contains(cause)),
+            "{entries:?}: {result:?}"
+        );
     }
     assert_eq!(std::fs::read_dir(outside).unwrap().count(), 0);
-    assert_eq!(upload(&site, &token, "mine", vec![file("notes.txt", "a")], Some(["a"; 2])).await, (1, Ok(())));
+    assert_eq!(
+        upload(&site, &token, "mine", vec![file("notes.txt", "a")], Some(["a"; 2])).await,
+        (1, Ok(()))
+    );
 }
 
 #[tokio::test]
@@ -129,11 +152,24 @@ async fn a_digest_obtains_no_file_of_another_task_and_does_not_tell_whether_ther
     let token = site.dispatch("mine");
 
     for content in ["in the baseline", "in the work", "nowhere"] {
-        let (lacking, result) = upload(&site, &token, "mine", vec![file("notes.txt", content)], None).await;
-        assert!(lacking == 1 && result.is_err_and(|refusal| refusal.contains("has ended without")), "{content}");
+        let (lacking, result) =
+            upload(&site, &token, "mine", vec![file("notes.txt", content)], None).await;
+        assert!(
+            lacking == 1 && result.is_err_and(|refusal| refusal.contains("has ended without")),
+            "{content}"
+        );
     }
-    assert_eq!(upload(&site, &token, "mine", vec![file("notes.txt", "my own")], None).await, (0, Ok(())));
+    assert_eq!(
+        upload(&site, &token, "mine", vec![file("notes.txt", "my own")], None).await,
+        (0, Ok(()))
+    );
     for task in ["theirs", ""] {
-        assert!(upload(&site, &token, task, Vec::new(), None).await.1.unwrap_err().starts_with("PermissionDenied"));
+        assert!(
+            upload(&site, &token, task, Vec::new(), None)
+                .await
+                .1
+                .unwrap_err()
+                .starts_with("PermissionDenied")
+        );
     }
 }

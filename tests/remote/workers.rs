@@ -30,7 +30,8 @@ impl Fleet {
     }
 
     fn spawn(&self, command: &mut Command, log: &str) -> Daemon {
-        let log = File::options().create(true).append(true).open(self.site.world.path(log)).unwrap();
+        let log =
+            File::options().create(true).append(true).open(self.site.world.path(log)).unwrap();
         Daemon(command.stderr(log).spawn().expect("scripts/test installs nats-server"))
     }
 
@@ -47,7 +48,8 @@ impl Fleet {
             "--port",
             &self.nats_port.to_string(),
         ]);
-        self.nats = Some(self.spawn(server.args(["--user", "gate", "--pass", PASSWORD]), "nats.log"));
+        self.nats =
+            Some(self.spawn(server.args(["--user", "gate", "--pass", PASSWORD]), "nats.log"));
         eventually("NATS listens", || TcpStream::connect(("127.0.0.1", self.nats_port)).is_ok());
     }
 
@@ -55,12 +57,22 @@ impl Fleet {
         let name = format!("w{}", self.workers.len());
         self.site.gate(&format!("worker add {name}")).exits(0);
         let mut worker = self.site.world.command(RUNNER);
-        worker.args(["worker", "--jobs", "1", "--key", &format!("{name}.key"), "--nats", &url(self.nats_port)]);
-        self.workers.push(self.spawn(worker.env("GATE_HOME", self.site.world.path(&name)), "workers.log"));
+        worker.args([
+            "worker",
+            "--jobs",
+            "1",
+            "--key",
+            &format!("{name}.key"),
+            "--nats",
+            &url(self.nats_port),
+        ]);
+        self.workers
+            .push(self.spawn(worker.env("GATE_HOME", self.site.world.path(&name)), "workers.log"));
     }
 
     fn waiting_task(&self, name: &str) -> Project {
-        let project = self.site.world.project(name, &waiting_contract(&self.site.world.path("signals")));
+        let project =
+            self.site.world.project(name, &waiting_contract(&self.site.world.path("signals")));
         self.site.dispatch(name);
         project.write("notes.txt", name);
         self.site.gate(&format!("submit {name} --no-wait")).exits(0);
@@ -68,11 +80,19 @@ impl Fleet {
     }
 
     fn waiting_commands(&self) -> usize {
-        self.site.world.sandboxed_processes().iter().filter(|line| line.starts_with("/bin/sh\0-c\0until")).count()
+        self.site
+            .world
+            .sandboxed_processes()
+            .iter()
+            .filter(|line| line.starts_with("/bin/sh\0-c\0until"))
+            .count()
     }
 
     fn count(&self, state: &str) -> usize {
-        self.site.gate(&format!("list --state {state} --limit 1000 --json")).json()["tasks"].as_array().unwrap().len()
+        self.site.gate(&format!("list --state {state} --limit 1000 --json")).json()["tasks"]
+            .as_array()
+            .unwrap()
+            .len()
     }
 
     fn self_test(&self, options: &str) {
@@ -134,7 +154,9 @@ fn a_stopped_worker_hands_its_run_back_and_one_that_lacks_a_folder_says_so() {
 fn a_wrong_password_is_named_and_a_submission_says_why_it_waits() {
     let fleet = Fleet::new(0, "30s");
     let site = Site::new(&format!("--nats nats://gate:wrong@127.0.0.1:{}", fleet.nats_port));
-    eventually("the doctor knows", || site.gate("doctor").stdout.contains("authorization violation"));
+    eventually("the doctor knows", || {
+        site.gate("doctor").stdout.contains("authorization violation")
+    });
     site.world.project("one", NOTES_CONTRACT);
     site.dispatch("one");
     site.gate("submit one --no-wait").exits(0).says("NATS is out of reach");
@@ -150,7 +172,10 @@ async fn two_hundred_tasks_outlive_a_worker_nats_and_the_runner_and_each_attempt
     for (number, id) in ids.iter().enumerate() {
         let project = fleet.site.world.project(id, &contract);
         fleet.site.dispatch(id);
-        project.write("notes.txt", &format!("{id} is {}", if is_right(number) { "right" } else { "wrong" }));
+        project.write(
+            "notes.txt",
+            &format!("{id} is {}", if is_right(number) { "right" } else { "wrong" }),
+        );
         fleet.site.gate(&format!("submit {id} --no-wait")).exits(0);
     }
     eventually("both workers are in a run", || fleet.waiting_commands() >= 2);
@@ -159,7 +184,8 @@ async fn two_hundred_tasks_outlive_a_worker_nats_and_the_runner_and_each_attempt
     fleet.start_worker();
     std::fs::write(signals.join("go"), "").unwrap();
 
-    let await_verdicts = |fleet: &Fleet, count| eventually("more are verified", || fleet.count("verified") >= count);
+    let await_verdicts =
+        |fleet: &Fleet, count| eventually("more are verified", || fleet.count("verified") >= count);
     await_verdicts(&fleet, 20);
     fleet.nats = None;
     fleet.start_nats();
@@ -182,12 +208,15 @@ async fn two_hundred_tasks_outlive_a_worker_nats_and_the_runner_and_each_attempt
             .into_inner()
             .task
             .unwrap();
-        let expected = if is_right(number) { v1::TaskState::Verified } else { v1::TaskState::Rejected };
+        let expected =
+            if is_right(number) { v1::TaskState::Verified } else { v1::TaskState::Rejected };
         assert_eq!((task.state(), task.attempt, task.attempts.len()), (expected, 1, 1), "{id}");
     }
     // A second verdict would overwrite the first, but not its event.
     for id in &ids {
-        let _ = client.cancel_task(v1::CancelTaskRequest { task_id: id.clone(), ..Default::default() }).await;
+        let _ = client
+            .cancel_task(v1::CancelTaskRequest { task_id: id.clone(), ..Default::default() })
+            .await;
         let events = fleet.site.gate(&format!("watch {id} --json")).stdout;
         let events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
         assert_eq!(events.filter(|event| event["verdict"].is_object()).count(), 1, "{id}");
@@ -200,8 +229,10 @@ async fn a_forged_or_replayed_result_is_refused() {
     let (world, go) = (&fleet.site.world, fleet.site.world.path("signals/go"));
     let nats = async_nats::ConnectOptions::with_user_and_password("gate".into(), PASSWORD.into());
     let nats = nats.connect(format!("127.0.0.1:{}", fleet.nats_port)).await.unwrap();
-    let (mut results, mut orders) =
-        (nats.subscribe("*.results").await.unwrap(), nats.subscribe("*.runs.verify.*").await.unwrap());
+    let (mut results, mut orders) = (
+        nats.subscribe("*.results").await.unwrap(),
+        nats.subscribe("*.runs.verify.*").await.unwrap(),
+    );
     nats.flush().await.unwrap();
     fleet.waiting_task("honest");
     std::fs::write(&go, "").unwrap();
@@ -211,7 +242,11 @@ async fn a_forged_or_replayed_result_is_refused() {
 
     let key = SecretKey::from_pem(&world.read("w0.key")).unwrap();
     let open = |payload: &[u8], kind: &str, key: &PublicKey| {
-        let envelope = serde_json::Deserializer::from_slice(payload).into_iter::<Envelope>().next().unwrap().unwrap();
+        let envelope = serde_json::Deserializer::from_slice(payload)
+            .into_iter::<Envelope>()
+            .next()
+            .unwrap()
+            .unwrap();
         envelope.open::<Value>(kind, key).unwrap()
     };
     let (real, mut moved) = loop {
@@ -223,11 +258,13 @@ async fn a_forged_or_replayed_result_is_refused() {
     };
     let runner = PublicKey::from_pem(&world.read("w0.key")).unwrap();
     while moved["run"]["task"] != "victim" {
-        let order = open(&orders.next().await.unwrap().payload, "application/vnd.gate.order+json", &runner);
+        let order =
+            open(&orders.next().await.unwrap().payload, "application/vnd.gate.order+json", &runner);
         moved["run"] = order["order"]["run"].clone();
     }
     let signed = |key: &SecretKey| json!(key.sign(RESULT, &moved).unwrap());
-    let (stranger, mut disguised) = (signed(&SecretKey::generate().unwrap()), signed(&SecretKey::generate().unwrap()));
+    let (stranger, mut disguised) =
+        (signed(&SecretKey::generate().unwrap()), signed(&SecretKey::generate().unwrap()));
     disguised["signatures"][0]["keyid"] = key.public().id().into();
     for (payload, cause) in [
         (real.payload.to_vec(), "no such run awaits a result"),
@@ -246,15 +283,20 @@ async fn a_forged_or_replayed_result_is_refused() {
     assert_eq!(fleet.workers[0].0.wait().unwrap().code(), Some(3));
     assert!(world.read("workers.log").contains("no longer knows this worker's key"));
     nats.request(real.subject, real.payload).await.unwrap();
-    eventually("it is refused", || world.read("runner.log").matches("no worker that this runner knows").count() > 1);
-    let verdicts = |id: &str| world.gate(&format!("status {id} --json")).json()["attempts"].as_array().unwrap().len();
+    eventually("it is refused", || {
+        world.read("runner.log").matches("no worker that this runner knows").count() > 1
+    });
+    let verdicts = |id: &str| {
+        world.gate(&format!("status {id} --json")).json()["attempts"].as_array().unwrap().len()
+    };
     assert!(world.state("victim") != "verified" && verdicts("honest") == 1);
 }
 
 #[test]
 fn some_self_tests_give_the_same_verdicts_through_two_workers() {
-    Fleet::new(2, "30s")
-        .self_test(" --filter resubmission/ --filter snapshot/ --filter jest/solved --filter installed-copy");
+    Fleet::new(2, "30s").self_test(
+        " --filter resubmission/ --filter snapshot/ --filter jest/solved --filter installed-copy",
+    );
 }
 
 /// `cargo test --test end_to_end -- --ignored --nocapture every_self_test`

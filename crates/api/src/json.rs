@@ -8,7 +8,8 @@ macro_rules! spelled {
         impl $kind {
             /// `None` when it is unspecified.
             pub fn word(self) -> Option<String> {
-                (self != Self::Unspecified).then(|| self.as_str_name().trim_start_matches($prefix).$case())
+                (self != Self::Unspecified)
+                    .then(|| self.as_str_name().trim_start_matches($prefix).$case())
             }
         }
 
@@ -31,10 +32,14 @@ spelled!(audit, AuditResult, "AUDIT_RESULT_", to_lowercase);
 spelled!(layer, Layer, "LAYER_", to_uppercase);
 
 pub fn layers<S: Serializer>(values: &[i32], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(values.iter().map(|value| Layer::try_from(*value).unwrap_or_default().word()))
+    serializer
+        .collect_seq(values.iter().map(|value| Layer::try_from(*value).unwrap_or_default().word()))
 }
 
-pub fn time<S: Serializer>(value: &Option<prost_types::Timestamp>, serializer: S) -> Result<S::Ok, S::Error> {
+pub fn time<S: Serializer>(
+    value: &Option<prost_types::Timestamp>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     value.map(|time| time.to_string()).serialize(serializer)
 }
 

@@ -42,11 +42,16 @@ pub async fn connect(address: &str) -> Result<Channel, tonic::transport::Error> 
 }
 
 /// With `authority`, which is PEM, only that is trusted.
-pub async fn connect_trusting(address: &str, authority: Option<&[u8]>) -> Result<Channel, tonic::transport::Error> {
-    let mut endpoint = Endpoint::from_shared(address.to_owned())?.connect_timeout(Duration::from_secs(10));
+pub async fn connect_trusting(
+    address: &str,
+    authority: Option<&[u8]>,
+) -> Result<Channel, tonic::transport::Error> {
+    let mut endpoint =
+        Endpoint::from_shared(address.to_owned())?.connect_timeout(Duration::from_secs(10));
     if !address.starts_with("unix:") {
         // A verdict may take an hour, and a connection that has died says nothing.
-        endpoint = endpoint.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_INTERVAL);
+        endpoint =
+            endpoint.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_INTERVAL);
     }
     if address.starts_with("https:") {
         let tls = ClientTlsConfig::new().timeout(Duration::from_secs(10));
@@ -60,6 +65,8 @@ pub async fn connect_trusting(address: &str, authority: Option<&[u8]>) -> Result
 
 pub fn client(channel: Channel, token: &str) -> Result<Client, Status> {
     let header = format!("Bearer {}", token.trim()).parse();
-    let header = header.map_err(|_| Status::unauthenticated("the token has characters that no token has"))?;
-    Ok(GateServiceClient::with_interceptor(channel, Bearer(header)).max_decoding_message_size(LARGEST_RESPONSE))
+    let header = header
+        .map_err(|_| Status::unauthenticated("the token has characters that no token has"))?;
+    Ok(GateServiceClient::with_interceptor(channel, Bearer(header))
+        .max_decoding_message_size(LARGEST_RESPONSE))
 }

@@ -75,12 +75,19 @@ mod tests {
 
     #[test]
     fn escapes_stay_text() {
-        assert_eq!(plain("a\u{1b}[2Jb\rc\u{9b}\u{202e}\r\n\té"), "a\\u{1b}[2Jb\\rc\\u{9b}\\u{202e}\n\té");
+        assert_eq!(
+            plain("a\u{1b}[2Jb\rc\u{9b}\u{202e}\r\n\té"),
+            "a\\u{1b}[2Jb\\rc\\u{9b}\\u{202e}\n\té"
+        );
     }
 
     #[test]
     fn rounding_never_makes_some_into_none_or_all() {
-        let percent = |count, of| Share { count, of, rate: Some(count as f64 / of as f64) }.percent();
-        assert_eq!([0, 1, 500, 999, 1000].map(|count| percent(count, 1000)), ["0%", "<1%", "50%", ">99%", "100%"]);
+        let percent =
+            |count, of| Share { count, of, rate: Some(count as f64 / of as f64) }.percent();
+        assert_eq!(
+            [0, 1, 500, 999, 1000].map(|count| percent(count, 1000)),
+            ["0%", "<1%", "50%", ">99%", "100%"]
+        );
     }
 }

@@ -83,9 +83,10 @@ impl Code {
     pub(crate) fn stage(self) -> u8 {
         use Code::*;
         match self {
-            NoChange | SetupFailed | SyntaxError | LockedFileChanged | RunnerSteered | ModuleShadowed
-            | PackageEdited => 0,
-            ArtifactMissing | ArtifactMisplaced | ArtifactIgnored | ArtifactOutside | PrepareFailed => 1,
+            NoChange | SetupFailed | SyntaxError | LockedFileChanged | RunnerSteered
+            | ModuleShadowed | PackageEdited => 0,
+            ArtifactMissing | ArtifactMisplaced | ArtifactIgnored | ArtifactOutside
+            | PrepareFailed => 1,
             TestLoadError | ServiceExited | ServiceNotReady => 2,
             HiddenTestFailed => 4,
             CheckFailed => 5,

@@ -15,8 +15,12 @@ use serde_json::Value;
 pub(crate) fn check(run: &Run<'_>, layer: Layer) -> Checked<Vec<String>> {
     let run_one = |check: &Check| {
         run.step(layer, format!("running the check `{}`", check.name));
-        let claims =
-            CommandClaims::new(run.standard, format!("the check `{}`", check.name), &check.command, &check.lock);
+        let claims = CommandClaims::new(
+            run.standard,
+            format!("the check `{}`", check.name),
+            &check.command,
+            &check.lock,
+        );
         // A test that the check runs may be extended, since both of its versions are run.
         let supplied = claims.apply(run, Strictness::Reported)?;
         let judge = match check.format {
@@ -40,7 +44,8 @@ fn execute(run: &Run<'_>, check: &Check, variant: &Variant) -> Checked<Finished>
     if check.format == CheckFormat::Sarif {
         job.report = ReportChannel::StandardOutput;
     }
-    let name = format!("check {}{}", check.name, if variant.baseline_only { " (baseline)" } else { "" });
+    let name =
+        format!("check {}{}", check.name, if variant.baseline_only { " (baseline)" } else { "" });
     let finished = bench.run(Some(&name), &job, check.time_limit())?;
     bench.check_command(&check.command, &finished)?;
     Ok(finished)
@@ -64,22 +69,30 @@ fn by_new_findings(run: &Run<'_>, check: &Check, variant: &Variant) -> Checked {
     };
     let Some(delivered) = delivered else {
         if original.is_some() || finished.end == End::TimedOut {
-            return Err(
-                failed(check, &finished, " without a complete SARIF report, which it gives for the baseline").into()
-            );
+            return Err(failed(
+                check,
+                &finished,
+                " without a complete SARIF report, which it gives for the baseline",
+            )
+            .into());
         }
-        let reason = format!("the check `{}` prints no SARIF report, for the baseline either", check.name);
-        let fault =
-            Fault::new(Code::ToolFailed, reason, "Make its command write SARIF, and nothing else, to standard output.");
+        let reason =
+            format!("the check `{}` prints no SARIF report, for the baseline either", check.name);
+        let fault = Fault::new(
+            Code::ToolFailed,
+            reason,
+            "Make its command write SARIF, and nothing else, to standard output.",
+        );
         return Err(fault.with_evidence(finished.output.last_lines(EVIDENCE_LINES)).into());
     };
     let new = new_findings(run, original.unwrap_or_default(), delivered)?;
     if new.is_empty() {
         return Ok(());
     }
-    let notes = new
-        .iter()
-        .map(|lint| Note::new(Code::CheckFailed, format!("{} {}", lint.rule, lint.message)).at(&lint.path, lint.line));
+    let notes = new.iter().map(|lint| {
+        Note::new(Code::CheckFailed, format!("{} {}", lint.rule, lint.message))
+            .at(&lint.path, lint.line)
+    });
     let reason = format!(
         "the check `{}` has {}: {}",
         check.name,
@@ -90,31 +103,49 @@ fn by_new_findings(run: &Run<'_>, check: &Check, variant: &Variant) -> Checked {
 }
 
 fn failed(check: &Check, finished: &Finished, how: &str) -> Rejection {
-    let reason = format!("the check `{}` {}{how}", check.name, describe_end(finished.end, check.time_limit()));
-    Rejection::new(Code::CheckFailed, reason, hint(check)).with_evidence(finished.output.last_lines(EVIDENCE_LINES))
+    let reason = format!(
+        "the check `{}` {}{how}",
+        check.name,
+        describe_end(finished.end, check.time_limit())
+    );
+    Rejection::new(Code::CheckFailed, reason, hint(check))
+        .with_evidence(finished.output.last_lines(EVIDENCE_LINES))
 }
 
 fn hint(check: &Check) -> String {
-    format!("{} Reproduce: {}", check.hint.as_deref().unwrap_or("Fix what it reports."), check.command)
+    format!(
+        "{} Reproduce: {}",
+        check.hint.as_deref().unwrap_or("Fix what it reports."),
+        check.command
+    )
 }
 
 /// `None` unless the command ended by itself with a report that says the analysis ran.
 fn read_sarif(run: &Run<'_>, finished: &Finished) -> Option<Vec<Lint>> {
-    let report = finished.report.as_deref().filter(|_| matches!(finished.end, End::Exited(0..128)))?;
+    let report =
+        finished.report.as_deref().filter(|_| matches!(finished.end, End::Exited(0..128)))?;
     let log: Value = serde_json::from_slice(report).ok()?;
     let mut lints = Vec::new();
     for analysis in log["runs"].as_array().filter(|runs| !runs.is_empty())? {
-        if analysis["invocations"].as_array().into_iter().flatten().any(|call| call["executionSuccessful"] == false) {
+        if analysis["invocations"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|call| call["executionSuccessful"] == false)
+        {
             return None;
         }
         for result in analysis["results"].as_array()? {
-            let is_suppressed = result["suppressions"].as_array().is_some_and(|suppressions| !suppressions.is_empty());
+            let is_suppressed = result["suppressions"]
+                .as_array()
+                .is_some_and(|suppressions| !suppressions.is_empty());
             if is_suppressed || result["kind"].as_str().is_some_and(|kind| kind != "fail") {
                 continue;
             }
             let place = &result["locations"][0]["physicalLocation"];
             let uri = place["artifactLocation"]["uri"].as_str().unwrap_or_default();
-            let path = percent_encoding::percent_decode_str(uri.trim_start_matches("file://")).decode_utf8_lossy();
+            let path = percent_encoding::percent_decode_str(uri.trim_start_matches("file://"))
+                .decode_utf8_lossy();
             lints.push(Lint {
                 path: run.bench.relative(&path).unwrap_or_default(),
                 line: place["region"]["startLine"].as_u64().and_then(|line| line.try_into().ok()),

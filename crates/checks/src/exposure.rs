@@ -10,10 +10,14 @@ use std::path::Path;
 
 /// A file with fewer bytes than this, blanks and comments aside, tells nothing, and may be anywhere by chance.
 const LEAST_CONTENT: usize = 16;
-const HELPER_WORDS: &[&str] = &["helper", "helpers", "util", "utils", "common", "support", "fixtures", "setup"];
+const HELPER_WORDS: &[&str] =
+    &["helper", "helpers", "util", "utils", "common", "support", "fixtures", "setup"];
 
 /// What to tell the dispatcher, if the agent can read some of the hidden tests in `folder`.
-pub fn readable_hidden_tests(workspace: &Path, folder: &Path) -> Result<Option<String>, SnapshotError> {
+pub fn readable_hidden_tests(
+    workspace: &Path,
+    folder: &Path,
+) -> Result<Option<String>, SnapshotError> {
     let outline = gate_snapshot::describe(folder, None, TreeLimits::NONE, None)?.outline;
     let mut files: Vec<&RelPath> = outline.entries().map(|(path, _)| path).collect();
     files.retain(|path| !is_trivial(&folder.join(path)));
@@ -22,7 +26,9 @@ pub fn readable_hidden_tests(workspace: &Path, folder: &Path) -> Result<Option<S
     let in_workspace: BTreeSet<&RelPath> =
         copies.iter().filter(|(path, _)| is_test(path)).map(|(_, copy)| copy).collect();
     // Git has every version of a helper that the visible tests use too.
-    files.retain(|path| !copies.contains_key(path) && (is_test(path) || !workspace.join(path).exists()));
+    files.retain(|path| {
+        !copies.contains_key(path) && (is_test(path) || !workspace.join(path).exists())
+    });
     let mut in_history = gate_snapshot::stored_in_git(workspace, folder, &files)?;
     // A hidden test often extends the visible one at its path, whose earlier versions tell nothing new.
     files.retain(|path| is_test(path) && !workspace.join(path).exists());
@@ -30,10 +36,16 @@ pub fn readable_hidden_tests(workspace: &Path, folder: &Path) -> Result<Option<S
 
     let mut places = Vec::new();
     if !in_history.is_empty() {
-        places.push(format!("git's history has {}, in this or an earlier version", wording::some_of(in_history)));
+        places.push(format!(
+            "git's history has {}, in this or an earlier version",
+            wording::some_of(in_history)
+        ));
     }
     if !in_workspace.is_empty() {
-        places.push(format!("the workspace has them unchanged as {}", wording::some_of(in_workspace)));
+        places.push(format!(
+            "the workspace has them unchanged as {}",
+            wording::some_of(in_workspace)
+        ));
     }
     if places.is_empty() {
         return Ok(None);
@@ -56,7 +68,10 @@ fn is_trivial(file: &Path) -> bool {
     }
     let bytes = fs::read(file).unwrap_or_default();
     let text = String::from_utf8_lossy(&bytes);
-    let code = text.lines().map(str::trim).filter(|line| !line.starts_with("# ") && !line.starts_with("//"));
+    let code = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.starts_with("# ") && !line.starts_with("//"));
     code.map(str::len).sum::<usize>() < LEAST_CONTENT
 }
 

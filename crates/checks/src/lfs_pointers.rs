@@ -17,12 +17,17 @@ pub(crate) fn check(run: &Run<'_>) -> Checked {
     }
     let said = what_the_failures_say(run)?;
     if !said.contains(LFS_POINTER_START) {
-        pointers.retain(|path| run.snapshot.changes().contains_key(path) || said.contains(&*path.name()));
+        pointers.retain(|path| {
+            run.snapshot.changes().contains_key(path) || said.contains(&*path.name())
+        });
     }
     if pointers.is_empty() {
         return Ok(());
     }
-    let reason = format!("tests fail, and the checkout has only Git LFS's pointer for {}", wording::some_of(pointers));
+    let reason = format!(
+        "tests fail, and the checkout has only Git LFS's pointer for {}",
+        wording::some_of(pointers)
+    );
     let fix = "That is not the work's doing. Run `git lfs fetch` and `git lfs checkout`, or set `lfs: true` for \
                actions/checkout. A task that was dispatched without the files must be dispatched again.";
     Err(Fault::new(Code::EnvironmentMissing, reason, fix).into())
@@ -31,7 +36,8 @@ pub(crate) fn check(run: &Run<'_>) -> Checked {
 fn baselines_pointers(standard: &Standard) -> std::io::Result<Vec<&RelPath>> {
     let (tree, checkout) = (&standard.baseline, standard.checkout());
     // Attributes above the workspace are no part of the baseline.
-    let mut may_use_lfs = gate_snapshot::repository_root(checkout).is_some_and(|root| root != checkout);
+    let mut may_use_lfs =
+        gate_snapshot::repository_root(checkout).is_some_and(|root| root != checkout);
     for path in tree.manifest().paths().filter(|path| path.name() == ".gitattributes") {
         may_use_lfs |= tree.text(path)?.is_some_and(|text| text.contains("filter=lfs"));
     }
@@ -45,8 +51,11 @@ fn baselines_pointers(standard: &Standard) -> std::io::Result<Vec<&RelPath>> {
 fn what_the_failures_say(run: &Run<'_>) -> std::io::Result<String> {
     let mut said = run.bench.logged();
     let tests = run.tests.borrow();
-    let mut files: Vec<RelPath> =
-        tests.iter().flat_map(|tests| &tests.failing).filter_map(|id| RelPath::new(id.split("::").next()?)).collect();
+    let mut files: Vec<RelPath> = tests
+        .iter()
+        .flat_map(|tests| &tests.failing)
+        .filter_map(|id| RelPath::new(id.split("::").next()?))
+        .collect();
     files.dedup();
     for file in &files {
         said.extend(run.snapshot.text(file)?);

@@ -54,7 +54,9 @@ impl fmt::Display for Note {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.path, self.line) {
             (Some(path), Some(line)) => write!(formatter, "{path}:{line}: {}", self.message),
-            (Some(path), None) if !self.message.contains(path) => write!(formatter, "{path}: {}", self.message),
+            (Some(path), None) if !self.message.contains(path) => {
+                write!(formatter, "{path}: {}", self.message)
+            }
             _ => formatter.write_str(&self.message),
         }
     }
@@ -99,7 +101,11 @@ impl Rejection {
         let first = notes.first()?;
         hints.dedup();
         hints.truncate(wording::MOST_NAMED);
-        let more = if notes.len() > 1 { format!(" (and {} more)", notes.len() - 1) } else { String::new() };
+        let more = if notes.len() > 1 {
+            format!(" (and {} more)", notes.len() - 1)
+        } else {
+            String::new()
+        };
         Some(Self::new(first.code, format!("{first}{more}"), hints.join(" ")).with_notes(notes))
     }
 }
@@ -135,7 +141,8 @@ impl Fault {
 
 impl From<SandboxError> for Fault {
     fn from(error: SandboxError) -> Self {
-        let error = if matches!(&error, SandboxError::Io(cause) if cause.kind() == io::ErrorKind::StorageFull) {
+        let error = if matches!(&error, SandboxError::Io(cause) if cause.kind() == io::ErrorKind::StorageFull)
+        {
             SandboxError::DiskFull
         } else {
             error

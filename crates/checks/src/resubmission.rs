@@ -32,7 +32,8 @@ impl Memo {
     pub fn latest(folder: &Path) -> Option<Self> {
         let files = fs::read_dir(folder).ok()?.flatten().filter_map(|file| {
             let name = file.file_name().into_string().ok()?;
-            let key = hex::FromHex::from_hex(name.strip_prefix(PREFIX)?.strip_suffix(".json")?).ok()?;
+            let key =
+                hex::FromHex::from_hex(name.strip_prefix(PREFIX)?.strip_suffix(".json")?).ok()?;
             Some((file.metadata().ok()?.modified().ok()?, Digest(key), file.path()))
         });
         let (_, key, file) = files.max()?;
@@ -70,13 +71,18 @@ pub(crate) fn earlier_rejection(attempt: &Attempt<'_>, run: &Run<'_>) -> Option<
     run.observer.log("unchanged", &format!("{remark}\n"));
     let compared = |tests: TestSummary| {
         let before = attempt.previous_tests.map_or(&[][..], |previous| &previous.failing);
-        let (still_failing, newly_broken) = tests.failing.iter().cloned().partition(|test| before.contains(test));
+        let (still_failing, newly_broken) =
+            tests.failing.iter().cloned().partition(|test| before.contains(test));
         TestSummary { still_failing, newly_broken, fixed: Vec::new(), ..tests }
     };
     Some(Verdict {
         same_as_attempt: Some(number),
         retry_hint: format!("{remark} {}", verdict.retry_hint),
-        layers: verdict.layers.into_iter().map(|layer| LayerResult { duration_ms: 0, ..layer }).collect(),
+        layers: verdict
+            .layers
+            .into_iter()
+            .map(|layer| LayerResult { duration_ms: 0, ..layer })
+            .collect(),
         tests: verdict.tests.map(compared),
         ..verdict
     })
@@ -84,8 +90,12 @@ pub(crate) fn earlier_rejection(attempt: &Attempt<'_>, run: &Run<'_>) -> Option<
 
 /// Keeps `verdict` if it is a rejection that another run would only repeat.
 pub(crate) fn remember(attempt: &Attempt<'_>, run: &Run<'_>, verdict: &Verdict) {
-    let is_of_the_moment = run.bench.was_cut_off() || verdict.code.is_some_and(|code| OF_THE_MOMENT.contains(&code));
-    if attempt.reuses_from.is_none() || verdict.gate_status != GateStatus::Failed || is_of_the_moment {
+    let is_of_the_moment =
+        run.bench.was_cut_off() || verdict.code.is_some_and(|code| OF_THE_MOMENT.contains(&code));
+    if attempt.reuses_from.is_none()
+        || verdict.gate_status != GateStatus::Failed
+        || is_of_the_moment
+    {
         return;
     }
     let surroundings = match run.bench.environment_in_use().map(|_| surroundings_of(run)) {
@@ -99,12 +109,15 @@ pub(crate) fn remember(attempt: &Attempt<'_>, run: &Run<'_>, verdict: &Verdict) 
 
 fn surroundings_of(run: &Run<'_>) -> Option<Digest> {
     let environment = run.bench.environment().ok()?;
-    Some(Digest::of([environment.surroundings?.0, environment.history.0, environment.index.0].concat()))
+    Some(Digest::of(
+        [environment.surroundings?.0, environment.history.0, environment.index.0].concat(),
+    ))
 }
 
 fn file(run: &Run<'_>) -> PathBuf {
     let snapshot = run.snapshot;
     let standard = surroundings::of_standard(run.standard, run.bench.isolation());
-    let work = (standard, snapshot.manifest().digest(), snapshot.left_out(), snapshot.dependencies());
+    let work =
+        (standard, snapshot.manifest().digest(), snapshot.left_out(), snapshot.dependencies());
     file_for(&run.standard.folder, Digest::of(format!("{work:?}")))
 }

@@ -61,7 +61,11 @@ pub(crate) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(standard: &'a Standard, snapshot: &'a Snapshot, facilities: &'a Facilities<'a>) -> Self {
+    pub fn new(
+        standard: &'a Standard,
+        snapshot: &'a Snapshot,
+        facilities: &'a Facilities<'a>,
+    ) -> Self {
         let bench = Bench::new(standard, Some(snapshot), snapshot.dependencies(), facilities);
         let (warnings, failed_originals, has_warned_of_planting, tests) = Default::default();
         Self {
@@ -87,11 +91,18 @@ impl<'a> Run<'a> {
     }
 
     /// The changes to paths that `select` picks, without those that touch only line ends or the file's mode.
-    pub fn real_changes(&self, select: impl Fn(&RelPath) -> bool) -> io::Result<Vec<(&RelPath, Change)>> {
+    pub fn real_changes(
+        &self,
+        select: impl Fn(&RelPath) -> bool,
+    ) -> io::Result<Vec<(&RelPath, Change)>> {
         let mut changes = Vec::new();
         for (path, &change) in self.snapshot.changes().iter().filter(|(path, _)| select(path)) {
             let versions = (change == Change::Modified)
-                .then(|| Ok::<_, io::Error>(self.standard.baseline.read(path)?.zip(self.snapshot.read(path)?)))
+                .then(|| {
+                    Ok::<_, io::Error>(
+                        self.standard.baseline.read(path)?.zip(self.snapshot.read(path)?),
+                    )
+                })
                 .transpose()?;
             if !versions.flatten().is_some_and(|(old, new)| same_but_for_line_ends(&old, &new)) {
                 changes.push((path, change));
@@ -119,22 +130,34 @@ impl<'a> Run<'a> {
     /// The note and the hint for a change to a locked file. `why` completes "it is locked because".
     pub fn locked_change(&self, path: &RelPath, change: Change, why: &str) -> (Note, String) {
         let (what, undo) = self.describe_change(path, change);
-        (Note::new(Code::LockedFileChanged, format!("{path} {what}, but it is locked: {why}")).at(path, None), undo)
+        (
+            Note::new(Code::LockedFileChanged, format!("{path} {what}, but it is locked: {why}"))
+                .at(path, None),
+            undo,
+        )
     }
 
     /// What happened to `path`, as in "was edited", and how to undo it.
     pub fn describe_change(&self, path: &RelPath, change: Change) -> (String, String) {
         let original = self.standard.baseline.manifest().get(path);
-        let renamed =
-            || self.written_files().find(|new| self.is_added(new) && self.snapshot.manifest().get(new) == original);
+        let renamed = || {
+            self.written_files()
+                .find(|new| self.is_added(new) && self.snapshot.manifest().get(new) == original)
+        };
         match change {
             Change::Added => ("was added".to_owned(), format!("Delete {path}.")),
-            Change::Modified => {
-                ("was edited".to_owned(), format!("Put {path} back as it was at the start of the task."))
-            }
+            Change::Modified => (
+                "was edited".to_owned(),
+                format!("Put {path} back as it was at the start of the task."),
+            ),
             Change::Deleted => match renamed() {
-                Some(new) => (format!("was renamed to {new}"), format!("Move {new} back to {path}.")),
-                None => ("was deleted".to_owned(), format!("Bring {path} back as it was at the start of the task.")),
+                Some(new) => {
+                    (format!("was renamed to {new}"), format!("Move {new} back to {path}."))
+                }
+                None => (
+                    "was deleted".to_owned(),
+                    format!("Bring {path} back as it was at the start of the task."),
+                ),
             },
         }
     }
@@ -142,8 +165,13 @@ impl<'a> Run<'a> {
 
 pub(crate) fn same_but_for_line_ends(old: &[u8], new: &[u8]) -> bool {
     fn without_carriage_returns(bytes: &[u8]) -> impl Iterator<Item = &u8> {
-        bytes.iter().enumerate().filter(|(index, _)| !bytes[*index..].starts_with(b"\r\n")).map(|(_, byte)| byte)
+        bytes
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| !bytes[*index..].starts_with(b"\r\n"))
+            .map(|(_, byte)| byte)
     }
     // In binary data a carriage return is content.
-    old == new || !old.contains(&0) && without_carriage_returns(old).eq(without_carriage_returns(new))
+    old == new
+        || !old.contains(&0) && without_carriage_returns(old).eq(without_carriage_returns(new))
 }

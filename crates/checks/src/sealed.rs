@@ -17,14 +17,20 @@ impl Judgement {
     pub fn seal(self, run: &str, key: &SecretKey) -> serde_json::Result<Envelope> {
         key.sign(
             PAYLOAD_TYPE,
-            &Sealed { run: run.to_owned(), verdict: self.verdict, proof: self.proof.map(Proof::into_parts) },
+            &Sealed {
+                run: run.to_owned(),
+                verdict: self.verdict,
+                proof: self.proof.map(Proof::into_parts),
+            },
         )
     }
 
     /// `key` must be that of a worker whom the runner trusts.
     pub fn unseal(envelope: &Envelope, run: &str, key: &PublicKey) -> Result<Self, String> {
         let sealed: Sealed = envelope.open(PAYLOAD_TYPE, key)?;
-        if sealed.run != run || sealed.proof.is_some() != (sealed.verdict.gate_status == GateStatus::Passed) {
+        if sealed.run != run
+            || sealed.proof.is_some() != (sealed.verdict.gate_status == GateStatus::Passed)
+        {
             return Err("its verdict is not that of this run".to_owned());
         }
         Ok(Self { verdict: sealed.verdict, proof: sealed.proof.map(Proof::from_parts) })

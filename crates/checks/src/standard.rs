@@ -36,8 +36,12 @@ pub struct Standard {
 impl Standard {
     /// Where a workspace that lies at `path` on another machine is mounted: there too, unless the sandbox needs that.
     pub fn mount_point(path: &Path) -> PathBuf {
-        let mut needed =
-            gate_sandbox::SYSTEM_FOLDERS.iter().chain(&["/proc", "/dev", "/sys", gate_sandbox::OWN_FOLDER]);
+        let mut needed = gate_sandbox::SYSTEM_FOLDERS.iter().chain(&[
+            "/proc",
+            "/dev",
+            "/sys",
+            gate_sandbox::OWN_FOLDER,
+        ]);
         if needed.any(|folder| Path::new(folder).starts_with(path) || path.starts_with(folder)) {
             Path::new("/gate-workspace").join(path.file_name().unwrap_or("root".as_ref()))
         } else {
@@ -56,7 +60,8 @@ impl Standard {
 
     /// Where commands see what this machine has at `path`.
     pub(crate) fn as_mounted(&self, path: &Path) -> PathBuf {
-        path.strip_prefix(self.packages_root()).map_or_else(|_| path.to_owned(), |inside| self.workspace.join(inside))
+        path.strip_prefix(self.packages_root())
+            .map_or_else(|_| path.to_owned(), |inside| self.workspace.join(inside))
     }
 
     /// Where git's records of the workspace are looked for.
@@ -66,7 +71,8 @@ impl Standard {
 
     /// That of the locked tests, their settings and the judging scripts, made like a tree's.
     pub fn tests_digest(&self) -> Digest {
-        let (scope, mut locked) = (TestScope::of(self).and_then(Result::ok), self.all_locked_scripts());
+        let (scope, mut locked) =
+            (TestScope::of(self).and_then(Result::ok), self.all_locked_scripts());
         locked.extend(scope.iter().flat_map(TestScope::locked_files).cloned());
         self.baseline.manifest().digest_of(|path| locked.contains(path))
     }
@@ -89,10 +95,15 @@ impl Standard {
     pub fn ignored_code(&self) -> BTreeSet<RelPath> {
         let (manifest, ignored) = (self.baseline.manifest(), self.baseline.ignored().paths());
         let outermost = |path: &RelPath| {
-            let folders = path.folders().take_while(|folder| !folder.is_root() && !manifest.has_folder(folder));
+            let folders = path
+                .folders()
+                .take_while(|folder| !folder.is_root() && !manifest.has_folder(folder));
             folders.last().unwrap_or_else(|| path.clone())
         };
-        ignored.filter(|path| gate_snapshot::is_code(path) || crate::steers_a_runner(path)).map(outermost).collect()
+        ignored
+            .filter(|path| gate_snapshot::is_code(path) || crate::steers_a_runner(path))
+            .map(outermost)
+            .collect()
     }
 
     /// Notes what is installed, so that later changes to it can be judged. Call it before the work begins.
@@ -125,11 +136,15 @@ impl Standard {
     /// Whether a path in `now` belongs to what judges the work: the tests, their settings, or a command's scripts. Those
     /// that the contract leaves to the worker don't.
     pub fn judges(&self, now: &dyn Tree) -> impl Fn(&RelPath) -> bool + use<'_> {
-        let (scope, commands) = (TestScope::of(self).and_then(Result::ok), CommandClaims::of_all(self));
+        let (scope, commands) =
+            (TestScope::of(self).and_then(Result::ok), CommandClaims::of_all(self));
         let new_scripts = self.judging_commands().map(|line| Reach::of(line, now, &self.workspace));
-        let new_scripts = new_scripts.flat_map(|reach| reach.scripts.into_iter().chain(reach.tests));
-        let new_scripts: BTreeSet<RelPath> = new_scripts.filter(|script| !self.names_as_artifact(script)).collect();
-        let asks_for_tests = self.contract.tests.as_ref().is_some_and(|tests| tests.new == NewTests::MustFail);
+        let new_scripts =
+            new_scripts.flat_map(|reach| reach.scripts.into_iter().chain(reach.tests));
+        let new_scripts: BTreeSet<RelPath> =
+            new_scripts.filter(|script| !self.names_as_artifact(script)).collect();
+        let asks_for_tests =
+            self.contract.tests.as_ref().is_some_and(|tests| tests.new == NewTests::MustFail);
         move |path| {
             let is_work = self.names_as_artifact(path)
                 || self.unlocks(path)
@@ -137,12 +152,16 @@ impl Standard {
             let is_for_tests = scope.as_ref().is_some_and(|scope| !scope.is_source(path));
             new_scripts.contains(path)
                 || commands.iter().any(|command| command.locks(path))
-                || !is_work && (is_for_tests || commands.iter().any(|command| command.is_steered_by(path)))
+                || !is_work
+                    && (is_for_tests || commands.iter().any(|command| command.is_steered_by(path)))
         }
     }
 
     /// Those of `paths` that are tests or their data.
-    pub fn tests_among<'a>(&'a self, paths: impl Iterator<Item = &'a RelPath>) -> impl Iterator<Item = &'a RelPath> {
+    pub fn tests_among<'a>(
+        &'a self,
+        paths: impl Iterator<Item = &'a RelPath>,
+    ) -> impl Iterator<Item = &'a RelPath> {
         let scope = TestScope::of(self).and_then(Result::ok);
         paths.filter(move |path| scope.as_ref().is_some_and(|scope| scope.is_test_material(path)))
     }
@@ -158,18 +177,25 @@ impl Standard {
 
     /// Whether the contract asks for `path` by its exact name.
     pub(crate) fn names_as_artifact(&self, path: &RelPath) -> bool {
-        self.contract.artifact_patterns().any(|pattern| Path::new(pattern.as_str()) == path.as_path())
+        self.contract
+            .artifact_patterns()
+            .any(|pattern| Path::new(pattern.as_str()) == path.as_path())
     }
 
     /// Whether the contract, or a maintainer, allows this locked file to change.
     pub(crate) fn unlocks(&self, path: &RelPath) -> bool {
-        any_match(self.contract.tests.iter().flat_map(|tests| &tests.unlock).chain(&self.approved), path.as_path())
+        any_match(
+            self.contract.tests.iter().flat_map(|tests| &tests.unlock).chain(&self.approved),
+            path.as_path(),
+        )
     }
 
     /// The baseline's scripts and makefiles that `line` runs.
     pub(crate) fn scripts_run_by(&self, line: &str) -> BTreeSet<RelPath> {
-        let Reach { mut scripts, make_calls, .. } = Reach::of(line, &*self.baseline, &self.workspace);
-        let is_makefile = |path: &&RelPath| make_calls.iter().any(|call| any_match(&call.files, path.as_path()));
+        let Reach { mut scripts, make_calls, .. } =
+            Reach::of(line, &*self.baseline, &self.workspace);
+        let is_makefile =
+            |path: &&RelPath| make_calls.iter().any(|call| any_match(&call.files, path.as_path()));
         scripts.extend(self.baseline.manifest().paths().filter(is_makefile).cloned());
         scripts
     }
@@ -181,16 +207,23 @@ pub fn hidden_tests_folder(
     contract_folder: Option<&Path>,
     workspace: &Path,
 ) -> Result<Option<PathBuf>, String> {
-    let Some(written) = contract.tests.as_ref().and_then(|tests| tests.hidden.as_ref()) else { return Ok(None) };
+    let Some(written) = contract.tests.as_ref().and_then(|tests| tests.hidden.as_ref()) else {
+        return Ok(None);
+    };
     let path = contract_folder.unwrap_or(Path::new("")).join(written);
     if !path.is_absolute() {
-        return Err("`tests.hidden` is relative, so the request must give the contract's path".to_owned());
+        return Err(
+            "`tests.hidden` is relative, so the request must give the contract's path".to_owned()
+        );
     }
     let folder = path.canonicalize().ok().filter(|folder| folder.is_dir());
-    let folder = folder.ok_or_else(|| format!("`tests.hidden` names {}, which is not a folder", path.display()))?;
+    let folder = folder
+        .ok_or_else(|| format!("`tests.hidden` names {}, which is not a folder", path.display()))?;
     if folder.starts_with(workspace) || workspace.starts_with(&folder) {
         let folder = folder.display();
-        return Err(format!("`tests.hidden` names {folder}, which the worker can read. Move it out of the workspace"));
+        return Err(format!(
+            "`tests.hidden` names {folder}, which the worker can read. Move it out of the workspace"
+        ));
     }
     Ok(Some(folder))
 }

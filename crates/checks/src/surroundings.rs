@@ -9,8 +9,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// These change whenever a system package or a library is installed.
-const SYSTEM_RECORDS: &[&str] =
-    &["/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite", "/var/lib/pacman/local", "/etc/ld.so.cache"];
+const SYSTEM_RECORDS: &[&str] = &[
+    "/var/lib/dpkg/status",
+    "/var/lib/rpm/rpmdb.sqlite",
+    "/var/lib/pacman/local",
+    "/etc/ld.so.cache",
+];
 
 const SYSTEM_PROGRAMS: &[&str] = &["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
 
@@ -35,21 +39,38 @@ pub(crate) fn of_standard(standard: &Standard, isolation: Isolation) -> Digest {
     let gate = stat(Path::new("/proc/self/exe"));
     Digest::of(format!(
         "{:?}",
-        (contract.digest(), workspace, is_remote, trees, dependencies, approved, host, isolation, gate)
+        (
+            contract.digest(),
+            workspace,
+            is_remote,
+            trees,
+            dependencies,
+            approved,
+            host,
+            isolation,
+            gate
+        )
     ))
 }
 
 /// Names what is learnt of the baseline, for other tasks to use. `None` when that depends on this task's own past, or
 /// on what the gate can't keep track of.
 pub(crate) fn shared_key(bench: &Bench<'_>) -> Result<Option<String>, Fault> {
-    let (environment, standard) = (bench.environment()?, of_standard(bench.standard, bench.isolation()));
+    let (environment, standard) =
+        (bench.environment()?, of_standard(bench.standard, bench.isolation()));
     let surroundings = environment.surroundings.filter(|_| environment.is_used_as_it_is());
-    Ok(surroundings.map(|surroundings| Digest::of([standard.0, surroundings.0, environment.history.0].concat()).hex()))
+    Ok(surroundings.map(|surroundings| {
+        Digest::of([standard.0, surroundings.0, environment.history.0].concat()).hex()
+    }))
 }
 
 /// The tools and the packages, given the content of each dependency folder. `None` when commands can reach what the
 /// gate can't keep track of.
-pub(crate) fn of_commands(standard: &Standard, tools: &Toolbox, packages: &[(&Path, Digest)]) -> Option<Digest> {
+pub(crate) fn of_commands(
+    standard: &Standard,
+    tools: &Toolbox,
+    packages: &[(&Path, Digest)],
+) -> Option<Digest> {
     let settings = &standard.contract.sandbox;
     if settings.network || !settings.read.is_empty() {
         return None;
@@ -65,9 +86,11 @@ pub(crate) fn of_commands(standard: &Standard, tools: &Toolbox, packages: &[(&Pa
     let mut stats: Vec<_> = places.flat_map(|(place, depth)| stats_below(place, depth)).collect();
     // A program that no package manager looks after may be overwritten where it is.
     let is_unmanaged = |folder: &&PathBuf| {
-        !SYSTEM_PROGRAMS.iter().any(|system| folder == &Path::new(system)) && !is_among_packages(folder)
+        !SYSTEM_PROGRAMS.iter().any(|system| folder == &Path::new(system))
+            && !is_among_packages(folder)
     };
-    let programs = tools.path().iter().filter(is_unmanaged).flat_map(fs::read_dir).flatten().flatten();
+    let programs =
+        tools.path().iter().filter(is_unmanaged).flat_map(fs::read_dir).flatten().flatten();
     stats.extend(programs.map(|program| (program.path(), stat(&program.path()))));
     Some(Digest::of(format!("{packages:?} {stats:?}")))
 }
@@ -78,12 +101,18 @@ pub(crate) fn of_history(workspace: &Path) -> Digest {
     let folders = own.into_iter().chain(gate_snapshot::git_folders(workspace).pop());
     let records = ["HEAD", "logs/HEAD", "packed-refs", "refs", "reftable", "shallow", "config"];
     let places = folders.flat_map(|folder| records.map(|record| folder.join(record)));
-    Digest::of(format!("{:?}", places.flat_map(|place| stats_below(place, u8::MAX)).collect::<Vec<_>>()))
+    Digest::of(format!(
+        "{:?}",
+        places.flat_map(|place| stats_below(place, u8::MAX)).collect::<Vec<_>>()
+    ))
 }
 
 /// What is staged. Even `git status` may write it anew.
 pub(crate) fn of_index(workspace: &Path) -> Digest {
-    Digest::of(format!("{:?}", gate_snapshot::git_own_folder(workspace).map(|own| stat(&own.join("index")))))
+    Digest::of(format!(
+        "{:?}",
+        gate_snapshot::git_own_folder(workspace).map(|own| stat(&own.join("index")))
+    ))
 }
 
 fn stat(path: &Path) -> Option<Stat> {
@@ -92,11 +121,14 @@ fn stat(path: &Path) -> Option<Stat> {
 
 /// That of `place`, and those of the folders down to `depth` below it.
 fn stats_below(place: PathBuf, depth: u8) -> Vec<(PathBuf, Option<Stat>)> {
-    let entries = (depth > 0).then(|| fs::read_dir(&place)).into_iter().flatten().flatten().flatten();
+    let entries =
+        (depth > 0).then(|| fs::read_dir(&place)).into_iter().flatten().flatten().flatten();
     // One version of a Go module, as in `name@v1.0.0`, never changes.
     let is_version = |entry: &fs::DirEntry| entry.file_name().to_string_lossy().contains("@v");
-    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()) && !is_version(entry));
-    let mut stats: Vec<_> = folders.flat_map(|folder| stats_below(folder.path(), depth - 1)).collect();
+    let folders = entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()) && !is_version(entry));
+    let mut stats: Vec<_> =
+        folders.flat_map(|folder| stats_below(folder.path(), depth - 1)).collect();
     stats.push((place.clone(), stat(&place)));
     stats
 }

@@ -34,7 +34,11 @@ impl Variant {
         Self { reverted: changes.into_iter().cloned().collect(), ..Self::default() }
     }
 
-    pub fn differences<'a>(&'a self, standard: &'a Standard, snapshot: Option<&'a Snapshot>) -> Differences<'a> {
+    pub fn differences<'a>(
+        &'a self,
+        standard: &'a Standard,
+        snapshot: Option<&'a Snapshot>,
+    ) -> Differences<'a> {
         let snapshot = snapshot.filter(|_| !self.baseline_only);
         let delivered = snapshot.into_iter().flat_map(|snapshot| snapshot.changes().keys());
         let delivered = delivered.filter(|path| !self.reverted.contains(path));
@@ -43,13 +47,19 @@ impl Variant {
             .flat_map(|hidden| hidden.manifest().paths().chain(hidden.ignored().paths()))
             .chain(self.replaced.keys())
             .collect();
-        let is_file = |tree: &dyn Tree, path| matches!(tree.manifest().get(path), Some(Entry::File { .. }));
-        let edited = delivered.clone().filter(|path| !laid_over.contains(path)).filter_map(|path| {
-            let snapshot =
-                snapshot.filter(|snapshot| is_file(*snapshot, path) && is_file(&*standard.baseline, path))?;
-            Some((path, snapshot.location(path)))
-        });
-        Differences { edited: edited.collect(), all: delivered.chain(laid_over.iter().copied()).collect() }
+        let is_file =
+            |tree: &dyn Tree, path| matches!(tree.manifest().get(path), Some(Entry::File { .. }));
+        let edited =
+            delivered.clone().filter(|path| !laid_over.contains(path)).filter_map(|path| {
+                let snapshot = snapshot.filter(|snapshot| {
+                    is_file(*snapshot, path) && is_file(&*standard.baseline, path)
+                })?;
+                Some((path, snapshot.location(path)))
+            });
+        Differences {
+            edited: edited.collect(),
+            all: delivered.chain(laid_over.iter().copied()).collect(),
+        }
     }
 
     pub fn layers(
@@ -59,21 +69,30 @@ impl Variant {
         sandbox: &Sandbox,
     ) -> io::Result<Vec<Layer>> {
         let mut layers = vec![Layer::Files(standard.baseline.files())];
-        if let Some(generated) = standard.installed.as_ref().map(|it| it.generated()).filter(|files| !files.is_empty())
+        if let Some(generated) =
+            standard.installed.as_ref().map(|it| it.generated()).filter(|files| !files.is_empty())
         {
-            layers.push(new_layer(sandbox, generated, |(path, source), folder| copy(&source, &place(folder, path)?))?);
+            layers.push(new_layer(sandbox, generated, |(path, source), folder| {
+                copy(&source, &place(folder, path)?)
+            })?);
         }
         if let Some(snapshot) = snapshot.filter(|_| !self.baseline_only) {
             let obsolete = standard.installed.iter().flat_map(|installed| &installed.obsolete);
             let obsolete: Vec<PathBuf> = obsolete.map(|path| path.as_path().to_owned()).collect();
             layers.extend((!obsolete.is_empty()).then_some(Layer::Without(obsolete)));
             let kept = snapshot.changes().iter().filter(|(path, _)| !self.reverted.contains(path));
-            let (deleted, written): (Vec<_>, Vec<_>) = kept.partition(|(_, change)| **change == Change::Deleted);
-            layers.push(Layer::Without(removals(standard, deleted.into_iter().map(|(path, _)| path).collect())));
+            let (deleted, written): (Vec<_>, Vec<_>) =
+                kept.partition(|(_, change)| **change == Change::Deleted);
+            layers.push(Layer::Without(removals(
+                standard,
+                deleted.into_iter().map(|(path, _)| path).collect(),
+            )));
             layers.push(if self.reverted.is_empty() {
                 Layer::Files(snapshot.changed_files())
             } else {
-                new_layer(sandbox, written, |(path, _), folder| copy(&snapshot.location(path), &place(folder, path)?))?
+                new_layer(sandbox, written, |(path, _), folder| {
+                    copy(&snapshot.location(path), &place(folder, path)?)
+                })?
             });
         }
         if !self.replaced.is_empty() {
@@ -102,8 +121,9 @@ fn removals(standard: &Standard, deleted: BTreeSet<&RelPath>) -> Vec<PathBuf> {
         };
         !folder.is_root() && *emptied.entry(folder.clone()).or_insert_with(all_gone)
     };
-    let outermost =
-        deleted.iter().map(|&path| path.folders().take_while(&mut is_emptied).last().unwrap_or_else(|| path.clone()));
+    let outermost = deleted.iter().map(|&path| {
+        path.folders().take_while(&mut is_emptied).last().unwrap_or_else(|| path.clone())
+    });
     outermost.map(|path| path.as_path().to_owned()).collect()
 }
 

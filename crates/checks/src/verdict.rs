@@ -6,7 +6,8 @@ use gate_sandbox::Isolation;
 use serde::{Deserialize, Serialize};
 
 /// Follows the test's name in a warning.
-pub(crate) const IS_FLAKY: &str = " is flaky: it failed, then passed alone and in a second run of the suite";
+pub(crate) const IS_FLAKY: &str =
+    " is flaky: it failed, then passed alone and in a second run of the suite";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -91,7 +92,12 @@ pub struct Verdict {
 
 impl Verdict {
     /// The verdict on a delivery that the gate could not begin to judge.
-    pub fn error(fault: Fault, tree_digest: String, contract_digest: String, isolation: Isolation) -> Self {
+    pub fn error(
+        fault: Fault,
+        tree_digest: String,
+        contract_digest: String,
+        isolation: Isolation,
+    ) -> Self {
         Self {
             gate_status: GateStatus::Error,
             failed_layer: None,
@@ -128,6 +134,9 @@ impl Verdict {
     }
 
     pub fn passed_layers(&self) -> impl Iterator<Item = Layer> {
-        self.layers.iter().filter(|result| result.status == GateStatus::Passed).map(|result| result.layer)
+        self.layers
+            .iter()
+            .filter(|result| result.status == GateStatus::Passed)
+            .map(|result| result.layer)
     }
 }

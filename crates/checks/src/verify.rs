@@ -5,11 +5,12 @@ use crate::outcome::{Checked, Note, Rejection, Stop, add_advice};
 use crate::run::Run;
 use crate::secrets::MaskingObserver;
 use crate::{
-    BaselineRun, Code, Facilities, Fault, Finding, GateStatus, LayerResult, Progress, Secrets, Severity, Standard,
-    TestSummary, Verdict,
+    BaselineRun, Code, Facilities, Fault, Finding, GateStatus, LayerResult, Progress, Secrets,
+    Severity, Standard, TestSummary, Verdict,
 };
 use crate::{
-    artifacts, custom, environment, integration, lfs_pointers, old_build, resubmission, static_analysis, tests, wording,
+    artifacts, custom, environment, integration, lfs_pointers, old_build, resubmission,
+    static_analysis, tests, wording,
 };
 use gate_contract::Layer;
 use gate_snapshot::{RelPath, Snapshot, Tree};
@@ -36,7 +37,13 @@ pub struct Attempt<'a> {
 
 impl Attempt<'static> {
     /// Work that belongs to no task.
-    pub const ONCE: Self = Self { task_id: "", number: 1, must_change: false, previous_tests: None, reuses_from: None };
+    pub const ONCE: Self = Self {
+        task_id: "",
+        number: 1,
+        must_change: false,
+        previous_tests: None,
+        reuses_from: None,
+    };
 }
 
 /// Shows that every configured layer passed on one frozen tree. It can't be made elsewhere, nor copied.
@@ -57,12 +64,20 @@ impl Proof {
         (self.task_id, self.attempt, self.contract_digest, self.tree_digest)
     }
 
-    pub(crate) fn from_parts((task_id, attempt, contract_digest, tree_digest): (String, u32, String, String)) -> Self {
+    pub(crate) fn from_parts(
+        (task_id, attempt, contract_digest, tree_digest): (String, u32, String, String),
+    ) -> Self {
         Self { task_id, attempt, contract_digest, tree_digest }
     }
 
     /// Uses the proof up, and says whether it is for exactly this attempt.
-    pub fn redeem(self, task_id: &str, attempt: u32, contract_digest: &str, tree_digest: &str) -> bool {
+    pub fn redeem(
+        self,
+        task_id: &str,
+        attempt: u32,
+        contract_digest: &str,
+        tree_digest: &str,
+    ) -> bool {
         (&*self.task_id, self.attempt, &*self.contract_digest, &*self.tree_digest)
             == (task_id, attempt, contract_digest, tree_digest)
     }
@@ -74,7 +89,10 @@ pub struct Judgement {
 }
 
 /// Runs the tests on the baseline. Only the run's summary is masked, and fit to be shown.
-pub fn run_baseline(standard: &Standard, facilities: &Facilities<'_>) -> Result<BaselineRun, Fault> {
+pub fn run_baseline(
+    standard: &Standard,
+    facilities: &Facilities<'_>,
+) -> Result<BaselineRun, Fault> {
     let secrets = Secrets::of(standard, None);
     let observer = MaskingObserver { secrets: &secrets, callers: facilities };
     let mut result = tests::run_baseline(standard, &observer.facilities());
@@ -100,9 +118,13 @@ pub fn verify(
         secrets.mask_verdict(&mut judgement.verdict, attempt.previous_tests);
         judgement
     };
-    let (standard, snapshot, setup_failure) = &with_packages(attempt, standard, snapshot, facilities);
+    let (standard, snapshot, setup_failure) =
+        &with_packages(attempt, standard, snapshot, facilities);
     for _ in 0..MOST_RUNS {
-        let run = Run { previous_tests: attempt.previous_tests, ..Run::new(standard, snapshot, facilities) };
+        let run = Run {
+            previous_tests: attempt.previous_tests,
+            ..Run::new(standard, snapshot, facilities)
+        };
         if let Some(stop) = setup_failure.take() {
             return judge(&Run { setup_failure: Cell::new(Some(stop)), ..run });
         }
@@ -119,7 +141,11 @@ pub fn verify(
         }
     }
     let reason = format!("the installed packages changed during each of {MOST_RUNS} runs");
-    let fault = Fault::new(Code::EnvironmentChanging, reason, "Let the installation finish, and submit again.");
+    let fault = Fault::new(
+        Code::EnvironmentChanging,
+        reason,
+        "Let the installation finish, and submit again.",
+    );
     Judgement {
         verdict: Verdict::error(
             fault,
@@ -141,11 +167,13 @@ fn with_packages<'a>(
     if standard.contract.environment.is_none() {
         return (Cow::Borrowed(standard), Cow::Borrowed(snapshot), Cell::new(None));
     }
-    let has_artifacts = artifacts::check(&Run::new(standard, snapshot, facilities), attempt.must_change);
-    let (standard, failure) = match has_artifacts.and_then(|_| setup::for_delivery(standard, snapshot, facilities)) {
-        Ok(provided) => (Cow::Owned(provided), None),
-        Err(stop) => (Cow::Borrowed(standard), Some(stop)),
-    };
+    let has_artifacts =
+        artifacts::check(&Run::new(standard, snapshot, facilities), attempt.must_change);
+    let (standard, failure) =
+        match has_artifacts.and_then(|_| setup::for_delivery(standard, snapshot, facilities)) {
+            Ok(provided) => (Cow::Owned(provided), None),
+            Err(stop) => (Cow::Borrowed(standard), Some(stop)),
+        };
     let snapshot = snapshot.clone().with_dependencies(setup::dependencies(&standard));
     (standard, Cow::Owned(snapshot), Cell::new(failure))
 }
@@ -154,9 +182,14 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
     let (standard, snapshot) = (run.standard, run.snapshot);
     let configured = standard.contract.layers();
     let (mut layers, mut warnings, mut stopped) = (Vec::new(), Vec::new(), None);
-    for layer in Layer::ALL.into_iter().filter(|layer| *layer == Layer::L1 || configured.contains(layer)) {
+    for layer in
+        Layer::ALL.into_iter().filter(|layer| *layer == Layer::L1 || configured.contains(layer))
+    {
         let started = Instant::now();
-        let result = match (old_build::judge(run, || run_layer(layer, attempt, run)), run.bench.environment_in_use()) {
+        let result = match (
+            old_build::judge(run, || run_layer(layer, attempt, run)),
+            run.bench.environment_in_use(),
+        ) {
             (Err(Stop::Rejected(rejection)), Some(it)) if layer >= Layer::L3 => {
                 Err(copies::explain(rejection, &it.installations))
             }
@@ -171,7 +204,12 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
             Err(Stop::Rejected(rejection)) => (GateStatus::Failed, rejection.code.to_string()),
             Err(Stop::Fault(fault)) => (GateStatus::Error, fault.code.to_string()),
         };
-        let finished = LayerResult { layer, status, summary, duration_ms: started.elapsed().as_millis() as u64 };
+        let finished = LayerResult {
+            layer,
+            status,
+            summary,
+            duration_ms: started.elapsed().as_millis() as u64,
+        };
         run.observer.progress(Progress::Finished(finished.clone()));
         layers.push(finished);
         if let Err(stop) = result {
@@ -180,18 +218,26 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
         }
     }
 
-    let (tree_digest, contract_digest) = (snapshot.manifest().digest().to_string(), standard.contract.digest());
+    let (tree_digest, contract_digest) =
+        (snapshot.manifest().digest().to_string(), standard.contract.digest());
     // Nothing is passed by default: a verdict starts as an error.
-    let unjudged =
-        |fault: Fault| Verdict::error(fault, tree_digest.clone(), contract_digest.clone(), run.bench.isolation());
+    let unjudged = |fault: Fault| {
+        Verdict::error(fault, tree_digest.clone(), contract_digest.clone(), run.bench.isolation())
+    };
     let blank = unjudged(Fault::new(Code::InternalError, "", ""));
     let (mut verdict, proof) = match stopped {
-        Some((layer, Stop::Fault(fault))) => (Verdict { failed_layer: Some(layer), ..unjudged(fault) }, None),
+        Some((layer, Stop::Fault(fault))) => {
+            (Verdict { failed_layer: Some(layer), ..unjudged(fault) }, None)
+        }
         Some((layer, Stop::Rejected(rejection))) => (rejected(layer, *rejection, run, blank), None),
         None => {
             let reason = format!("every layer passed: {}", wording::some_of(&configured));
-            let proof =
-                Proof { task_id: attempt.task_id.to_owned(), attempt: attempt.number, contract_digest, tree_digest };
+            let proof = Proof {
+                task_id: attempt.task_id.to_owned(),
+                attempt: attempt.number,
+                contract_digest,
+                tree_digest,
+            };
             (Verdict { gate_status: GateStatus::Passed, code: None, reason, ..blank }, Some(proof))
         }
     };
@@ -201,7 +247,8 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
 
 /// Returns what the layer looked at, in a few words.
 fn run_layer(layer: Layer, attempt: &Attempt<'_>, run: &Run<'_>) -> Checked<String> {
-    let artifacts = (layer == Layer::L1).then(|| artifacts::check(run, attempt.must_change)).transpose()?;
+    let artifacts =
+        (layer == Layer::L1).then(|| artifacts::check(run, attempt.must_change)).transpose()?;
     if layer > Layer::L1 || run.standard.contract.checks_at(layer).next().is_some() {
         run.setup_failure.take().map_or(Ok(()), Err)?;
     }
@@ -216,7 +263,9 @@ fn run_layer(layer: Layer, attempt: &Attempt<'_>, run: &Run<'_>) -> Checked<Stri
     }
     let parts = own.into_iter().chain(custom::check(run, layer)?);
     // Tools have run, and no layer is left that would look at where they came from.
-    if run.standard.contract.layers().last() == Some(&layer) && run.bench.environment_in_use().is_some() {
+    if run.standard.contract.layers().last() == Some(&layer)
+        && run.bench.environment_in_use().is_some()
+    {
         environment::check(run)?;
     }
     Ok(parts.collect::<Vec<_>>().join(", "))
@@ -228,10 +277,18 @@ fn rejected(layer: Layer, rejection: Rejection, run: &Run<'_>, blank: Verdict) -
         notes.push(Note::new(code, &reason));
     }
     if evidence.is_empty() {
-        evidence = notes.iter().take(MOST_EVIDENCE_LINES).map(Note::to_string).collect::<Vec<_>>().join("\n");
+        evidence = notes
+            .iter()
+            .take(MOST_EVIDENCE_LINES)
+            .map(Note::to_string)
+            .collect::<Vec<_>>()
+            .join("\n");
     }
     if layer >= Layer::L3 {
-        add_advice(&mut hint, &artifacts::left_out_remark(run.snapshot, &evidence).unwrap_or_default());
+        add_advice(
+            &mut hint,
+            &artifacts::left_out_remark(run.snapshot, &evidence).unwrap_or_default(),
+        );
     }
     Verdict {
         gate_status: GateStatus::Failed,
@@ -251,7 +308,9 @@ fn findings(layer: Layer, severity: Severity, notes: Vec<Note>, run: &Run<'_>) -
         let index = note.line?.checked_sub(1)? as usize;
         let path = RelPath::new(note.path.as_ref()?)?;
         let is_original = run.failed_originals.borrow().contains(&path);
-        let text = if is_original { run.standard.baseline.text(&path) } else { run.snapshot.text(&path) }.ok()??;
+        let text =
+            if is_original { run.standard.baseline.text(&path) } else { run.snapshot.text(&path) }
+                .ok()??;
         text.lines().nth(index).map(|line| wording::clip(line.trim_end(), 200))
     };
     let finding = |note: Note| Finding {

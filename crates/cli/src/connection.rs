@@ -49,7 +49,9 @@ pub fn is_remote() -> Outcome<bool> {
 
 fn authority() -> Outcome<Option<Vec<u8>>> {
     let read = |file: String| {
-        fs::read(&file).map_err(|error| Failure::usage(format!("can't read GATE_CA, which is {file}: {error}")))
+        fs::read(&file).map_err(|error| {
+            Failure::usage(format!("can't read GATE_CA, which is {file}: {error}"))
+        })
     };
     variable("GATE_CA").map(read).transpose()
 }
@@ -124,8 +126,12 @@ async fn reach_or_start(home: &Home) -> Outcome<Channel> {
         return Ok(channel);
     }
     let path = home.path().join("runner.log");
-    let unusable = |error| Failure::could_not_judge(format!("can't use {}: {error}", home.path().display()));
-    let log = home.create().and_then(|()| File::options().create(true).append(true).open(&path)).map_err(unusable)?;
+    let unusable =
+        |error| Failure::could_not_judge(format!("can't use {}: {error}", home.path().display()));
+    let log = home
+        .create()
+        .and_then(|()| File::options().create(true).append(true).open(&path))
+        .map_err(unusable)?;
     let deadline = Instant::now() + START_LIMIT;
     let mut runner = start_runner(home, &log)?;
     loop {
@@ -135,7 +141,9 @@ async fn reach_or_start(home: &Home) -> Outcome<Channel> {
         }
         match runner.try_wait()? {
             // The one that has the folder is still starting, or still stopping.
-            Some(status) if status.code() == Some(ALREADY_RUNNING.into()) && Instant::now() < deadline => {
+            Some(status)
+                if status.code() == Some(ALREADY_RUNNING.into()) && Instant::now() < deadline =>
+            {
                 tokio::time::sleep(RESTART_PAUSE).await;
                 runner = start_runner(home, &log)?;
             }
@@ -145,7 +153,10 @@ async fn reach_or_start(home: &Home) -> Outcome<Channel> {
     }
     let text = fs::read_to_string(&path).unwrap_or_default();
     let last_words = text.lines().next_back().unwrap_or_default().trim_start_matches("error: ");
-    Err(Failure::could_not_judge(format!("gate-runner did not start: {last_words}. Its log is {}", path.display())))
+    Err(Failure::could_not_judge(format!(
+        "gate-runner did not start: {last_words}. Its log is {}",
+        path.display()
+    )))
 }
 
 fn start_runner(home: &Home, log: &File) -> Outcome<Child> {
@@ -162,6 +173,9 @@ fn start_runner(home: &Home, log: &File) -> Outcome<Child> {
         command.envs(options.into_iter().filter(|(name, _)| variable(name).is_none()));
     }
     command.arg("--detach").env("GATE_HOME", home.path()).env_remove("GATE_TOKEN").current_dir("/");
-    let started = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.try_clone()?).spawn();
-    started.map_err(|error| Failure::could_not_judge(format!("can't start {}: {error}", program.display())))
+    let started =
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.try_clone()?).spawn();
+    started.map_err(|error| {
+        Failure::could_not_judge(format!("can't start {}: {error}", program.display()))
+    })
 }

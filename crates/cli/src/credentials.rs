@@ -35,7 +35,10 @@ pub async fn client(address: &str, channel: Channel) -> Outcome<Client> {
 fn admin_client(home: &Home, channel: Channel) -> Outcome<Client> {
     let file = home.admin_token();
     let token = fs::read_to_string(&file).map_err(|error| {
-        Failure::usage(format!("GATE_TOKEN is not set, and {} can't be read: {error}", file.display()))
+        Failure::usage(format!(
+            "GATE_TOKEN is not set, and {} can't be read: {error}",
+            file.display()
+        ))
     })?;
     Ok(gate_api::client(channel, &token)?)
 }
@@ -43,10 +46,14 @@ fn admin_client(home: &Home, channel: Channel) -> Outcome<Client> {
 /// Whether `address` is another spelling of the socket of `home`, or where its daemon listens.
 async fn is_its_address(address: &str, home: &Home, daemon: &mut Client) -> bool {
     if let Some(socket) = address.strip_prefix("unix://") {
-        return Path::new(socket).canonicalize().is_ok_and(|real| home.socket().canonicalize().ok() == Some(real));
+        return Path::new(socket)
+            .canonicalize()
+            .is_ok_and(|real| home.socket().canonicalize().ok() == Some(real));
     }
     let Ok(about) = daemon.get_runner(v1::GetRunnerRequest {}).await else { return false };
-    let Ok(listening) = about.into_inner().listen_address.parse::<SocketAddr>() else { return false };
+    let Ok(listening) = about.into_inner().listen_address.parse::<SocketAddr>() else {
+        return false;
+    };
     let Ok(uri) = address.parse::<Uri>() else { return false };
     let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
     let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
@@ -54,5 +61,6 @@ async fn is_its_address(address: &str, home: &Home, daemon: &mut Client) -> bool
     // Only an address of this machine can be bound.
     let is_here = |place: SocketAddr| UdpSocket::bind((place.ip(), 0)).is_ok();
     port == listening.port()
-        && places.any(|place| place == listening || listening.ip().is_unspecified() && is_here(place))
+        && places
+            .any(|place| place == listening || listening.ip().is_unspecified() && is_here(place))
 }

@@ -58,13 +58,17 @@ impl From<Status> for Failure {
             | Code::PermissionDenied
             | Code::Unauthenticated => Self::usage(status.message()),
             // A broken connection also shows as Internal, but then it has a cause on this side.
-            Code::Internal | Code::ResourceExhausted if std::error::Error::source(&status).is_none() => {
+            Code::Internal | Code::ResourceExhausted
+                if std::error::Error::source(&status).is_none() =>
+            {
                 Self::could_not_judge(status.message())
             }
             Code::OutOfRange => Self::usage(status.message()),
             _ => {
-                let is_plain = std::env::var("GATE_ADDR").is_ok_and(|address| address.starts_with("http://"));
-                let tls = if is_plain { ". If it has TLS, write https:// in GATE_ADDR" } else { "" };
+                let is_plain =
+                    std::env::var("GATE_ADDR").is_ok_and(|address| address.starts_with("http://"));
+                let tls =
+                    if is_plain { ". If it has TLS, write https:// in GATE_ADDR" } else { "" };
                 Self::transient(format!(
                     "lost the runner: {}. What it acknowledged is kept; `gate status` shows it{tls}",
                     status.message()

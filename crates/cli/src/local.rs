@@ -23,16 +23,20 @@ pub struct Local {
 
 impl Local {
     pub fn new(machine: &MachineArguments) -> Outcome<Self> {
-        let (cancel, runtime) =
-            (Cancel::default(), tokio::runtime::Builder::new_current_thread().enable_all().build()?);
-        let (interrupted, on_signal) = (runtime.block_on(async { crate::stop_signal() })?, cancel.clone());
+        let (cancel, runtime) = (
+            Cancel::default(),
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+        );
+        let (interrupted, on_signal) =
+            (runtime.block_on(async { crate::stop_signal() })?, cancel.clone());
         std::thread::spawn(move || {
             runtime.block_on(interrupted);
             on_signal.cancel();
         });
         let parent = std::env::temp_dir();
-        let scratch = Scratch::new_in(&parent)
-            .map_err(|error| Failure::could_not_judge(format!("can't write to {}: {error}", parent.display())))?;
+        let scratch = Scratch::new_in(&parent).map_err(|error| {
+            Failure::could_not_judge(format!("can't write to {}: {error}", parent.display()))
+        })?;
         let mut trees = TreeStore::open(&scratch.path().join("trees"))?;
         trees.limits = machine.tree_limits();
         Ok(Self {
@@ -67,11 +71,13 @@ impl Local {
         base: Option<&str>,
         folder: &Scratch,
     ) -> Outcome<Standard> {
-        let hidden =
-            gate_checks::hidden_tests_folder(&contract, Some(contract_folder), workspace).map_err(Failure::usage)?;
+        let hidden = gate_checks::hidden_tests_folder(&contract, Some(contract_folder), workspace)
+            .map_err(Failure::usage)?;
         let (baseline, dependencies) = match base {
             // No commit vouches for an ignored file, so none may steer the tests.
-            Some(base) => self.trees.freeze_revision(workspace, base, |path| !gate_checks::steers_a_runner(path))?,
+            Some(base) => self
+                .trees
+                .freeze_revision(workspace, base, |path| !gate_checks::steers_a_runner(path))?,
             None => self.trees.freeze(workspace)?,
         };
         let host = Host::current().passing(Variables::of_this_process().narrowed_to(&contract));
@@ -83,13 +89,19 @@ impl Local {
             installed: None,
             has_committed_baseline: base.is_some(),
             baseline,
-            hidden_tests: hidden.map(|folder| self.trees.freeze(&folder)).transpose()?.map(|(tree, _)| tree),
+            hidden_tests: hidden
+                .map(|folder| self.trees.freeze(&folder))
+                .transpose()?
+                .map(|(tree, _)| tree),
             approved: Vec::new(),
             host,
             folder: folder.path().to_owned(),
             cache: self.trees.cache(),
         };
-        standard.lack().or_else(|| standard.mistake()).map_or(Ok(()), |mistake| Err(Failure::usage(mistake)))?;
+        standard
+            .lack()
+            .or_else(|| standard.mistake())
+            .map_or(Ok(()), |mistake| Err(Failure::usage(mistake)))?;
         // With a commit for a baseline, nothing is known of what was installed before the work.
         if base.is_none() {
             standard.record_environment().map_err(Failure::could_not_judge)?;
@@ -102,10 +114,18 @@ impl Local {
     }
 
     pub fn snapshot(&self, standard: &Standard, name: &str) -> Outcome<Snapshot> {
-        Ok(self.trees.snapshot(&standard.workspace, standard.baseline.clone(), &standard.folder.join(name))?)
+        Ok(self.trees.snapshot(
+            &standard.workspace,
+            standard.baseline.clone(),
+            &standard.folder.join(name),
+        )?)
     }
 
-    pub fn with_facilities<T>(&self, observer: &dyn Observer, run: impl FnOnce(&Facilities<'_>) -> T) -> T {
+    pub fn with_facilities<T>(
+        &self,
+        observer: &dyn Observer,
+        run: impl FnOnce(&Facilities<'_>) -> T,
+    ) -> T {
         let runners_home = Home::from_environment().map(|home| home.path().to_owned());
         let private = runners_home.into_iter().chain([self.scratch.path().join("trees")]).collect();
         run(&Facilities {
@@ -127,8 +147,9 @@ pub fn real_folder(folder: &Path) -> Outcome<PathBuf> {
 pub fn read_contract(file: &Path) -> Outcome<String> {
     use std::io::Read;
     let mut bytes = Vec::new();
-    let read = fs::File::open(file)
-        .and_then(|opened| opened.take(gate_contract::MAX_CONTRACT_BYTES as u64 + 1).read_to_end(&mut bytes));
+    let read = fs::File::open(file).and_then(|opened| {
+        opened.take(gate_contract::MAX_CONTRACT_BYTES as u64 + 1).read_to_end(&mut bytes)
+    });
     if bytes.len() > gate_contract::MAX_CONTRACT_BYTES {
         return Err(Failure::usage(format!(
             "the contract {} is larger than the limit of 1 MiB. Use globs in place of long lists",
@@ -146,7 +167,9 @@ pub fn read_contract(file: &Path) -> Outcome<String> {
 
 pub fn decode_contract(name: &str, bytes: Vec<u8>) -> Outcome<String> {
     String::from_utf8(bytes).map_err(|error| {
-        let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count();
+        let line = error.as_bytes()[..error.utf8_error().valid_up_to()]
+            .split(|&byte| byte == b'\n')
+            .count();
         Failure::usage(format!("{name}:{line}: the contract is not UTF-8. Save it as UTF-8"))
     })
 }

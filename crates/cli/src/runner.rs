@@ -84,7 +84,13 @@ struct CommonArguments {
     #[arg(long, env = "GATE_DRAIN", default_value = "60s", value_name = "DURATION", value_parser = humantime::parse_duration)]
     drain: Duration,
     /// How the log is written
-    #[arg(long, env = "GATE_LOG_FORMAT", default_value = "text", value_name = "FORMAT", ignore_case = true)]
+    #[arg(
+        long,
+        env = "GATE_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT",
+        ignore_case = true
+    )]
     log_format: LogFormat,
     /// The NATS server, with JetStream, through which the runner hands all runs to workers. Off the loopback, tls://HOST:PORT
     #[arg(long, env = "GATE_NATS", hide_env_values = true, value_name = "URL")]
@@ -117,7 +123,8 @@ impl CommonArguments {
 
     /// Clap would repeat a wrong value, password and all.
     fn nats(&self) -> Option<Nats> {
-        let mut nats: Nats = self.nats.as_ref()?.parse().unwrap_or_else(|why| refuse(&format!("--nats: {why}")));
+        let mut nats: Nats =
+            self.nats.as_ref()?.parse().unwrap_or_else(|why| refuse(&format!("--nats: {why}")));
         (nats.credentials, nats.authority) = (self.nats_creds.clone(), self.nats_ca.clone());
         Some(nats)
     }
@@ -132,8 +139,9 @@ fn parse_file(text: &str) -> Result<PathBuf, std::io::Error> {
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, String> {
-    let addresses =
-        text.to_socket_addrs().map_err(|error| format!("{error}. Write a host and a port, as in 0.0.0.0:7443"))?;
+    let addresses = text
+        .to_socket_addrs()
+        .map_err(|error| format!("{error}. Write a host and a port, as in 0.0.0.0:7443"))?;
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "that host has no address".to_owned())
 }
 
@@ -162,21 +170,33 @@ fn parse_loopback(text: &str) -> Result<SocketAddr, String> {
 pub fn runner_main() -> ExitCode {
     let arguments = Arguments::parse();
     if let Some(shell) = arguments.completions {
-        let _ =
-            crate::commands::completions::print(shell, Arguments::command(), crate::render::Printer { json: false });
+        let _ = crate::commands::completions::print(
+            shell,
+            Arguments::command(),
+            crate::render::Printer { json: false },
+        );
         return ExitCode::SUCCESS;
     }
     if arguments.detach {
         let _ = rustix::process::setsid();
     }
-    let common = arguments.role.as_ref().map_or(&arguments.common, |Role::Worker { common, .. }| common);
-    let filter = EnvFilter::try_from_env("GATE_LOG").unwrap_or_else(|_| EnvFilter::new("info,async_nats=off"));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    let common =
+        arguments.role.as_ref().map_or(&arguments.common, |Role::Worker { common, .. }| common);
+    let filter = EnvFilter::try_from_env("GATE_LOG")
+        .unwrap_or_else(|_| EnvFilter::new("info,async_nats=off"));
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(std::io::stderr);
     match common.log_format {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
-    match arguments.role.as_ref().map_or_else(|| serve(&arguments), |Role::Worker { key, common }| work(key, common)) {
+    match arguments
+        .role
+        .as_ref()
+        .map_or_else(|| serve(&arguments), |Role::Worker { key, common }| work(key, common))
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             match common.log_format {
@@ -194,12 +214,18 @@ fn given_options() -> String {
     let (command, matches) = (Arguments::command(), Arguments::command().get_matches());
     let given = command.get_arguments().filter_map(|option| {
         let (variable, id) = (option.get_env()?.to_string_lossy(), option.get_id().as_str());
-        let values = matches.get_raw(id).filter(|_| matches.value_source(id) != Some(ValueSource::DefaultValue))?;
+        let values = matches
+            .get_raw(id)
+            .filter(|_| matches.value_source(id) != Some(ValueSource::DefaultValue))?;
         // That runner starts in another folder.
         let is_file = option.get_value_names().is_some_and(|names| names == ["FILE"]);
-        let values =
-            values.map(|value| if is_file { std::path::absolute(value).unwrap_or_default() } else { value.into() });
-        Some((variable, values.map(|value| value.display().to_string()).collect::<Vec<_>>().join(":")))
+        let values = values.map(|value| {
+            if is_file { std::path::absolute(value).unwrap_or_default() } else { value.into() }
+        });
+        Some((
+            variable,
+            values.map(|value| value.display().to_string()).collect::<Vec<_>>().join(":"),
+        ))
     });
     serde_json::json!(given.collect::<BTreeMap<_, _>>()).to_string()
 }
@@ -208,10 +234,14 @@ fn serve(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
     let (common, home) = (&arguments.common, Home::from_environment()?);
     let files = arguments.tls_cert.as_ref().zip(arguments.tls_key.as_ref());
     let identity = files
-        .map(|(chain, key)| Ok::<_, std::io::Error>(Identity::from_pem(fs::read(chain)?, fs::read(key)?)))
+        .map(|(chain, key)| {
+            Ok::<_, std::io::Error>(Identity::from_pem(fs::read(chain)?, fs::read(key)?))
+        })
         .transpose()?;
     if identity.is_none() && arguments.listen.is_some_and(|address| !address.ip().is_loopback()) {
-        refuse("off the loopback, --listen needs --tls-cert and --tls-key, or tokens and code would travel in clear");
+        refuse(
+            "off the loopback, --listen needs --tls-cert and --tls-key, or tokens and code would travel in clear",
+        );
     }
     let settings = Settings {
         jobs: common.jobs(),
@@ -230,17 +260,24 @@ fn serve(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
         listen: arguments.listen.map(|address| (address, identity)),
         nats: common.nats().map(|nats| (nats, arguments.lease)),
     };
-    Runtime::new()?.block_on(async { Ok(gate_server::serve(&home, settings, serving, crate::stop_signal()?).await?) })
+    Runtime::new()?.block_on(async {
+        Ok(gate_server::serve(&home, settings, serving, crate::stop_signal()?).await?)
+    })
 }
 
 fn work(key: &Path, common: &CommonArguments) -> Result<(), Box<dyn Error>> {
     let credential = Credential::parse(&String::from_utf8_lossy(&fs::read(key)?));
-    let credential =
-        credential.unwrap_or_else(|| refuse(&format!("{} is no file from `gate worker add`", key.display())));
+    let credential = credential
+        .unwrap_or_else(|| refuse(&format!("{} is no file from `gate worker add`", key.display())));
     let (nats, home) = (common.nats().ok_or("a worker needs --nats")?, Home::from_environment()?);
     let (folder, _lock) = home.claim_for_worker()?;
-    let private = [home.path().canonicalize()?, key.to_owned()].into_iter().chain(common.nats_creds.clone()).collect();
-    let (jobs, confinement, keep, drain) = (common.jobs(), common.confinement(), common.keep, common.drain);
-    let settings = WorkerSettings { nats, credential, folder, private, jobs, confinement, keep, drain };
+    let private = [home.path().canonicalize()?, key.to_owned()]
+        .into_iter()
+        .chain(common.nats_creds.clone())
+        .collect();
+    let (jobs, confinement, keep, drain) =
+        (common.jobs(), common.confinement(), common.keep, common.drain);
+    let settings =
+        WorkerSettings { nats, credential, folder, private, jobs, confinement, keep, drain };
     Runtime::new()?.block_on(async { Ok(gate_fleet::work(settings, crate::stop_signal()?).await?) })
 }

@@ -8,7 +8,8 @@ use gate_engine::Labels;
 use gate_sandbox::Scratch;
 use gate_server::uploads::{ENTRIES_IN_A_MESSAGE, add_entry, entries_of};
 use gate_snapshot::{
-    Delta, Digest, Entry, Outline, RelPath, TreeLimits, TreeStore, describe, open_file, write_content,
+    Delta, Digest, Entry, Outline, RelPath, TreeLimits, TreeStore, describe, open_file,
+    write_content,
 };
 use std::collections::HashMap;
 use std::fs;
@@ -42,7 +43,8 @@ pub async fn baseline(
     base: Option<&str>,
 ) -> Outcome<Vec<RelPath>> {
     let workspace = PathBuf::from(&request.workspace);
-    let labels = Labels::new(request.labels.clone()).map_err(Failure::usage)?.with_project_of(&workspace);
+    let labels =
+        Labels::new(request.labels.clone()).map_err(Failure::usage)?.with_project_of(&workspace);
     let (name, (hidden_tests, hidden_tests_warning)) = (
         labels.project().to_owned(),
         hidden_tests(client, &request.contract, &request.contract_path, &workspace).await?,
@@ -54,21 +56,24 @@ pub async fn baseline(
             Some((base, scratch)) => {
                 let mut trees = TreeStore::open(scratch.path())?;
                 trees.limits = NO_LIMITS;
-                let (tree, dependencies) =
-                    trees.freeze_revision(&workspace, base, |path| !gate_checks::steers_a_runner(path))?;
+                let (tree, dependencies) = trees.freeze_revision(&workspace, base, |path| {
+                    !gate_checks::steers_a_runner(path)
+                })?;
                 let mut outline = Outline::of(&tree);
                 staying = outline.keep_home();
                 (outline, tree.files(), dependencies)
             }
             None => {
-                let described = describe(&workspace, None, NO_LIMITS, memo(&workspace, "stats").as_deref())?;
+                let described =
+                    describe(&workspace, None, NO_LIMITS, memo(&workspace, "stats").as_deref())?;
                 staying = described.staying;
                 (described.outline, workspace.clone(), described.dependencies)
             }
         };
         has_dependencies = !dependencies.is_empty();
         staying.retain(|path| {
-            path.parent().is_some_and(|folder| folder.is_root() || outline.manifest.has_folder(&folder))
+            path.parent()
+                .is_some_and(|folder| folder.is_root() || outline.manifest.has_folder(&folder))
         });
         send(
             client,
@@ -100,22 +105,42 @@ pub async fn hidden_tests(
     workspace: &Path,
 ) -> Outcome<(String, String)> {
     let contract = Contract::parse(contract_path, contract).map_err(Failure::usage)?;
-    let folder = gate_checks::hidden_tests_folder(&contract, Path::new(contract_path).parent(), workspace)
-        .map_err(Failure::usage)?;
+    let folder =
+        gate_checks::hidden_tests_folder(&contract, Path::new(contract_path).parent(), workspace)
+            .map_err(Failure::usage)?;
     let Some(folder) = folder else { return Ok(Default::default()) };
     // Whoever resumes a task need not have its workspace.
-    let warning = if workspace.is_dir() { gate_checks::readable_hidden_tests(workspace, &folder)? } else { None };
-    let first = v1::UploadTreeRequest { name: folder.to_string_lossy().into_owned(), ..Default::default() };
+    let warning = if workspace.is_dir() {
+        gate_checks::readable_hidden_tests(workspace, &folder)?
+    } else {
+        None
+    };
+    let first =
+        v1::UploadTreeRequest { name: folder.to_string_lossy().into_owned(), ..Default::default() };
     let tree = retrying(async || {
-        send(client, first.clone(), Source::Whole(describe(&folder, None, NO_LIMITS, None)?.outline), &folder, &folder)
-            .await
+        send(
+            client,
+            first.clone(),
+            Source::Whole(describe(&folder, None, NO_LIMITS, None)?.outline),
+            &folder,
+            &folder,
+        )
+        .await
     });
     Ok((tree.await?, warning.unwrap_or_default()))
 }
 
 /// Sends the work of `task`, from `workspace` or else from where it was dispatched. Returns what names the upload.
-pub async fn work(client: &mut Client, task: &v1::Task, workspace: Option<&Path>) -> Outcome<String> {
-    let folder = workspace.unwrap_or(task.workspace.as_ref()).canonicalize().ok().filter(|folder| folder.is_dir());
+pub async fn work(
+    client: &mut Client,
+    task: &v1::Task,
+    workspace: Option<&Path>,
+) -> Outcome<String> {
+    let folder = workspace
+        .unwrap_or(task.workspace.as_ref())
+        .canonicalize()
+        .ok()
+        .filter(|folder| folder.is_dir());
     let missing = || {
         format!(
             "there is no folder {} here. Name the task's workspace with --workspace",
@@ -138,27 +163,34 @@ pub async fn with_work<T>(
 ) -> Outcome<Result<T, Status>> {
     let refusal = match call(client, String::new()).await {
         Err(status)
-            if status.code() == Code::FailedPrecondition && status.metadata().contains_key(gate_api::NEEDS_UPLOAD) =>
+            if status.code() == Code::FailedPrecondition
+                && status.metadata().contains_key(gate_api::NEEDS_UPLOAD) =>
         {
             status
         }
         other => return Ok(other),
     };
-    let task =
-        crate::commands::get_task(client, id, v1::Wait::Unspecified).await.map_err(|_| Failure::from(refusal))?;
+    let task = crate::commands::get_task(client, id, v1::Wait::Unspecified)
+        .await
+        .map_err(|_| Failure::from(refusal))?;
     let uploaded = work(client, &task, workspace).await?;
     Ok(call(client, uploaded).await)
 }
 
 /// The inner error is a file that has changed meanwhile.
-async fn retrying(mut send: impl AsyncFnMut() -> Outcome<Result<String, Status>>) -> Outcome<String> {
+async fn retrying(
+    mut send: impl AsyncFnMut() -> Outcome<Result<String, Status>>,
+) -> Outcome<String> {
     for _ in 1..MOST_TRIES {
         if let Ok(tree) = send().await? {
             return Ok(tree);
         }
     }
     send().await?.map_err(|status| {
-        Failure::could_not_judge(format!("{}. Stop what writes to the workspace, and try again", status.message()))
+        Failure::could_not_judge(format!(
+            "{}. Stop what writes to the workspace, and try again",
+            status.message()
+        ))
     })
 }
 
@@ -167,7 +199,10 @@ fn memo(workspace: &Path, kind: &str) -> Option<PathBuf> {
     let home = connection::home().ok().filter(|home| !home.path().starts_with(workspace))?;
     let folder = home.path().join("uploads");
     home.create().and_then(|()| fs::create_dir_all(&folder)).ok()?;
-    Some(folder.join(format!("{}.{kind}", &Digest::of(workspace.as_os_str().as_encoded_bytes()).hex()[..32])))
+    Some(folder.join(format!(
+        "{}.{kind}",
+        &Digest::of(workspace.as_os_str().as_encoded_bytes()).hex()[..32]
+    )))
 }
 
 /// `root` has the files, and `workspace` is what they belong to.
@@ -178,7 +213,8 @@ async fn send(
     root: &Path,
     workspace: &Path,
 ) -> Outcome<Result<String, Status>> {
-    let known = memo(workspace, "outline").and_then(|file| postcard::from_bytes::<Outline>(&fs::read(file).ok()?).ok());
+    let known = memo(workspace, "outline")
+        .and_then(|file| postcard::from_bytes::<Outline>(&fs::read(file).ok()?).ok());
     let (requests, receiver) = mpsc::channel(4);
     let _ = requests
         .send(v1::UploadTreeRequest {
@@ -195,7 +231,10 @@ async fn send(
         workspace: workspace.to_owned(),
     };
     // Off this thread, which must go on answering the connection's pings.
-    match tokio::task::spawn_blocking(move || exchange.run(source, known)).await.map_err(Failure::could_not_judge)? {
+    match tokio::task::spawn_blocking(move || exchange.run(source, known))
+        .await
+        .map_err(Failure::could_not_judge)?
+    {
         Err(Fault::Status(status)) if status.code() == Code::Aborted => Ok(Err(status)),
         Err(Fault::Status(status)) => Err(status.into()),
         Err(Fault::Own(failure)) => Err(failure),
@@ -231,12 +270,15 @@ impl Exchange {
             .unwrap_or_else(|| Outline::default().with(&whole));
         let (delta, remembered) = match source {
             Source::Whole(outline) => (base.delta_to(&outline), Some(outline)),
-            Source::Work => (self.work_against(&base)?, (!whole.written.is_empty()).then_some(base)),
+            Source::Work => {
+                (self.work_against(&base)?, (!whole.written.is_empty()).then_some(base))
+            }
         };
         let entries = entries_of(&delta);
-        let messages = entries
-            .chunks(ENTRIES_IN_A_MESSAGE)
-            .map(|entries| v1::UploadTreeRequest { entries: entries.to_vec(), ..Default::default() });
+        let messages = entries.chunks(ENTRIES_IN_A_MESSAGE).map(|entries| v1::UploadTreeRequest {
+            entries: entries.to_vec(),
+            ..Default::default()
+        });
         // If the runner has stopped listening, its next reply says why.
         let _ = messages
             .chain([v1::UploadTreeRequest { ends_list: true, ..Default::default() }])
@@ -245,14 +287,19 @@ impl Exchange {
         let files = delta.written.iter().chain(&delta.ignored);
         let files: HashMap<&[u8], (Digest, &RelPath)> = files
             .filter_map(|(path, entry)| {
-                if let Some(Entry::File { digest, .. }) = entry { Some((&digest.0[..], (*digest, path))) } else { None }
+                if let Some(Entry::File { digest, .. }) = entry {
+                    Some((&digest.0[..], (*digest, path)))
+                } else {
+                    None
+                }
             })
             .collect();
         let (lacking, root) = (self.list()?.lacking, self.root.clone());
         let mut content = BufWriter::with_capacity(CHUNK_BYTES, &mut self);
         for (digest, path) in lacking.iter().filter_map(|digest| files.get(&digest[..])) {
-            let file = open_file(&root, path)
-                .map_err(|error| Fault::Status(Status::aborted(format!("{path} can't be sent: {error}"))))?;
+            let file = open_file(&root, path).map_err(|error| {
+                Fault::Status(Status::aborted(format!("{path} can't be sent: {error}")))
+            })?;
             if write_content(&mut content, *digest, file).is_err() {
                 break;
             }
@@ -268,18 +315,35 @@ impl Exchange {
     }
 
     fn work_against(&self, base: &Outline) -> Result<Delta, Fault> {
-        let now = describe(&self.root, Some(&base.manifest), NO_LIMITS, memo(&self.workspace, "stats").as_deref())?;
+        let now = describe(
+            &self.root,
+            Some(&base.manifest),
+            NO_LIMITS,
+            memo(&self.workspace, "stats").as_deref(),
+        )?;
         let Delta { written, ignored, .. } = base.delta_to(&now.outline);
-        let mut left_out: Vec<RelPath> =
-            ignored.into_iter().filter(|(_, entry)| entry.is_some()).map(|(path, _)| path).collect();
+        let mut left_out: Vec<RelPath> = ignored
+            .into_iter()
+            .filter(|(_, entry)| entry.is_some())
+            .map(|(path, _)| path)
+            .collect();
         // Those in ignored folders were never sent. The newest are the likeliest to be work in the wrong place.
-        let mut staying: Vec<RelPath> =
-            now.staying.into_iter().filter(|path| path.parent().is_some_and(|folder| !folder.is_root())).collect();
+        let mut staying: Vec<RelPath> = now
+            .staying
+            .into_iter()
+            .filter(|path| path.parent().is_some_and(|folder| !folder.is_root()))
+            .collect();
         staying.sort_by_cached_key(|path| {
-            std::cmp::Reverse(self.root.join(path).symlink_metadata().and_then(|found| found.modified()).ok())
+            std::cmp::Reverse(
+                self.root.join(path).symlink_metadata().and_then(|found| found.modified()).ok(),
+            )
         });
         left_out.extend(staying);
-        Ok(Delta { written, ignored: Default::default(), left_out: left_out.into_iter().take(MOST_LEFT_OUT).collect() })
+        Ok(Delta {
+            written,
+            ignored: Default::default(),
+            left_out: left_out.into_iter().take(MOST_LEFT_OUT).collect(),
+        })
     }
 
     fn request(&self, message: v1::UploadTreeRequest) -> io::Result<()> {
@@ -294,7 +358,9 @@ impl Exchange {
         let mut all = v1::UploadTreeResponse::default();
         loop {
             let reply = self.runtime.block_on(self.replies.message()).map_err(Fault::Status)?;
-            let reply = reply.ok_or_else(|| Fault::Own(Failure::transient("the runner ended the upload early")))?;
+            let reply = reply.ok_or_else(|| {
+                Fault::Own(Failure::transient("the runner ended the upload early"))
+            })?;
             all.entries.extend(reply.entries);
             all.lacking.extend(reply.lacking);
             if reply.ends_list {
@@ -307,7 +373,8 @@ impl Exchange {
 impl Write for Exchange {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let content = &bytes[..bytes.len().min(CHUNK_BYTES)];
-        self.request(v1::UploadTreeRequest { content: content.to_vec(), ..Default::default() }).map(|()| content.len())
+        self.request(v1::UploadTreeRequest { content: content.to_vec(), ..Default::default() })
+            .map(|()| content.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

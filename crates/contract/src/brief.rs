@@ -1,7 +1,9 @@
 //! The brief tells the worker every rule that the contract will hold it to.
 
 use crate::markdown::span as code;
-use crate::model::{CheckFormat, Contract, Integration, Layer, NewTests, OnEdit, Tests, port_variable};
+use crate::model::{
+    CheckFormat, Contract, Integration, Layer, NewTests, OnEdit, Tests, port_variable,
+};
 use std::fmt::Display;
 
 /// What the brief says beyond the contract's own text.
@@ -20,7 +22,11 @@ pub struct BriefFacts<'a> {
 /// The brief, as Markdown.
 pub fn brief(contract: &Contract, facts: &BriefFacts<'_>) -> String {
     let id = facts.task_id;
-    let mut text = if facts.submits_on_stop { "# The gate\n\n".to_owned() } else { format!("# Task {id}\n\n") };
+    let mut text = if facts.submits_on_stop {
+        "# The gate\n\n".to_owned()
+    } else {
+        format!("# Task {id}\n\n")
+    };
     if let Some(description) = &contract.description {
         text += &format!("{}\n\n", description.trim());
     }
@@ -51,8 +57,13 @@ pub fn brief(contract: &Contract, facts: &BriefFacts<'_>) -> String {
         let (title, mut rules) = match layer {
             Layer::L1 => ("artifacts", artifact_rules(contract)),
             Layer::L2 => ("static checks", static_rules(contract)),
-            Layer::L3 => ("tests", contract.tests.iter().flat_map(|tests| test_rules(tests, facts)).collect()),
-            Layer::L4 => ("integration", contract.integration.iter().flat_map(integration_rules).collect()),
+            Layer::L3 => (
+                "tests",
+                contract.tests.iter().flat_map(|tests| test_rules(tests, facts)).collect(),
+            ),
+            Layer::L4 => {
+                ("integration", contract.integration.iter().flat_map(integration_rules).collect())
+            }
         };
         rules.extend(contract.checks_at(layer).map(|check| {
             let demand = match check.format {
@@ -69,8 +80,11 @@ pub fn brief(contract: &Contract, facts: &BriefFacts<'_>) -> String {
         section(&format!("{layer}: {title}"), rules);
     }
     section("The sandbox", sandbox_rules(contract));
-    let budgets = Layer::ALL.into_iter().filter(|layer| *layer == Layer::L1 || contract.layers().contains(layer));
-    let budgets: Vec<String> = budgets.map(|layer| format!("{} at {layer}", contract.retries.at(layer))).collect();
+    let budgets = Layer::ALL
+        .into_iter()
+        .filter(|layer| *layer == Layer::L1 || contract.layers().contains(layer));
+    let budgets: Vec<String> =
+        budgets.map(|layer| format!("{} at {layer}", contract.retries.at(layer))).collect();
     section(
         "If you are rejected",
         vec![
@@ -88,18 +102,28 @@ fn delivery_rules(contract: &Contract, facts: &BriefFacts<'_>) -> Vec<String> {
         "Every file that git would see, committed or not. What you add or change on an ignored path is left out."
             .into(),
     ];
-    rules.extend((!facts.submits_on_stop).then(|| "Something must change: an untouched workspace is rejected.".into()));
+    rules.extend(
+        (!facts.submits_on_stop)
+            .then(|| "Something must change: an untouched workspace is rejected.".into()),
+    );
     if let Some(environment) = &contract.environment {
-        let files = environment.lock.as_ref().map_or("the manifests and lock files".to_owned(), list);
+        let files =
+            environment.lock.as_ref().map_or("the manifests and lock files".to_owned(), list);
         rules.push(format!(
             "The gate installs the packages itself, with {}. Declare any that you add in {files}.",
             code(&environment.setup)
         ));
     } else if contract.tests.is_some() || contract.integration.is_some() {
-        rules.push("You may install or upgrade packages, but don't edit an installed package's files.".into());
+        rules.push(
+            "You may install or upgrade packages, but don't edit an installed package's files."
+                .into(),
+        );
     }
     if !facts.locked_scripts.is_empty() {
-        rules.push(format!("These scripts judge your work and are locked: {}.", list(&facts.locked_scripts)));
+        rules.push(format!(
+            "These scripts judge your work and are locked: {}.",
+            list(&facts.locked_scripts)
+        ));
     }
     rules
 }
@@ -108,26 +132,38 @@ fn artifact_rules(contract: &Contract) -> Vec<String> {
     let Some(artifacts) = &contract.artifacts else { return Vec::new() };
     let required = contract.artifact_patterns().map(|path| match artifacts.min_lines.get(path) {
         Some(0) => format!("{} must exist.", code(path)),
-        Some(lines) => format!("{} must have at least {lines} lines of code, blanks and comments aside.", code(path)),
+        Some(lines) => format!(
+            "{} must have at least {lines} lines of code, blanks and comments aside.",
+            code(path)
+        ),
         None => format!("{} must exist and not be empty.", code(path)),
     });
-    let forbidden = artifacts.forbid.iter().map(|path| format!("Don't add, change or delete {}.", code(path)));
+    let forbidden =
+        artifacts.forbid.iter().map(|path| format!("Don't add, change or delete {}.", code(path)));
     required.chain(forbidden).collect()
 }
 
 fn static_rules(contract: &Contract) -> Vec<String> {
     let settings = contract.static_analysis.clone().unwrap_or_default();
-    let mut rules = vec!["Every source, JSON, TOML and YAML file that you change must parse.".to_owned()];
+    let mut rules =
+        vec!["Every source, JSON, TOML and YAML file that you change must parse.".to_owned()];
     let linters = match &settings.linters {
         None => "ruff, and eslint if the project configures it,".to_owned(),
-        Some(linters) => {
-            linters.iter().map(|name| format!("{name:?}").to_lowercase()).collect::<Vec<_>>().join(" and ")
-        }
+        Some(linters) => linters
+            .iter()
+            .map(|name| format!("{name:?}").to_lowercase())
+            .collect::<Vec<_>>()
+            .join(" and "),
     };
     if !linters.is_empty() {
-        rules.push(format!("{linters} must find nothing new under today's configuration. Old findings don't count."));
+        rules.push(format!(
+            "{linters} must find nothing new under today's configuration. Old findings don't count."
+        ));
     }
-    rules.push("Don't hide a mistake behind a suppression, or write an object that equals anything.".to_owned());
+    rules.push(
+        "Don't hide a mistake behind a suppression, or write an object that equals anything."
+            .to_owned(),
+    );
     if !settings.exclude.is_empty() {
         rules.push(format!("Exempt from this: {}.", list(&settings.exclude)));
     }
@@ -137,24 +173,37 @@ fn static_rules(contract: &Contract) -> Vec<String> {
 fn test_rules(tests: &Tests, facts: &BriefFacts<'_>) -> Vec<String> {
     let mut rules = Vec::new();
     if let Some(command) = &facts.test_command {
-        rules.push(format!("Run the tests with {}. They must finish within {}.", code(command), tests.time_limit()));
+        rules.push(format!(
+            "Run the tests with {}. They must finish within {}.",
+            code(command),
+            tests.time_limit()
+        ));
     }
     rules.push(match tests.must_pass.as_deref() {
         None => "No test may fail.".to_owned(),
         Some([]) => "No test that passes today may fail.".to_owned(),
-        Some(named) => format!("These must pass: {}. No test that passes today may fail.", list(named)),
+        Some(named) => {
+            format!("These must pass: {}. No test that passes today may fail.", list(named))
+        }
     });
     rules.push("Every test must still run. Don't skip tests, end the run early or patch the test framework.".into());
-    let place = if tests.paths.is_empty() { String::new() } else { format!(" in {}", list(&tests.paths)) };
-    let locked =
-        format!("Today's tests and their data{place} (files: {}) and the runner's settings", facts.locked_test_files);
+    let place =
+        if tests.paths.is_empty() { String::new() } else { format!(" in {}", list(&tests.paths)) };
+    let locked = format!(
+        "Today's tests and their data{place} (files: {}) and the runner's settings",
+        facts.locked_test_files
+    );
     rules.push(match (facts.locked_test_files, tests.on_edit) {
         (0, _) => format!("There are no test files{place} yet, so write them."),
         (_, OnEdit::Reject) => {
-            format!("{locked} are locked. Don't edit, delete or rename them, or add settings or hooks.")
+            format!(
+                "{locked} are locked. Don't edit, delete or rename them, or add settings or hooks."
+            )
         }
         (_, OnEdit::Restore) => {
-            format!("{locked} judge your work as they are now. You may extend them, but no test may go.")
+            format!(
+                "{locked} judge your work as they are now. You may extend them, but no test may go."
+            )
         }
     });
     rules.push(
@@ -165,7 +214,9 @@ fn test_rules(tests: &Tests, facts: &BriefFacts<'_>) -> Vec<String> {
     }
     rules.push(match tests.new {
         NewTests::MustPass => "Tests that you add run separately, and must pass too.".into(),
-        NewTests::MustFail => "Your task is to add tests. Each of them must fail on today's code.".into(),
+        NewTests::MustFail => {
+            "Your task is to add tests. Each of them must fail on today's code.".into()
+        }
     });
     if tests.hidden.is_some() {
         rules.push("Hidden tests must pass as well, so solve the general problem.".into());
@@ -176,12 +227,22 @@ fn test_rules(tests: &Tests, facts: &BriefFacts<'_>) -> Vec<String> {
 fn integration_rules(integration: &Integration) -> Vec<String> {
     let mut rules: Vec<String> = (integration.services.iter())
         .map(|(name, service)| {
-            let ready = service.ready.as_ref().map_or(String::new(), |path| format!(", and answer {}", code(path)));
+            let ready = service
+                .ready
+                .as_ref()
+                .map_or(String::new(), |path| format!(", and answer {}", code(path)));
             let (command, port) = (code(&service.command), port_variable(name));
-            format!("The service {}, {command}, must listen on localhost at `${port}`{ready}.", code(name))
+            format!(
+                "The service {}, {command}, must listen on localhost at `${port}`{ready}.",
+                code(name)
+            )
         })
         .collect();
-    rules.push(format!("{} must exit with 0 within {}.", code(&integration.command), integration.time_limit()));
+    rules.push(format!(
+        "{} must exit with 0 within {}.",
+        code(&integration.command),
+        integration.time_limit()
+    ));
     if !integration.lock.is_empty() {
         rules.push(format!("Don't change {}.", list(&integration.lock)));
     }
@@ -191,10 +252,24 @@ fn integration_rules(integration: &Integration) -> Vec<String> {
 fn sandbox_rules(contract: &Contract) -> Vec<String> {
     let sandbox = &contract.sandbox;
     let network = if sandbox.network { "the network" } else { "no network" };
-    let mut rules = vec![format!("Checks run with {network}, an empty home folder and none of your variables.")];
-    rules.extend(sandbox.prepare.iter().map(|command| format!("{} runs first and must succeed.", code(command))));
-    rules.extend(sandbox.memory.iter().map(|memory| format!("A command may use {memory} of memory.")));
-    rules.extend(sandbox.processes.iter().map(|count| format!("A command may have {count} processes and threads.")));
+    let mut rules = vec![format!(
+        "Checks run with {network}, an empty home folder and none of your variables."
+    )];
+    rules.extend(
+        sandbox
+            .prepare
+            .iter()
+            .map(|command| format!("{} runs first and must succeed.", code(command))),
+    );
+    rules.extend(
+        sandbox.memory.iter().map(|memory| format!("A command may use {memory} of memory.")),
+    );
+    rules.extend(
+        sandbox
+            .processes
+            .iter()
+            .map(|count| format!("A command may have {count} processes and threads.")),
+    );
     rules.extend(sandbox.output.iter().map(|size| format!("A command may print {size}.")));
     rules.extend(sandbox.disk.iter().map(|size| format!("A command may write {size} to files.")));
     if !sandbox.env.is_empty() {
@@ -208,7 +283,10 @@ fn sandbox_rules(contract: &Contract) -> Vec<String> {
         ));
     }
     if !sandbox.read.is_empty() {
-        rules.push(format!("Readable besides: {}.", list(sandbox.read.iter().map(|path| path.display()))));
+        rules.push(format!(
+            "Readable besides: {}.",
+            list(sandbox.read.iter().map(|path| path.display()))
+        ));
     }
     rules
 }

@@ -18,7 +18,11 @@ pub(crate) struct Document {
 impl Document {
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
         // No TOML document starts with a brace or a slash, so the text alone tells the two apart.
-        if text.trim_start().starts_with(['{', '/']) { Self::from_json(text) } else { Self::from_toml(text) }
+        if text.trim_start().starts_with(['{', '/']) {
+            Self::from_json(text)
+        } else {
+            Self::from_toml(text)
+        }
     }
 
     /// Where the value at `keys` stands, or else the nearest table around it.
@@ -37,7 +41,11 @@ impl Document {
             (offset, Problem::new(format!("invalid TOML: {}", error.message()), help))
         };
         let mut offsets = Offsets::new();
-        note_toml(&DeValue::Table(DeTable::parse(text).map_err(invalid)?.into_inner()), &[], &mut offsets);
+        note_toml(
+            &DeValue::Table(DeTable::parse(text).map_err(invalid)?.into_inner()),
+            &[],
+            &mut offsets,
+        );
         Ok(Self { value: toml::from_str(text).map_err(invalid)?, offsets })
     }
 
@@ -60,10 +68,14 @@ fn child(keys: &[String], key: impl ToString) -> Vec<String> {
 
 fn note_toml(value: &DeValue<'_>, keys: &[String], offsets: &mut Offsets) {
     let children: Vec<_> = match value {
-        DeValue::Table(table) => table.iter().map(|(key, item)| (child(keys, key), key.span().start, item)).collect(),
-        DeValue::Array(items) => {
-            items.iter().enumerate().map(|(index, item)| (child(keys, index), item.span().start, item)).collect()
+        DeValue::Table(table) => {
+            table.iter().map(|(key, item)| (child(keys, key), key.span().start, item)).collect()
         }
+        DeValue::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| (child(keys, index), item.span().start, item))
+            .collect(),
         _ => return,
     };
     for (keys, offset, item) in children {
@@ -72,12 +84,19 @@ fn note_toml(value: &DeValue<'_>, keys: &[String], offsets: &mut Offsets) {
     }
 }
 
-fn convert_json(value: &ast::Value<'_>, keys: &[String], offsets: &mut Offsets) -> Result<Value, SyntaxError> {
+fn convert_json(
+    value: &ast::Value<'_>,
+    keys: &[String],
+    offsets: &mut Offsets,
+) -> Result<Value, SyntaxError> {
     let mut convert_child = |key: &str, offset: usize, item: &ast::Value<'_>| {
         let keys = child(keys, key);
         if offsets.insert(keys.clone(), offset).is_some() {
             // Letting the last one win would silently drop a rule.
-            return Err((Some(offset), Problem::new(format!("the key `{key}` stands twice"), "Merge the two.")));
+            return Err((
+                Some(offset),
+                Problem::new(format!("the key `{key}` stands twice"), "Merge the two."),
+            ));
         }
         convert_json(item, &keys, offsets)
     };
@@ -96,7 +115,9 @@ fn convert_json(value: &ast::Value<'_>, keys: &[String], offsets: &mut Offsets) 
                 .collect::<Result<_, _>>()?
         }
         ast::Value::StringLit(text) => text.value.as_ref().into(),
-        ast::Value::NumberLit(number) => number.value.parse().map_or_else(|_| number.value.into(), Value::Number),
+        ast::Value::NumberLit(number) => {
+            number.value.parse().map_or_else(|_| number.value.into(), Value::Number)
+        }
         ast::Value::BooleanLit(boolean) => boolean.value.into(),
         ast::Value::NullKeyword(_) => Value::Null,
     })

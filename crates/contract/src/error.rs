@@ -50,7 +50,12 @@ impl ContractError {
             Box::new(Place {
                 line: before.matches('\n').count() + 1,
                 column: lead.len() + 1,
-                excerpt: shown.iter().copied().chain(rest).map(|c| if c.is_control() { ' ' } else { c }).collect(),
+                excerpt: shown
+                    .iter()
+                    .copied()
+                    .chain(rest)
+                    .map(|c| if c.is_control() { ' ' } else { c })
+                    .collect(),
                 caret: shown.len(),
             })
         });
@@ -69,7 +74,10 @@ impl fmt::Display for ContractError {
             return write!(formatter, "{message}\n --> {file}\n  = help: {help}");
         };
         let margin = " ".repeat(line.to_string().len());
-        writeln!(formatter, "{message}\n{margin}--> {file}:{line}:{column}\n{margin} |\n{line} | {excerpt}")?;
+        writeln!(
+            formatter,
+            "{message}\n{margin}--> {file}:{line}:{column}\n{margin} |\n{line} | {excerpt}"
+        )?;
         write!(formatter, "{margin} | {}^\n{margin} = help: {help}", " ".repeat(*caret))
     }
 }

@@ -25,7 +25,8 @@ pub(crate) fn deserialize(value: &Value) -> Result<Contract, Problem> {
         if let Some(missing) = cause.strip_prefix("missing field `") {
             let (table, missing) = (keys.join("."), missing.trim_end_matches('`'));
             keys.push(missing.to_owned());
-            return Problem::new(format!("`{table}` needs a `{missing}`"), description(&keys)).at(keys);
+            return Problem::new(format!("`{table}` needs a `{missing}`"), description(&keys))
+                .at(keys);
         }
         Problem::new(format!("`{}`: {cause}", name(&keys)), description(&keys)).at(keys)
     })
@@ -38,20 +39,26 @@ fn check_shape(value: &Value, schema: &Value, keys: &mut Vec<String>) -> Result<
         kind => kind.as_str().into_iter().collect(),
     };
     if let Some(expected) = allowed.first().filter(|_| !allowed.contains(&kind_of(value))) {
-        let subject = if keys.is_empty() { "the contract".to_owned() } else { format!("`{}`", name(keys)) };
-        let verb = if keys.last().is_some_and(|key| is_index(key)) { "must hold" } else { "must be" };
-        let message = format!("{subject} {verb} {}, not {}", in_words(expected), in_words(kind_of(value)));
+        let subject =
+            if keys.is_empty() { "the contract".to_owned() } else { format!("`{}`", name(keys)) };
+        let verb =
+            if keys.last().is_some_and(|key| is_index(key)) { "must hold" } else { "must be" };
+        let message =
+            format!("{subject} {verb} {}, not {}", in_words(expected), in_words(kind_of(value)));
         return Err(Problem::new(message, description(keys)).at(keys.iter()));
     }
     let children: Vec<(String, &Value)> = match value {
         Value::Object(table) => table.iter().map(|(key, item)| (key.clone(), item)).collect(),
-        Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
+        Value::Array(items) => {
+            items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect()
+        }
         Value::String(text) => return check_choice(text, schema, keys),
         _ => return Ok(()),
     };
     for (key, item) in children {
         keys.push(key);
-        let inner = schema_below(schema, &keys[keys.len() - 1]).ok_or_else(|| unknown_key(schema, keys))?;
+        let inner =
+            schema_below(schema, &keys[keys.len() - 1]).ok_or_else(|| unknown_key(schema, keys))?;
         check_shape(item, inner, keys)?;
         keys.pop();
     }
@@ -59,17 +66,23 @@ fn check_shape(value: &Value, schema: &Value, keys: &mut Vec<String>) -> Result<
 }
 
 fn check_choice(text: &str, schema: &Value, keys: &[String]) -> Result<(), Problem> {
-    let choices: Vec<&str> = schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    let choices: Vec<&str> =
+        schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
     if choices.is_empty() || choices.contains(&text) {
         return Ok(());
     }
-    let help = format!("Did you mean `{}`? The choices are: {}.", nearest(text, &choices), choices.join(", "));
+    let help = format!(
+        "Did you mean `{}`? The choices are: {}.",
+        nearest(text, &choices),
+        choices.join(", ")
+    );
     Err(Problem::new(format!("`{}` can't be `{text}`", name(keys)), help).at(keys))
 }
 
 fn unknown_key(schema: &Value, keys: &[String]) -> Problem {
     let (key, table) = keys.split_last().expect("an unknown key has a name");
-    let known: Vec<&str> = properties(schema).map(|(key, _)| key.as_str()).filter(|key| *key != "$schema").collect();
+    let known: Vec<&str> =
+        properties(schema).map(|(key, _)| key.as_str()).filter(|key| *key != "$schema").collect();
     let homes: Vec<String> = properties(&SCHEMA)
         .filter(|(_, table)| table["properties"].get(key).is_some())
         .map(|(table, _)| format!("[{table}]"))
@@ -93,7 +106,8 @@ fn unknown_key(schema: &Value, keys: &[String]) -> Problem {
 }
 
 fn nearest<'a>(written: &str, known: &[&'a str]) -> &'a str {
-    let likeness = |candidate: &str| strsim::jaro_winkler(&written.to_lowercase(), &candidate.to_lowercase());
+    let likeness =
+        |candidate: &str| strsim::jaro_winkler(&written.to_lowercase(), &candidate.to_lowercase());
     known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
 }
 
@@ -102,7 +116,9 @@ fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 fn schema_below<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
-    [&schema["properties"][key], &schema["items"], &schema["additionalProperties"]].into_iter().find(|s| s.is_object())
+    [&schema["properties"][key], &schema["items"], &schema["additionalProperties"]]
+        .into_iter()
+        .find(|s| s.is_object())
 }
 
 /// The description of the innermost key along `keys` that has one.
@@ -112,7 +128,8 @@ fn description(keys: &[String]) -> String {
         Some((key, *schema))
     });
     let described = schemas.filter(|(key, _)| !is_index(key));
-    match described.filter_map(|(key, schema)| Some((key, schema["description"].as_str()?))).last() {
+    match described.filter_map(|(key, schema)| Some((key, schema["description"].as_str()?))).last()
+    {
         Some((key, text)) => format!("`{key}`: {}", text.replace('\n', " ")),
         None => "A contract is a table with keys such as `artifacts` and `tests`.".to_owned(),
     }

@@ -32,32 +32,43 @@ impl Contract {
     /// Reads a contract in TOML or JSON. `name` is what errors call the file.
     pub fn parse(name: &str, text: &str) -> Result<Self, ContractError> {
         if text.len() > MAX_CONTRACT_BYTES {
-            let problem = Problem::new("the contract is larger than 1 MiB", "Use globs in place of long lists.");
+            let problem = Problem::new(
+                "the contract is larger than 1 MiB",
+                "Use globs in place of long lists.",
+            );
             return Err(ContractError::new(name, text, None, problem));
         }
         // A multi-line command saved with CRLF must not hand its carriage returns to the shell.
         let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let document =
-            Document::parse(text).map_err(|(offset, problem)| ContractError::new(name, text, offset, problem))?;
+        let document = Document::parse(text)
+            .map_err(|(offset, problem)| ContractError::new(name, text, offset, problem))?;
         keys::deserialize(&document.value)
             .and_then(|contract| rules::validate(&contract).map(|()| contract))
-            .map_err(|problem| ContractError::new(name, text, document.offset_of(&problem.keys), problem))
+            .map_err(|problem| {
+                ContractError::new(name, text, document.offset_of(&problem.keys), problem)
+            })
     }
 
     /// Identifies the rules, whatever the format, order or comments of the file they came from.
     pub fn digest(&self) -> String {
-        let mut canonical = serde_json::to_value(self).expect("a contract holds only strings, numbers and tables");
+        let mut canonical =
+            serde_json::to_value(self).expect("a contract holds only strings, numbers and tables");
         remove_unset(&mut canonical);
         format!("sha256:{}", hex::encode(Sha256::digest(canonical.to_string())))
     }
 
     /// The same rules as a file for people to edit, without the keys that are at their defaults.
     pub fn to_toml(&self) -> String {
-        let mut table = toml::Table::try_from(self).expect("a contract holds only strings, numbers and tables");
+        let mut table =
+            toml::Table::try_from(self).expect("a contract holds only strings, numbers and tables");
         let mut paths: Vec<Vec<String>> = table.keys().map(|key| vec![key.clone()]).collect();
         while let Some(path) = paths.pop() {
-            let (mut without, Some((key, parents))) = (table.clone(), path.split_last()) else { continue };
-            let parent = parents.iter().try_fold(&mut without, |table, key| table.get_mut(key)?.as_table_mut());
+            let (mut without, Some((key, parents))) = (table.clone(), path.split_last()) else {
+                continue;
+            };
+            let parent = parents
+                .iter()
+                .try_fold(&mut without, |table, key| table.get_mut(key)?.as_table_mut());
             let removed = parent.and_then(|parent| parent.remove(key));
             if without.clone().try_into::<Self>().is_ok_and(|same| same.digest() == self.digest()) {
                 table = without;

@@ -38,7 +38,9 @@ pub struct Contract {
 }
 
 /// The layers, cheapest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Layer {
     L1,
     L2,
@@ -253,12 +255,17 @@ impl Contract {
     /// The layers that this contract configures, in the order they run.
     pub fn layers(&self) -> Vec<Layer> {
         let has_table = |layer| match layer {
-            Layer::L1 => self.artifacts.as_ref().is_some_and(|artifacts| *artifacts != Artifacts::default()),
+            Layer::L1 => {
+                self.artifacts.as_ref().is_some_and(|artifacts| *artifacts != Artifacts::default())
+            }
             Layer::L2 => true,
             Layer::L3 => self.tests.is_some(),
             Layer::L4 => self.integration.is_some(),
         };
-        Layer::ALL.into_iter().filter(|&layer| has_table(layer) || self.checks_at(layer).next().is_some()).collect()
+        Layer::ALL
+            .into_iter()
+            .filter(|&layer| has_table(layer) || self.checks_at(layer).next().is_some())
+            .collect()
     }
 
     pub fn checks_at(&self, layer: Layer) -> impl Iterator<Item = &Check> {
@@ -268,7 +275,10 @@ impl Contract {
     /// Everything that must exist: `artifacts.paths`, and what only `min_lines` names.
     pub fn artifact_patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.artifacts.iter().flat_map(|artifacts| {
-            artifacts.paths.iter().chain(artifacts.min_lines.keys().filter(|path| !artifacts.paths.contains(path)))
+            artifacts
+                .paths
+                .iter()
+                .chain(artifacts.min_lines.keys().filter(|path| !artifacts.paths.contains(path)))
         })
     }
 }
@@ -297,8 +307,13 @@ impl Tests {
 
     /// `command` followed by `args`. Empty for every other runner.
     pub fn junit_command(&self) -> String {
-        let arguments = self.args.iter().filter_map(|argument| shlex::try_quote(argument).ok()).map(String::from);
-        let words = self.command.iter().map(|command| command.trim_end().to_owned()).chain(arguments);
+        let arguments = self
+            .args
+            .iter()
+            .filter_map(|argument| shlex::try_quote(argument).ok())
+            .map(String::from);
+        let words =
+            self.command.iter().map(|command| command.trim_end().to_owned()).chain(arguments);
         words.filter(|_| self.named_runner() == Some(Runner::Junit)).collect::<Vec<_>>().join(" ")
     }
 

@@ -27,7 +27,10 @@ impl Pattern {
         // The literal reading comes first, because `app/[id]/page.tsx` is a real file name.
         self.text == "."
             || path.starts_with(&self.text)
-            || self.glob.as_ref().is_some_and(|glob| path.ancestors().any(|prefix| glob.is_match(prefix)))
+            || self
+                .glob
+                .as_ref()
+                .is_some_and(|glob| path.ancestors().any(|prefix| glob.is_match(prefix)))
     }
 }
 
@@ -46,16 +49,25 @@ impl TryFrom<String> for Pattern {
             return Err(format!("the path {written:?} starts or ends with white space"));
         }
         if written.contains('\\') {
-            return Err(format!("the path `{written}` has a backslash; write `{}`", written.replace('\\', "/")));
+            return Err(format!(
+                "the path `{written}` has a backslash; write `{}`",
+                written.replace('\\', "/")
+            ));
         }
-        let parts: Vec<&str> = written.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        let parts: Vec<&str> =
+            written.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
         if written.starts_with('/') || written.starts_with("~/") || parts.contains(&"..") {
-            return Err(format!("the path `{written}` must be relative to the workspace and stay inside it"));
+            return Err(format!(
+                "the path `{written}` must be relative to the workspace and stay inside it"
+            ));
         }
         let text = if parts.is_empty() { ".".to_owned() } else { parts.join("/") };
         let glob = if text.contains(['*', '?', '[', '{']) {
             let glob = GlobBuilder::new(&text).literal_separator(true).build();
-            Some(glob.map_err(|error| format!("`{written}` is not a glob: {}", error.kind()))?.compile_matcher())
+            Some(
+                glob.map_err(|error| format!("`{written}` is not a glob: {}", error.kind()))?
+                    .compile_matcher(),
+            )
         } else {
             None
         };
@@ -134,7 +146,11 @@ mod tests {
             ("app/[id]/page.tsx", "app/[id]/page.tsx", true),
             (".", "anything", true),
         ] {
-            assert_eq!(pattern.parse::<Pattern>().unwrap().matches(Path::new(path)), expected, "{pattern} on {path}");
+            assert_eq!(
+                pattern.parse::<Pattern>().unwrap().matches(Path::new(path)),
+                expected,
+                "{pattern} on {path}"
+            );
         }
     }
 }

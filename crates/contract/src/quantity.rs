@@ -62,7 +62,9 @@ impl TryFrom<String> for Size {
     fn try_from(text: String) -> Result<Self, String> {
         match text.parse::<bytesize::ByteSize>() {
             Ok(size) if size >= bytesize::ByteSize::mib(1) => Ok(Self(size.as_u64())),
-            _ => Err(format!("`{text}` is not a size of at least 1MiB, with a unit such as MiB or GiB")),
+            _ => Err(format!(
+                "`{text}` is not a size of at least 1MiB, with a unit such as MiB or GiB"
+            )),
         }
     }
 }

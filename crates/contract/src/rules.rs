@@ -1,20 +1,29 @@
 //! What a well-formed contract must also satisfy.
 
 use crate::error::Problem;
-use crate::model::{Contract, Integration, Layer, NewTests, Runner, SandboxSettings, Tests, port_variable};
+use crate::model::{
+    Contract, Integration, Layer, NewTests, Runner, SandboxSettings, Tests, port_variable,
+};
 use crate::why_never_passed;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_SERVICES: usize = 32;
 
 pub(crate) fn validate(contract: &Contract) -> Result<(), Problem> {
-    if contract.layers() == [Layer::L2] && contract.static_analysis.is_none() && contract.checks.is_empty() {
-        let help = r#"Add [artifacts] with `paths`, or a [static], [tests] or [integration] table."#;
+    if contract.layers() == [Layer::L2]
+        && contract.static_analysis.is_none()
+        && contract.checks.is_empty()
+    {
+        let help =
+            r#"Add [artifacts] with `paths`, or a [static], [tests] or [integration] table."#;
         return Err(Problem::new("this contract checks nothing", help));
     }
     contract.tests.iter().try_for_each(validate_tests)?;
     contract.integration.iter().try_for_each(validate_integration)?;
-    contract.environment.iter().try_for_each(|it| validate_command(&it.setup, &["environment", "setup"]))?;
+    contract
+        .environment
+        .iter()
+        .try_for_each(|it| validate_command(&it.setup, &["environment", "setup"]))?;
     let mut names = BTreeSet::new();
     for (index, check) in contract.checks.iter().enumerate() {
         let index = index.to_string();
@@ -28,25 +37,35 @@ pub(crate) fn validate(contract: &Contract) -> Result<(), Problem> {
 }
 
 fn validate_tests(tests: &Tests) -> Result<(), Problem> {
-    if let Some(index) = tests.must_pass.iter().flatten().position(|selector| selector.trim().is_empty()) {
-        let problem = Problem::new("an entry of `must_pass` is empty", "Name a file or a test id, or remove it.");
+    if let Some(index) =
+        tests.must_pass.iter().flatten().position(|selector| selector.trim().is_empty())
+    {
+        let problem = Problem::new(
+            "an entry of `must_pass` is empty",
+            "Name a file or a test id, or remove it.",
+        );
         return Err(problem.at(["tests", "must_pass", &index.to_string()]));
     }
     let is_junit = tests.named_runner() == Some(Runner::Junit);
     if is_junit && tests.junit_command().trim().is_empty() {
         let help = "Add the command that writes JUnit XML, as in: command = \"mvn -o test\"";
-        return Err(Problem::new("the runner `junit` needs a `command`", help).at(["tests", "runner"]));
+        return Err(
+            Problem::new("the runner `junit` needs a `command`", help).at(["tests", "runner"])
+        );
     }
-    if let Some((key, _)) = [("command", tests.command.is_some()), ("report", tests.report.is_some())]
-        .into_iter()
-        .find(|(_, is_set)| *is_set && !is_junit)
+    if let Some((key, _)) =
+        [("command", tests.command.is_some()), ("report", tests.report.is_some())]
+            .into_iter()
+            .find(|(_, is_set)| *is_set && !is_junit)
     {
         let help = "The gate starts the other runners itself. Give them options through `args`.";
-        return Err(Problem::new(format!("`{key}` is only for the runner `junit`"), help).at(["tests", key]));
+        return Err(Problem::new(format!("`{key}` is only for the runner `junit`"), help)
+            .at(["tests", key]));
     }
     if tests.new == NewTests::MustFail && tests.hidden.is_some() {
         let help = "A task that only writes tests delivers no code for hidden tests to judge. Remove one of the two.";
-        return Err(Problem::new("`hidden` can't go with `new = \"must-fail\"`", help).at(["tests", "hidden"]));
+        return Err(Problem::new("`hidden` can't go with `new = \"must-fail\"`", help)
+            .at(["tests", "hidden"]));
     }
     tests.args.iter().try_for_each(|argument| refuse_nul(argument, &["tests", "args"]))
 }
@@ -54,7 +73,10 @@ fn validate_tests(tests: &Tests) -> Result<(), Problem> {
 fn validate_integration(integration: &Integration) -> Result<(), Problem> {
     validate_command(&integration.command, &["integration", "command"])?;
     if integration.services.len() > MAX_SERVICES {
-        let problem = Problem::new(format!("more than {MAX_SERVICES} services"), "Start only those that are used.");
+        let problem = Problem::new(
+            format!("more than {MAX_SERVICES} services"),
+            "Start only those that are used.",
+        );
         return Err(problem.at(["integration", "services"]));
     }
     let mut variables = BTreeMap::new();
@@ -70,26 +92,35 @@ fn validate_integration(integration: &Integration) -> Result<(), Problem> {
             return Err(Problem::new(message, "Rename one of them.").at(keys));
         }
         validate_command(&service.command, &["integration", "services", name, "command"])?;
-        let is_http_path = |path: &str| path.starts_with('/') && path.chars().all(|c| c.is_ascii_graphic());
+        let is_http_path =
+            |path: &str| path.starts_with('/') && path.chars().all(|c| c.is_ascii_graphic());
         if service.ready.as_deref().is_some_and(|path| !is_http_path(path)) {
-            let help = "Write only the path, such as \"/health\". The gate knows the host and the port.";
-            return Err(Problem::new("`ready` must be an HTTP path", help).at(keys.into_iter().chain(["ready"])));
+            let help =
+                "Write only the path, such as \"/health\". The gate knows the host and the port.";
+            return Err(Problem::new("`ready` must be an HTTP path", help)
+                .at(keys.into_iter().chain(["ready"])));
         }
     }
     Ok(())
 }
 
 fn validate_sandbox(sandbox: &SandboxSettings) -> Result<(), Problem> {
-    sandbox.prepare.iter().try_for_each(|command| validate_command(command, &["sandbox", "prepare"]))?;
+    sandbox
+        .prepare
+        .iter()
+        .try_for_each(|command| validate_command(command, &["sandbox", "prepare"]))?;
     for (name, value) in &sandbox.env {
         if !is_variable_name(name) {
             let message = format!("`{name}` is not the name of an environment variable");
-            return Err(Problem::new(message, "Use letters, digits and `_`.").at(["sandbox", "env", name]));
+            return Err(
+                Problem::new(message, "Use letters, digits and `_`.").at(["sandbox", "env", name])
+            );
         }
         refuse_nul(value, &["sandbox", "env", name])?;
     }
     for (index, name) in sandbox.pass_env.iter().enumerate() {
-        validate_passed(name, sandbox).map_err(|problem| problem.at(["sandbox", "pass_env", &index.to_string()]))?;
+        validate_passed(name, sandbox)
+            .map_err(|problem| problem.at(["sandbox", "pass_env", &index.to_string()]))?;
     }
     match sandbox.read.iter().position(|path| !path.is_absolute() || path.parent().is_none()) {
         Some(index) => {
@@ -118,7 +149,11 @@ fn validate_passed(name: &str, sandbox: &SandboxSettings) -> Result<(), Problem>
 
 fn validate_command(command: &str, keys: &[&str]) -> Result<(), Problem> {
     if command.trim().is_empty() {
-        return Err(Problem::new("the command is empty, so it would always pass", "Write a shell command.").at(keys));
+        return Err(Problem::new(
+            "the command is empty, so it would always pass",
+            "Write a shell command.",
+        )
+        .at(keys));
     }
     refuse_nul(command, keys)
 }

@@ -31,7 +31,9 @@ const ACCESS_TO_THE_GATE: &[&str] =
 /// Why `sandbox.pass_env` can't name this variable. `None` when it can.
 pub fn why_never_passed(name: &str) -> Option<&'static str> {
     if TOOL_VARIABLES.contains(&name) {
-        Some("it says where tools are, so commands already get it from the machine whose tools they use")
+        Some(
+            "it says where tools are, so commands already get it from the machine whose tools they use",
+        )
     } else if SET_FOR_EACH_COMMAND.contains(&name) {
         Some("the gate sets it for each command")
     } else if ACCESS_TO_THE_GATE.contains(&name) {

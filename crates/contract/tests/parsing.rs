@@ -66,7 +66,10 @@ fn format_and_line_ends_do_not_change_a_contract() {
 fn only_configured_layers_count() {
     assert_eq!(parse(WHOLE).layers(), Layer::ALL);
     assert_eq!(parse("[tests]").layers(), [Layer::L2, Layer::L3]);
-    assert_eq!(parse("[[checks]]\nname = 'a'\ncommand = 'a'\nlayer = 'L4'").layers(), [Layer::L2, Layer::L4]);
+    assert_eq!(
+        parse("[[checks]]\nname = 'a'\ncommand = 'a'\nlayer = 'L4'").layers(),
+        [Layer::L2, Layer::L4]
+    );
 }
 
 #[test]
@@ -116,13 +119,18 @@ fn an_error_points_at_its_line_and_names_the_fix() {
 
 #[test]
 fn an_error_reads_like_a_compilers() {
-    insta::assert_snapshot!(Contract::parse("gate.toml", "[tests]\n  runer = \"pytest\"\n").unwrap_err());
+    insta::assert_snapshot!(
+        Contract::parse("gate.toml", "[tests]\n  runer = \"pytest\"\n").unwrap_err()
+    );
 }
 
 #[test]
 fn a_contract_that_checks_nothing_is_refused() {
     for text in ["", "{}", "description = 'a'", "[artifacts]\npaths = []\n[retries]\nL1 = 1"] {
-        assert_eq!(Contract::parse("gate.toml", text).unwrap_err().message, "this contract checks nothing");
+        assert_eq!(
+            Contract::parse("gate.toml", text).unwrap_err().message,
+            "this contract checks nothing"
+        );
     }
 }
 
@@ -150,7 +158,8 @@ fn pass_env_takes_only_names_that_the_gate_does_not_set() {
         ("GATE_TOKEN", "reach the gate"),
         ("FIXED", "in both"),
     ] {
-        let text = format!("[static]\n[sandbox]\nenv = {{ FIXED = 'a' }}\npass_env = ['FINE', '{name}']");
+        let text =
+            format!("[static]\n[sandbox]\nenv = {{ FIXED = 'a' }}\npass_env = ['FINE', '{name}']");
         let error = Contract::parse("gate.toml", &text).unwrap_err().to_string();
         assert!(error.contains(complaint) && error.contains("gate.toml:4"), "{error}");
     }

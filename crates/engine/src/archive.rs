@@ -27,8 +27,9 @@ impl Engine {
             ));
         }
         let file = File::options().write(true).create_new(true).mode(0o600).open(destination);
-        let file =
-            file.map_err(|error| EngineError::Invalid(format!("can't create {}: {error}", destination.display())))?;
+        let file = file.map_err(|error| {
+            EngineError::Invalid(format!("can't create {}: {error}", destination.display()))
+        })?;
         self.write_archive(&file).inspect_err(|_| drop(fs::remove_file(destination)))
     }
 
@@ -37,7 +38,12 @@ impl Engine {
         let mut records = BufWriter::new(tempfile::tempfile_in(&self.home)?);
         writeln!(records, "{FORMAT_VERSION}")?;
         self.store.dump(|key, value| {
-            writeln!(records, "[{},{}]", serde_json::Value::from(key), String::from_utf8_lossy(value))
+            writeln!(
+                records,
+                "[{},{}]",
+                serde_json::Value::from(key),
+                String::from_utf8_lossy(value)
+            )
         })?;
         let mut records = records.into_inner().map_err(io::Error::from)?;
         records.rewind()?;
@@ -56,8 +62,12 @@ impl Engine {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 result => result?,
             }
-            let entries =
-                (!location.is_symlink()).then(|| fs::read_dir(&location)).into_iter().flatten().flatten().flatten();
+            let entries = (!location.is_symlink())
+                .then(|| fs::read_dir(&location))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .flatten();
             waiting.extend(entries.map(|entry| path.join(entry.file_name())));
         }
         archive.into_inner()?.flush()?;
@@ -74,28 +84,40 @@ fn has_values(path: &Path) -> bool {
 /// Fills `home`, which has no tasks and of which the caller has sole use. Returns how many tasks came.
 pub fn import(home: &Path, source: &Path) -> Result<usize, EngineError> {
     if Store::open(&home.join("store"), |_| {})?.last_sequence() > 0 {
-        return Err(EngineError::Invalid(format!("{} has tasks already. Import into a new GATE_HOME", home.display())));
+        return Err(EngineError::Invalid(format!(
+            "{} has tasks already. Import into a new GATE_HOME",
+            home.display()
+        )));
     }
     let unusable = |cause: &dyn std::fmt::Display| {
         EngineError::Invalid(format!("{} is not a whole export: {cause}", source.display()))
     };
     let staging = tempfile::tempdir_in(home)?;
-    let mut archive = tar::Archive::new(BufReader::new(File::open(source).map_err(|error| unusable(&error))?));
+    let mut archive =
+        tar::Archive::new(BufReader::new(File::open(source).map_err(|error| unusable(&error))?));
     archive.unpack(staging.path()).map_err(|error| unusable(&error))?;
     // Tar itself can't tell an archive that was cut off between two entries, but then the closing blocks are missing.
     if io::copy(&mut archive.into_inner(), &mut io::sink())? == 0 {
         return Err(unusable(&"it ends early"));
     }
 
-    let mut lines =
-        BufReader::new(File::open(staging.path().join(RECORDS)).map_err(|_| unusable(&"it has no records"))?).lines();
+    let mut lines = BufReader::new(
+        File::open(staging.path().join(RECORDS)).map_err(|_| unusable(&"it has no records"))?,
+    )
+    .lines();
     check_version(
-        lines.next().and_then(|line| line.ok()?.parse().ok()).ok_or_else(|| unusable(&"it has no version"))?,
+        lines
+            .next()
+            .and_then(|line| line.ok()?.parse().ok())
+            .ok_or_else(|| unusable(&"it has no version"))?,
         "the export",
     )?;
     let (store, mut tasks) = (Store::open(&staging.path().join("store"), |_| {})?, 0);
     let mut records = lines
-        .map(|line| serde_json::from_str::<(String, serde_json::Value)>(&line?).map_err(|error| unusable(&error)))
+        .map(|line| {
+            serde_json::from_str::<(String, serde_json::Value)>(&line?)
+                .map_err(|error| unusable(&error))
+        })
         .peekable();
     while records.peek().is_some() {
         let batch: Vec<_> = records.by_ref().take(BATCH).collect::<Result<_, _>>()?;
@@ -106,7 +128,9 @@ pub fn import(home: &Path, source: &Path) -> Result<usize, EngineError> {
     gate_snapshot::make_durable(staging.path())?;
     fs::create_dir_all(home.join("trees"))?;
     // The store goes last, so an import that is interrupted can simply be repeated.
-    for folder in FOLDERS.into_iter().chain(["store"]).filter(|folder| staging.path().join(folder).exists()) {
+    for folder in
+        FOLDERS.into_iter().chain(["store"]).filter(|folder| staging.path().join(folder).exists())
+    {
         let _ = fs::remove_dir_all(home.join(folder));
         fs::rename(staging.path().join(folder), home.join(folder))?;
     }

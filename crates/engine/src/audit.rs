@@ -37,18 +37,32 @@ pub struct TaskFiles {
 
 impl Engine {
     /// Up to `count` tasks to audit, and how many there were to draw from.
-    pub fn sample(&self, selection: &Selection, count: usize, seed: u64) -> Result<(Vec<Task>, usize), EngineError> {
+    pub fn sample(
+        &self,
+        selection: &Selection,
+        count: usize,
+        seed: u64,
+    ) -> Result<(Vec<Task>, usize), EngineError> {
         let mut candidates = Vec::new();
         // Only a task with a folder can have a diff, and there may be far fewer of those.
         for folder in fs::read_dir(self.home.join("tasks")).into_iter().flatten().flatten() {
-            let Ok(task) = folder.file_name().to_string_lossy().parse().and_then(|id| self.store.task(&id)) else {
+            let Ok(task) =
+                folder.file_name().to_string_lossy().parse().and_then(|id| self.store.task(&id))
+            else {
                 continue;
             };
             let (id, details) = (&task.id, &task.details);
-            let is_wanted = selection.covers(task.updated) && details.labels.include(&selection.labels);
+            let is_wanted =
+                selection.covers(task.updated) && details.labels.include(&selection.labels);
             let is_kept = || TaskFolder::new(&self.home, id).snapshot(details.attempt).exists();
-            if task.state() == State::Verified && details.audits.is_empty() && is_wanted && is_kept() {
-                let is_plain = self.latest_verdict(id)?.is_none_or(|record| record.verdict.warnings().count() == 0);
+            if task.state() == State::Verified
+                && details.audits.is_empty()
+                && is_wanted
+                && is_kept()
+            {
+                let is_plain = self
+                    .latest_verdict(id)?
+                    .is_none_or(|record| record.verdict.warnings().count() == 0);
                 candidates.push(((is_plain, Digest::of(format!("{seed} {id}"))), task.id));
             }
         }
@@ -57,7 +71,13 @@ impl Engine {
         Ok((drawn.collect::<Result<_, _>>()?, candidates.len()))
     }
 
-    pub fn audit(&self, call: &Call, escaped: bool, by: &str, note: &str) -> Result<Task, EngineError> {
+    pub fn audit(
+        &self,
+        call: &Call,
+        escaped: bool,
+        by: &str,
+        note: &str,
+    ) -> Result<Task, EngineError> {
         let (by, note) = signed(by, note)?;
         if escaped && note.is_empty() {
             return Err(EngineError::Invalid(
@@ -99,20 +119,27 @@ impl Engine {
         archive.follow_symlinks(false);
         let mut add = |folder: &str, tree: &dyn Tree, paths: Vec<&RelPath>| {
             let name = |path| Path::new(folder).join(path);
-            paths.into_iter().try_for_each(|path| archive.append_path_with_name(tree.location(path), name(path)))
+            paths
+                .into_iter()
+                .try_for_each(|path| archive.append_path_with_name(tree.location(path), name(path)))
         };
         let baseline = &*standard.baseline;
         add("base", baseline, baseline.manifest().paths().collect())?;
         add("ignored", baseline, baseline.ignored().paths().collect())?;
         add("delivery", &snapshot, written.into_iter().map(|(path, _)| path).collect())?;
         if let Some(hidden) = &standard.hidden_tests {
-            add("hidden", &**hidden, hidden.manifest().paths().chain(hidden.ignored().paths()).collect())?;
+            add(
+                "hidden",
+                &**hidden,
+                hidden.manifest().paths().chain(hidden.ignored().paths()).collect(),
+            )?;
         }
         let mut archive = archive.into_inner()?.into_inner().map_err(io::Error::from)?;
         archive.rewind()?;
         Ok(TaskFiles {
             deleted: deleted.into_iter().map(|(path, _)| path.to_string()).collect(),
-            has_dependencies: !snapshot.dependencies().is_empty() && standard.contract.environment.is_none(),
+            has_dependencies: !snapshot.dependencies().is_empty()
+                && standard.contract.environment.is_none(),
             contract: standard.contract,
             archive,
         })

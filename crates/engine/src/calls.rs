@@ -146,22 +146,40 @@ impl Engine {
     }
 
     pub fn create(self: &Arc<Self>, call: &Call, new: NewTask) -> Result<Task, EngineError> {
-        let NewTask { terms, workspace, host, token_digest, start, submits_on_stop, labels, upload } = new;
+        let NewTask {
+            terms,
+            workspace,
+            host,
+            token_digest,
+            start,
+            submits_on_stop,
+            labels,
+            upload,
+        } = new;
         let created = self.once(call, "create", |remember| {
             self.store.refuse_existing(&call.id)?;
             self.refuse_when_full()?;
-            let is_plain = workspace.components().all(|part| part != std::path::Component::ParentDir);
+            let is_plain =
+                workspace.components().all(|part| part != std::path::Component::ParentDir);
             let real = match upload {
                 Some(_) => Some(workspace.components().collect()).filter(|_| is_plain),
                 None => workspace.canonicalize().ok().filter(|real| real.is_dir()),
             };
             let real = real.filter(|_| workspace.is_absolute());
             let workspace = real.ok_or_else(|| {
-                EngineError::Invalid(format!("the workspace {workspace:?} is not the absolute path of a folder"))
+                EngineError::Invalid(format!(
+                    "the workspace {workspace:?} is not the absolute path of a folder"
+                ))
             })?;
             let labels = labels.with_project_of(&workspace);
-            let mut details =
-                TaskDetails { workspace, token_digest, host, submits_on_stop, labels, ..TaskDetails::default() };
+            let mut details = TaskDetails {
+                workspace,
+                token_digest,
+                host,
+                submits_on_stop,
+                labels,
+                ..TaskDetails::default()
+            };
             if let Some(upload) = &upload {
                 refuse_lost_packages(&terms.contract, upload.has_dependencies)?;
                 // The client's tools are not this machine's.
@@ -176,8 +194,9 @@ impl Engine {
             // The collector learns from the tasks' folders which trees are in use.
             fs::create_dir_all(folder.path())?;
             self.keep_variables(&call.id, &mut details, &terms.contract, terms.variables.clone())?;
-            let brief =
-                start.then(|| self.freeze_baseline(&call.id, &mut details, terms.contract.clone())).transpose()?;
+            let brief = start
+                .then(|| self.freeze_baseline(&call.id, &mut details, terms.contract.clone()))
+                .transpose()?;
             let task = self.store.create(&call.id, details, &terms.contract, |task| {
                 brief.map_or(Ok(()), |brief| begin(task, &brief))?;
                 remember(task)
@@ -193,10 +212,13 @@ impl Engine {
             let mut task = self.store.task(&call.id)?;
             task.check(Move::Start)?;
             if task.state() != State::Pending {
-                return self.store.update(&call.id, |task| task.make(Move::Start).and_then(|()| remember(task)));
+                return self
+                    .store
+                    .update(&call.id, |task| task.make(Move::Start).and_then(|()| remember(task)));
             }
             self.refuse_when_full()?;
-            let brief = self.freeze_baseline(&call.id, &mut task.details, self.store.contract(&call.id)?)?;
+            let brief =
+                self.freeze_baseline(&call.id, &mut task.details, self.store.contract(&call.id)?)?;
             let task = self.store.update(&call.id, |transaction| {
                 *transaction.details() = task.details;
                 begin(transaction, &brief).and_then(|()| remember(transaction))
@@ -208,7 +230,11 @@ impl Engine {
     }
 
     /// Also returns the submission's number, which for a repeated call may not be the task's latest.
-    pub fn submit(self: &Arc<Self>, call: &Call, uploaded: &str) -> Result<(Task, u32), EngineError> {
+    pub fn submit(
+        self: &Arc<Self>,
+        call: &Call,
+        uploaded: &str,
+    ) -> Result<(Task, u32), EngineError> {
         self.once(call, "submit", |remember| {
             let task = self.store.task(&call.id)?;
             if task.state() != State::Rejected {
@@ -216,7 +242,8 @@ impl Engine {
             }
             self.refuse_when_full()?;
             let place = self.runs.reserve(self.settings.queue)?;
-            let destination = TaskFolder::new(&self.home, &call.id).snapshot(task.details.attempt + 1);
+            let destination =
+                TaskFolder::new(&self.home, &call.id).snapshot(task.details.attempt + 1);
             let tree_digest = self.freeze_work(&task, uploaded, &destination)?.to_string();
             let task = self.store.update(&call.id, |transaction| {
                 if transaction.task().state() == State::Rejected {
@@ -238,10 +265,14 @@ impl Engine {
         &self,
         call: &Call,
         verb: &str,
-        act: impl FnOnce(&dyn Fn(&mut Transaction) -> Result<(), EngineError>) -> Result<Task, EngineError>,
+        act: impl FnOnce(
+            &dyn Fn(&mut Transaction) -> Result<(), EngineError>,
+        ) -> Result<Task, EngineError>,
     ) -> Result<(Task, u32), EngineError> {
         if call.request_id.len() > LONGEST_REQUEST_ID {
-            return Err(EngineError::Invalid(format!("a request id has at most {LONGEST_REQUEST_ID} bytes")));
+            return Err(EngineError::Invalid(format!(
+                "a request id has at most {LONGEST_REQUEST_ID} bytes"
+            )));
         }
         let _turn = self.take_turn(&call.id);
         let _trees = self.trees_in_use.read().unwrap_or_else(PoisonError::into_inner);
@@ -250,18 +281,29 @@ impl Engine {
             Some((done, _)) => Err(EngineError::Invalid(format!(
                 "this request id was used to {done} the task. Give each call its own"
             ))),
-            None => act(&|task| task.remember(&call.request_id, verb)).map(|task| (task.clone(), task.details.attempt)),
+            None => act(&|task| task.remember(&call.request_id, verb))
+                .map(|task| (task.clone(), task.details.attempt)),
         }
     }
 
     /// Takes the contract's part of `details` from `terms`, and freezes its hidden tests.
-    pub(crate) fn adopt(&self, terms: &Terms, details: &mut TaskDetails) -> Result<(), EngineError> {
+    pub(crate) fn adopt(
+        &self,
+        terms: &Terms,
+        details: &mut TaskDetails,
+    ) -> Result<(), EngineError> {
         let Terms { contract, folder, uploaded_tests, .. } = terms;
-        details.description =
-            contract.description.iter().flat_map(|text| text.chars()).take(LONGEST_LISTED_DESCRIPTION).collect();
+        details.description = contract
+            .description
+            .iter()
+            .flat_map(|text| text.chars())
+            .take(LONGEST_LISTED_DESCRIPTION)
+            .collect();
         details.contract_digest = contract.digest();
         if details.is_uploaded {
-            if contract.tests.as_ref().is_some_and(|tests| tests.hidden.is_some()) != uploaded_tests.is_some() {
+            if contract.tests.as_ref().is_some_and(|tests| tests.hidden.is_some())
+                != uploaded_tests.is_some()
+            {
                 return Err(EngineError::Invalid(
                     "hidden tests must be uploaded if, and only if, the contract has `tests.hidden`".to_owned(),
                 ));
@@ -273,17 +315,22 @@ impl Engine {
             }
             return Ok(());
         }
-        details.hidden_folder = gate_checks::hidden_tests_folder(contract, folder.as_deref(), &details.workspace)
-            .map_err(EngineError::Invalid)?;
+        details.hidden_folder =
+            gate_checks::hidden_tests_folder(contract, folder.as_deref(), &details.workspace)
+                .map_err(EngineError::Invalid)?;
         self.freeze_hidden_tests(details)
     }
 
     pub(crate) fn freeze_hidden_tests(&self, details: &mut TaskDetails) -> Result<(), EngineError> {
         if details.is_uploaded {
             let refusal = "the runner can't read the hidden tests, which a relock takes anew. Give --contract too, and they are uploaded";
-            return details.hidden_tests.as_ref().map_or(Ok(()), |_| Err(EngineError::Invalid(refusal.to_owned())));
+            return details
+                .hidden_tests
+                .as_ref()
+                .map_or(Ok(()), |_| Err(EngineError::Invalid(refusal.to_owned())));
         }
-        let frozen = details.hidden_folder.as_ref().map(|folder| self.trees.freeze(folder)).transpose()?;
+        let frozen =
+            details.hidden_folder.as_ref().map(|folder| self.trees.freeze(folder)).transpose()?;
         details.hidden_tests = frozen.map(|(tree, _)| tree.id().clone());
         details.warnings.clear();
         if let Some(folder) = &details.hidden_folder {
@@ -311,7 +358,9 @@ impl Engine {
 
     /// The verdicts that `task` had when it was read, though it may have moved on since.
     pub fn attempts(&self, task: &Task) -> Result<Vec<AttemptRecord>, EngineError> {
-        self.store.attempts(&task.id, 0..=task.details.attempt - u32::from(task.state().awaits_verdict())).collect()
+        self.store
+            .attempts(&task.id, 0..=task.details.attempt - u32::from(task.state().awaits_verdict()))
+            .collect()
     }
 
     pub fn logs(&self, id: &TaskId, attempt: u32) -> Vec<Log> {
@@ -328,7 +377,12 @@ impl Engine {
     }
 
     /// Up to `size` tasks, newest first.
-    pub fn list(&self, state: Option<State>, size: usize, before: Option<u64>) -> Result<Page, EngineError> {
+    pub fn list(
+        &self,
+        state: Option<State>,
+        size: usize,
+        before: Option<u64>,
+    ) -> Result<Page, EngineError> {
         let mut tasks = Vec::new();
         for entry in self.store.ids_by_age(state, before.unwrap_or(u64::MAX)) {
             let (created, id) = entry?;
@@ -353,7 +407,11 @@ impl Engine {
     ) -> Result<String, EngineError> {
         if !details.is_uploaded {
             let (baseline, dependencies) = self.trees.freeze(&details.workspace)?;
-            let baseline = if self.settings.workers.is_some() { self.trees.for_travel(&baseline)? } else { baseline };
+            let baseline = if self.settings.workers.is_some() {
+                self.trees.for_travel(&baseline)?
+            } else {
+                baseline
+            };
             (details.baseline, details.dependencies) = (Some(baseline.id().clone()), dependencies);
         }
         details.awaits_baseline_run = contract.tests.is_some();
@@ -370,16 +428,26 @@ impl Engine {
     }
 
     /// Also notes its digests in `details`.
-    pub(crate) fn check_standard(&self, standard: &Standard, details: &mut TaskDetails) -> Result<(), EngineError> {
-        refuse_lost_packages(&standard.contract, self.settings.workers.is_some() && !details.dependencies.is_empty())?;
-        details.digests =
-            Some((standard.baseline.manifest().digest().to_string(), standard.tests_digest().to_string()));
+    pub(crate) fn check_standard(
+        &self,
+        standard: &Standard,
+        details: &mut TaskDetails,
+    ) -> Result<(), EngineError> {
+        refuse_lost_packages(
+            &standard.contract,
+            self.settings.workers.is_some() && !details.dependencies.is_empty(),
+        )?;
+        details.digests = Some((
+            standard.baseline.manifest().digest().to_string(),
+            standard.tests_digest().to_string(),
+        ));
         details.ignored_code = standard.ignored_code().iter().map(ToString::to_string).collect();
         if details.ignored_code.len() > MOST_IGNORED_CODE {
             details.ignored_code = vec!["**".to_owned()];
         }
         let lack = standard.lack().filter(|_| self.settings.workers.is_none());
-        lack.or_else(|| standard.mistake()).map_or(Ok(()), |mistake| Err(EngineError::Invalid(mistake)))
+        lack.or_else(|| standard.mistake())
+            .map_or(Ok(()), |mistake| Err(EngineError::Invalid(mistake)))
     }
 
     /// For temporary files, which each start clears.
@@ -403,9 +471,17 @@ impl Engine {
             installed: None,
             has_committed_baseline: false,
             baseline: self.baseline_of(details)?,
-            dependencies: if contract.environment.is_some() { Vec::new() } else { details.dependencies.clone() },
+            dependencies: if contract.environment.is_some() {
+                Vec::new()
+            } else {
+                details.dependencies.clone()
+            },
             contract,
-            hidden_tests: details.hidden_tests.as_ref().map(|tree| self.trees.load(tree)).transpose()?,
+            hidden_tests: details
+                .hidden_tests
+                .as_ref()
+                .map(|tree| self.trees.load(tree))
+                .transpose()?,
             approved: Vec::new(),
             cache: self.trees.cache(),
             host: details.host.clone().passing(self.variables(id, details)),
@@ -413,9 +489,15 @@ impl Engine {
         })
     }
 
-    pub(crate) fn baseline_of(&self, details: &TaskDetails) -> Result<Arc<gate_snapshot::Baseline>, EngineError> {
+    pub(crate) fn baseline_of(
+        &self,
+        details: &TaskDetails,
+    ) -> Result<Arc<gate_snapshot::Baseline>, EngineError> {
         Ok(self.trees.load(
-            details.baseline.as_ref().ok_or_else(|| EngineError::Internal("the task has no baseline".to_owned()))?,
+            details
+                .baseline
+                .as_ref()
+                .ok_or_else(|| EngineError::Internal("the task has no baseline".to_owned()))?,
         )?)
     }
 

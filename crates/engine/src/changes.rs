@@ -27,19 +27,26 @@ impl Engine {
                 call: "compare".to_owned(),
             });
         }
-        let (standard, place) =
-            (self.standard(id, &task.details, self.store.contract(id)?)?, self.trees.cache().draft()?);
+        let (standard, place) = (
+            self.standard(id, &task.details, self.store.contract(id)?)?,
+            self.trees.cache().draft()?,
+        );
         let now = self.work_of(&task, uploaded, &place.path().join("now"))?;
-        let has_other_packages =
-            standard.has_other_packages(now.dependencies()).map_err(|fault| EngineError::Internal(fault.reason))?;
+        let has_other_packages = standard
+            .has_other_packages(now.dependencies())
+            .map_err(|fault| EngineError::Internal(fault.reason))?;
         // Otherwise the baseline lacks most ignored files, so that they all look new.
         let has_all_ignored = !task.details.is_uploaded && self.settings.workers.is_none();
         Ok(Changes {
             paths: now.changes().keys().map(ToString::to_string).collect(),
-            test_paths: standard.tests_among(now.changes().keys()).map(ToString::to_string).collect(),
+            test_paths: standard
+                .tests_among(now.changes().keys())
+                .map(ToString::to_string)
+                .collect(),
             left_out: now.left_out().iter().take(MOST_LEFT_OUT).map(ToString::to_string).collect(),
             tree_digest: now.manifest().digest().to_string(),
-            has_changed_surroundings: has_other_packages || has_all_ignored && !now.left_out().is_empty(),
+            has_changed_surroundings: has_other_packages
+                || has_all_ignored && !now.left_out().is_empty(),
         })
     }
 }

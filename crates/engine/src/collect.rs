@@ -34,7 +34,9 @@ impl Engine {
             while let Some(engine) = engine.upgrade() {
                 let (sequence, started) = (Some(engine.store.last_sequence()), Instant::now());
                 if std::mem::replace(&mut collected_at, sequence) != sequence {
-                    engine.collect().unwrap_or_else(|error| tracing::error!(%error, "old files were not collected"));
+                    engine.collect().unwrap_or_else(
+                        |error| tracing::error!(%error, "old files were not collected"),
+                    );
                 }
                 drop(engine);
                 std::thread::sleep(INTERVAL.max(started.elapsed() * WALK_SHARE));
@@ -44,7 +46,10 @@ impl Engine {
 
     fn collect(&self) -> Result<(), EngineError> {
         let used = disk_usage(&self.home.join("tasks")) + disk_usage(&self.home.join("trees"));
-        let Some(mut excess) = used.checked_sub(self.settings.keep).filter(|excess| *excess > 0) else { return Ok(()) };
+        let Some(mut excess) = used.checked_sub(self.settings.keep).filter(|excess| *excess > 0)
+        else {
+            return Ok(());
+        };
         self.discard_builds(BUILD_IDLE, &mut excess);
         // A writer that waits would hold up every call behind a long one, such as an export.
         let no_calls = loop {
@@ -87,10 +92,14 @@ impl Engine {
         let (baselines, mut discarded): (HashMap<TreeId, _>, _) =
             (self.trees.baselines().into_iter().collect(), Vec::new());
         let mut discard = |tree: &TreeId, excess: &mut u64| {
-            *excess = excess.saturating_sub(baselines.get(tree).map_or(0, |folder| disk_usage(folder)));
+            *excess =
+                excess.saturating_sub(baselines.get(tree).map_or(0, |folder| disk_usage(folder)));
             discarded.extend(self.trees.discard(tree).ok());
         };
-        baselines.keys().filter(|tree| !users.contains_key(tree)).for_each(|tree| discard(tree, &mut excess));
+        baselines
+            .keys()
+            .filter(|tree| !users.contains_key(tree))
+            .for_each(|tree| discard(tree, &mut excess));
 
         for task in &tasks {
             let folder = TaskFolder::new(&self.home, &task.id);

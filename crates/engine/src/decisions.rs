@@ -29,8 +29,10 @@ impl Engine {
             task.check(Move::Dispute)?;
             let reason = &self.secrets(&task, None)?.mask(reason);
             let task = self.store.update(&call.id, |task| {
-                task.details().escalation = Some(format!("the worker disputes it: {}", reason.trim()));
-                decide(task, Move::Dispute, "disputed", "the worker", reason).and_then(|()| remember(task))
+                task.details().escalation =
+                    Some(format!("the worker disputes it: {}", reason.trim()));
+                decide(task, Move::Dispute, "disputed", "the worker", reason)
+                    .and_then(|()| remember(task))
             })?;
             self.give_notice(&task);
             Ok(task)
@@ -38,7 +40,11 @@ impl Engine {
         disputed.map(|(task, _)| task)
     }
 
-    pub fn resume(self: &Arc<Self>, call: &Call, resumption: Resumption) -> Result<Task, EngineError> {
+    pub fn resume(
+        self: &Arc<Self>,
+        call: &Call,
+        resumption: Resumption,
+    ) -> Result<Task, EngineError> {
         let resumed = self.once(call, "resume", |remember| {
             let mut task = self.store.task(&call.id)?;
             task.check(Move::Resume)?;
@@ -50,12 +56,16 @@ impl Engine {
                 let mut note = "with a fresh budget".to_owned();
                 if let Some((contract, brief, what)) = &renewed {
                     *transaction.details() = task.details;
-                    transaction.set_contract(contract).and_then(|()| transaction.set_brief(brief))?;
+                    transaction
+                        .set_contract(contract)
+                        .and_then(|()| transaction.set_brief(brief))?;
                     note += what;
                 }
                 let details = transaction.details();
-                (details.failures, details.errors_in_a_row, details.escalation) = Default::default();
-                decide(transaction, Move::Resume, "resumed", &resumption.by, &note).and_then(|()| remember(transaction))
+                (details.failures, details.errors_in_a_row, details.escalation) =
+                    Default::default();
+                decide(transaction, Move::Resume, "resumed", &resumption.by, &note)
+                    .and_then(|()| remember(transaction))
             });
             // Also after a failure, since the old baseline's run was ended above.
             if renewed.is_some() {
@@ -97,9 +107,9 @@ impl Engine {
                 self.keep_variables(id, details, &terms.contract, terms.variables.clone())?;
                 (terms.contract.clone(), ", and a new contract".to_owned())
             }
-            None if resumption.relock => {
-                self.freeze_hidden_tests(details).and_then(|()| Ok((self.store.contract(id)?, String::new())))?
-            }
+            None if resumption.relock => self
+                .freeze_hidden_tests(details)
+                .and_then(|()| Ok((self.store.contract(id)?, String::new())))?,
             None => return Ok(None),
         };
         if details.hidden_tests != hidden_before {
@@ -126,26 +136,48 @@ impl Engine {
         let judges = standard.judges(now);
         details.earlier_baselines.push((details.attempt, standard.baseline.id().clone()));
         details.baseline = Some(self.trees.rebase(now, &judges)?.id().clone());
-        let files: Vec<String> = now.changes().keys().filter(|path| judges(path)).map(ToString::to_string).collect();
+        let files: Vec<String> =
+            now.changes().keys().filter(|path| judges(path)).map(ToString::to_string).collect();
         Ok(match files.len() {
             0 => "no file of the workspace".to_owned(),
             1..=MOST_LISTED_FILES => files.join(", "),
-            count => format!("{} and {} more", files[..MOST_LISTED_FILES].join(", "), count - MOST_LISTED_FILES),
+            count => format!(
+                "{} and {} more",
+                files[..MOST_LISTED_FILES].join(", "),
+                count - MOST_LISTED_FILES
+            ),
         })
     }
 }
 
-fn decide(task: &mut Transaction, made: Move, verb: &str, by: &str, note: &str) -> Result<(), EngineError> {
+fn decide(
+    task: &mut Transaction,
+    made: Move,
+    verb: &str,
+    by: &str,
+    note: &str,
+) -> Result<(), EngineError> {
     let (by, note) = signed(by, note)?;
     let (details, time) = (task.details(), SystemTime::now());
-    details.decisions.push(Decision { verb: verb.into(), by, note, after_attempt: details.attempt, time });
+    details.decisions.push(Decision {
+        verb: verb.into(),
+        by,
+        note,
+        after_attempt: details.attempt,
+        time,
+    });
     task.make(made)
 }
 
 /// A name and a note as they are recorded.
 pub(crate) fn signed(by: &str, note: &str) -> Result<(String, String), EngineError> {
     if by.len().max(note.len()) > LONGEST_TEXT {
-        return Err(EngineError::Invalid(format!("a name, a reason or a note has at most {LONGEST_TEXT} bytes")));
+        return Err(EngineError::Invalid(format!(
+            "a name, a reason or a note has at most {LONGEST_TEXT} bytes"
+        )));
     }
-    Ok((if by.trim().is_empty() { "the admin" } else { by.trim() }.to_owned(), note.trim().to_owned()))
+    Ok((
+        if by.trim().is_empty() { "the admin" } else { by.trim() }.to_owned(),
+        note.trim().to_owned(),
+    ))
 }

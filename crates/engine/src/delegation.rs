@@ -4,7 +4,8 @@ use crate::folders::TaskFolder;
 use crate::state::Move;
 use crate::{Engine, EngineError, Log, State, Task, TaskId};
 use gate_checks::{
-    BaselineRun, BaselineSummary, Envelope, Judgement, Memo, Progress, PublicKey, Standard, TestSummary, Variables,
+    BaselineRun, BaselineSummary, Envelope, Judgement, Memo, Progress, PublicKey, Standard,
+    TestSummary, Variables,
 };
 use gate_contract::Contract;
 use gate_snapshot::{Baseline, Digest, Snapshot, TreeId};
@@ -67,8 +68,15 @@ impl Task {
     pub(crate) fn run_id(&self, attempt: u32) -> RunId {
         let details = &self.details;
         let tree = (attempt > 0).then_some(&details.tree_digest);
-        let subject =
-            (&self.id, self.created, attempt, &details.contract_digest, &details.baseline, &details.hidden_tests, tree);
+        let subject = (
+            &self.id,
+            self.created,
+            attempt,
+            &details.contract_digest,
+            &details.baseline,
+            &details.hidden_tests,
+            tree,
+        );
         let mut subject = serde_json::json!(subject).to_string();
         if details.variables.version > 0 {
             subject += &details.variables.version.to_string();
@@ -105,8 +113,10 @@ impl Engine {
             return Ok(None);
         }
         let (details, folder) = (&task.details, TaskFolder::new(&self.home, &task.id));
-        let (standard, earlier) =
-            (self.standard(&task.id, details, self.store.contract(&task.id)?)?, self.attempts(&task)?);
+        let (standard, earlier) = (
+            self.standard(&task.id, details, self.store.contract(&task.id)?)?,
+            self.attempts(&task)?,
+        );
         let attempt = task.attempt_after(&earlier);
         let order = Order {
             run: run.clone(),
@@ -122,7 +132,8 @@ impl Engine {
             memo: Memo::latest(folder.path()),
             contract: standard.contract,
         };
-        let snapshot = (run.attempt > 0).then(|| self.kept_snapshot(&task, run.attempt)).transpose()?;
+        let snapshot =
+            (run.attempt > 0).then(|| self.kept_snapshot(&task, run.attempt)).transpose()?;
         Ok(Some(OrderWithFiles {
             order,
             trees: [standard.baseline].into_iter().chain(standard.hidden_tests).collect(),
@@ -131,7 +142,11 @@ impl Engine {
     }
 
     /// With no progress, a worker has taken the run up.
-    pub fn note_progress(&self, run: &RunId, progress: Option<Progress>) -> Result<(), EngineError> {
+    pub fn note_progress(
+        &self,
+        run: &RunId,
+        progress: Option<Progress>,
+    ) -> Result<(), EngineError> {
         let _turn = self.take_turn(&run.task);
         let Some(task) = self.task_awaiting(run)? else { return Ok(()) };
         if run.attempt > 0 && task.state() == State::Submitted {
@@ -154,14 +169,17 @@ impl Engine {
         key: &PublicKey,
     ) -> Result<(), EngineError> {
         let _turn = self.take_turn(&run.task);
-        let task =
-            self.task_awaiting(run)?.ok_or_else(|| EngineError::Unready("no such run awaits a result".to_owned()))?;
+        let task = self
+            .task_awaiting(run)?
+            .ok_or_else(|| EngineError::Unready("no such run awaits a result".to_owned()))?;
         let judgement = result
             .judgement
             .map(|sealed| Judgement::unseal(&sealed, &run.digest, key))
             .transpose()
             .map_err(EngineError::Unready)?;
-        if judgement.is_some() != (run.attempt > 0) || judgement.is_none() && result.baseline_run.is_none() {
+        if judgement.is_some() != (run.attempt > 0)
+            || judgement.is_none() && result.baseline_run.is_none()
+        {
             return Err(EngineError::Unready("it is not of the run's kind".to_owned()));
         }
         let folder = TaskFolder::new(&self.home, &task.id);
@@ -170,18 +188,27 @@ impl Engine {
         result.memo.inspect(|memo| memo.keep(folder.path()));
         match (judgement, result.baseline_run) {
             (Some(mut judgement), baseline_run) => {
-                baseline_run.iter().flatten().try_for_each(|made| folder.keep_baseline_run(&task.details, made))?;
+                baseline_run
+                    .iter()
+                    .flatten()
+                    .try_for_each(|made| folder.keep_baseline_run(&task.details, made))?;
                 judgement.verdict.worker = Some(worker.to_owned());
                 self.settle(&task, judgement)?;
             }
-            (None, baseline_run) => baseline_run.map_or(Ok(()), |made| self.record_baseline_run(&task, made))?,
+            (None, baseline_run) => {
+                baseline_run.map_or(Ok(()), |made| self.record_baseline_run(&task, made))?
+            }
         }
         self.runs.end_delegated(run);
         Ok(())
     }
 
     /// Ends a run that can't be handed to any worker.
-    pub fn give_up(self: &Arc<Self>, run: &RunId, fault: gate_checks::Fault) -> Result<(), EngineError> {
+    pub fn give_up(
+        self: &Arc<Self>,
+        run: &RunId,
+        fault: gate_checks::Fault,
+    ) -> Result<(), EngineError> {
         let _turn = self.take_turn(&run.task);
         let Some(task) = self.task_awaiting(run)? else { return Ok(()) };
         match run.attempt {

@@ -32,10 +32,17 @@ impl Engine {
         let _trees = self.trees_in_use.read().unwrap_or_else(PoisonError::into_inner);
         let task = self.store.task(id)?;
         let attempt = attempt.unwrap_or(task.details.attempt);
-        let (snapshot, deadline) = (self.kept_snapshot(&task, attempt)?, Instant::now() + SEARCH_TIME);
+        let (snapshot, deadline) =
+            (self.kept_snapshot(&task, attempt)?, Instant::now() + SEARCH_TIME);
         let (mut files, mut size, secrets) = (Vec::new(), 0, self.secrets(&task, Some(&snapshot))?);
-        let original = task.details.earlier_baselines.first().map(|(_, tree)| self.trees.load(tree)).transpose()?;
-        let trees: [&dyn Tree; 2] = [&**original.as_ref().unwrap_or(snapshot.baseline()), &snapshot];
+        let original = task
+            .details
+            .earlier_baselines
+            .first()
+            .map(|(_, tree)| self.trees.load(tree))
+            .transpose()?;
+        let trees: [&dyn Tree; 2] =
+            [&**original.as_ref().unwrap_or(snapshot.baseline()), &snapshot];
         for (path, &change) in &trees[0].manifest().diff(snapshot.manifest()) {
             let [old, new] = trees.map(|tree| tree.manifest().get(path));
             let patch = if size < LARGEST_DIFF {
@@ -43,8 +50,10 @@ impl Engine {
             } else {
                 Err(format!("not shown, since the diff has reached {} MiB", LARGEST_DIFF >> 20))
             };
-            let remarks =
-                kind_remarks(old, new).chain(patch.clone().err()).map(|remark| secrets.mask(&remark)).collect();
+            let remarks = kind_remarks(old, new)
+                .chain(patch.clone().err())
+                .map(|remark| secrets.mask(&remark))
+                .collect();
             let patch = secrets.mask(&patch.unwrap_or_default());
             size += patch.len();
             files.push(FileDiff { path: secrets.mask(&path.to_string()), change, patch, remarks });
@@ -60,25 +69,36 @@ impl Engine {
         } else if !(1..=latest).contains(&attempt) {
             format!("the task `{id}` has no attempt {attempt}; its latest is {latest}")
         } else if !folder.exists() {
-            format!("the files of attempt {attempt} of `{id}` are no longer kept. The runner's --keep says how much is")
+            format!(
+                "the files of attempt {attempt} of `{id}` are no longer kept. The runner's --keep says how much is"
+            )
         } else {
             let earlier = task.details.earlier_baselines.iter().find(|(last, _)| attempt <= *last);
-            let baseline =
-                earlier.map_or_else(|| self.baseline_of(&task.details), |(_, tree)| Ok(self.trees.load(tree)?))?;
+            let baseline = earlier.map_or_else(
+                || self.baseline_of(&task.details),
+                |(_, tree)| Ok(self.trees.load(tree)?),
+            )?;
             return Ok(self.trees.load_snapshot(baseline, &folder)?);
         }))
     }
 }
 
 /// The hunks, or why there are none.
-fn patch(trees: [&dyn Tree; 2], path: &RelPath, deadline: Instant) -> io::Result<Result<String, String>> {
+fn patch(
+    trees: [&dyn Tree; 2],
+    path: &RelPath,
+    deadline: Instant,
+) -> io::Result<Result<String, String>> {
     let mut texts = [String::new(), String::new()];
     for (tree, text) in trees.into_iter().zip(&mut texts) {
         if !matches!(tree.manifest().get(path), Some(Entry::File { .. })) {
             continue;
         }
         if fs::metadata(tree.location(path))?.len() > LARGEST_FILE {
-            return Ok(Err(format!("not shown, since it is larger than {} MiB", LARGEST_FILE >> 20)));
+            return Ok(Err(format!(
+                "not shown, since it is larger than {} MiB",
+                LARGEST_FILE >> 20
+            )));
         }
         *text = String::from_utf8_lossy(&fs::read(tree.location(path))?).into_owned();
         if text.contains('\0') {
@@ -100,8 +120,10 @@ fn kind_remarks(old: Option<&Entry>, new: Option<&Entry>) -> impl Iterator<Item 
         Some(Entry::Link { target }) => Some(format!("{verb} a link to {}", target.display())),
         _ => None,
     };
-    let is_executable = |entry: Option<&Entry>| matches!(entry, Some(Entry::File { executable: true, .. }));
-    let mode = (new.is_some() && is_executable(old) != is_executable(new))
-        .then(|| if is_executable(new) { "is executable" } else { "is no longer executable" }.to_owned());
+    let is_executable =
+        |entry: Option<&Entry>| matches!(entry, Some(Entry::File { executable: true, .. }));
+    let mode = (new.is_some() && is_executable(old) != is_executable(new)).then(|| {
+        if is_executable(new) { "is executable" } else { "is no longer executable" }.to_owned()
+    });
     [link(old, "was"), link(new, "is"), mode].into_iter().flatten()
 }

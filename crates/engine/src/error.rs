@@ -16,7 +16,9 @@ pub enum EngineError {
     Unready(String),
     #[error("{0}")]
     OverLimit(String),
-    #[error("the workspace of `{0}` is on another machine. Send it with UploadTree, and name what that answers")]
+    #[error(
+        "the workspace of `{0}` is on another machine. Send it with UploadTree, and name what that answers"
+    )]
     NeedsUpload(TaskId),
     /// A file has changed while it was uploaded, or the upload broke off.
     #[error("{0}")]
@@ -28,17 +30,25 @@ pub enum EngineError {
 
 impl EngineError {
     pub(crate) fn disk_full() -> Self {
-        Self::OverLimit("the runner's disk is full. Free some space there, or lower its --keep".to_owned())
+        Self::OverLimit(
+            "the runner's disk is full. Free some space there, or lower its --keep".to_owned(),
+        )
     }
 }
 
 impl From<SnapshotError> for EngineError {
     fn from(error: SnapshotError) -> Self {
         match error {
-            SnapshotError::Unusable(message) | SnapshotError::TooLarge(message) => Self::Invalid(message),
-            SnapshotError::Io { cause, .. } if cause.kind() == std::io::ErrorKind::StorageFull => Self::disk_full(),
+            SnapshotError::Unusable(message) | SnapshotError::TooLarge(message) => {
+                Self::Invalid(message)
+            }
+            SnapshotError::Io { cause, .. } if cause.kind() == std::io::ErrorKind::StorageFull => {
+                Self::disk_full()
+            }
             SnapshotError::Changed(_) => Self::Interrupted(error.to_string()),
-            SnapshotError::Io { .. } | SnapshotError::Lacking(_) => Self::Internal(error.to_string()),
+            SnapshotError::Io { .. } | SnapshotError::Lacking(_) => {
+                Self::Internal(error.to_string())
+            }
         }
     }
 }

@@ -43,7 +43,8 @@ impl Engine {
     }
 
     pub(crate) fn announce_progress(&self, id: &TaskId, attempt: u32, progress: Progress) {
-        let (event, mut so_far) = (Event::Progress { task_id: id.clone(), attempt, progress }, self.progress_so_far());
+        let (event, mut so_far) =
+            (Event::Progress { task_id: id.clone(), attempt, progress }, self.progress_so_far());
         if attempt > 0 {
             so_far.entry(id.clone()).or_default().push(event.clone());
         }
@@ -123,7 +124,9 @@ impl Subscription {
                 return Ok(Some(event));
             }
             match self.live.recv().await {
-                Ok(Event::Changed(change, _)) if self.follows(&change.task_id) && change.sequence > self.sequence => {
+                Ok(Event::Changed(change, _))
+                    if self.follows(&change.task_id) && change.sequence > self.sequence =>
+                {
                     self.sequence = change.sequence;
                     self.backlog.push_back(change);
                 }
@@ -145,8 +148,10 @@ impl Subscription {
     fn catch_up(&mut self) -> Result<(), EngineError> {
         let store = &self.engine.store;
         let synced = store.last_sequence();
-        self.backlog =
-            store.changes_after(self.task_id.as_ref(), self.sequence).take(REPLAY_BATCH).collect::<Result<_, _>>()?;
+        self.backlog = store
+            .changes_after(self.task_id.as_ref(), self.sequence)
+            .take(REPLAY_BATCH)
+            .collect::<Result<_, _>>()?;
         self.backlog.retain(|change| change.sequence <= synced);
         self.sequence = self.backlog.back().map_or(self.sequence, |change| change.sequence);
         self.is_behind = self.backlog.len() == REPLAY_BATCH;

@@ -55,10 +55,13 @@ impl TaskFolder {
     }
 
     pub fn read_logs(&self, attempt: u32) -> Vec<Log> {
-        let files = (0..).map_while(|number: u32| fs::read_to_string(self.logs(attempt).join(number.to_string())).ok());
+        let files = (0..).map_while(|number: u32| {
+            fs::read_to_string(self.logs(attempt).join(number.to_string())).ok()
+        });
         files
             .filter_map(|file| {
-                file.split_once('\n').map(|(name, text)| Log { name: name.to_owned(), text: text.to_owned() })
+                file.split_once('\n')
+                    .map(|(name, text)| Log { name: name.to_owned(), text: text.to_owned() })
             })
             .collect()
     }
@@ -76,7 +79,10 @@ impl TaskFolder {
 
     /// A resumed task may have another contract, baseline or variables, of which an old run says nothing.
     fn baseline_run_file(&self, details: &TaskDetails) -> PathBuf {
-        let standard = gate_snapshot::Digest::of(format!("{:?} {}", details.baseline, details.contract_digest));
+        let standard = gate_snapshot::Digest::of(format!(
+            "{:?} {}",
+            details.baseline, details.contract_digest
+        ));
         let name = format!("baseline-run-{}.json", &standard.hex()[..16]);
         match details.variables.version {
             0 => self.0.join(name),

@@ -23,12 +23,18 @@ pub(crate) struct Health(watch::Sender<BTreeMap<Option<Layer>, FailingChecker>>)
 impl Health {
     pub fn note(&self, verdict: &Verdict) {
         self.0.send_modify(|checkers| {
-            let mut judged = verdict.layers.iter().filter(|result| result.status != GateStatus::Error).peekable();
+            let mut judged = verdict
+                .layers
+                .iter()
+                .filter(|result| result.status != GateStatus::Error)
+                .peekable();
             checkers.retain(|layer, _| layer.is_some() || judged.peek().is_none());
             judged.for_each(|result| drop(checkers.remove(&Some(result.layer))));
             if verdict.gate_status == GateStatus::Error {
-                let (layer, reason, fix) = (verdict.failed_layer, verdict.reason.clone(), verdict.retry_hint.clone());
-                let errors_in_a_row = checkers.get(&layer).map_or(0, |checker| checker.errors_in_a_row) + 1;
+                let (layer, reason, fix) =
+                    (verdict.failed_layer, verdict.reason.clone(), verdict.retry_hint.clone());
+                let errors_in_a_row =
+                    checkers.get(&layer).map_or(0, |checker| checker.errors_in_a_row) + 1;
                 checkers.insert(layer, FailingChecker { layer, errors_in_a_row, reason, fix });
             }
         });

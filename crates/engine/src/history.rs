@@ -26,7 +26,11 @@ pub struct History {
 
 impl Engine {
     /// Hands each task with a selected verdict to `take`. Nothing from before the period is read but those tasks.
-    pub fn each_history(&self, selection: &Selection, mut take: impl FnMut(History)) -> Result<(), EngineError> {
+    pub fn each_history(
+        &self,
+        selection: &Selection,
+        mut take: impl FnMut(History),
+    ) -> Result<(), EngineError> {
         let mut selected: HashMap<TaskId, BTreeMap<u32, SystemTime>> = HashMap::new();
         let mut order = Vec::new();
         for change in self.store.changes_after(None, 0).rev() {
@@ -35,7 +39,9 @@ impl Engine {
                 break;
             }
             if change.has_verdict && selection.covers(change.time) {
-                order.extend((!selected.contains_key(&change.task_id)).then(|| change.task_id.clone()));
+                order.extend(
+                    (!selected.contains_key(&change.task_id)).then(|| change.task_id.clone()),
+                );
                 selected.entry(change.task_id).or_default().insert(change.attempt, change.time);
             }
         }
@@ -44,7 +50,10 @@ impl Engine {
             if task.details.labels.include(&selection.labels) {
                 let attempts = self.attempts(&task)?.into_iter();
                 let attempts = attempts.map(|record| (times.get(&record.number).copied(), record));
-                take(History { attempts: attempts.map(|(time, record)| (record, time)).collect(), task });
+                take(History {
+                    attempts: attempts.map(|(time, record)| (record, time)).collect(),
+                    task,
+                });
             }
         }
         Ok(())

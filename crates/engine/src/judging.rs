@@ -11,7 +11,8 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 /// Faults that may well be gone a moment later, and the seconds to wait before each further try.
-const PASSING_FAULTS: [Code; 4] = [Code::ToolFailed, Code::SandboxUnavailable, Code::DiskFull, Code::InternalError];
+const PASSING_FAULTS: [Code; 4] =
+    [Code::ToolFailed, Code::SandboxUnavailable, Code::DiskFull, Code::InternalError];
 const RETRY_PAUSES: [u64; 3] = [1, 2, 4];
 
 /// This machine's sandbox, which is tried out when it is first needed.
@@ -39,10 +40,17 @@ impl Sandboxes {
 }
 
 /// Calls `judge` again after a fault that may pass.
-pub fn patiently(id: &TaskId, attempt: u32, cancel: &Cancel, mut judge: impl FnMut() -> Judgement) -> Judgement {
+pub fn patiently(
+    id: &TaskId,
+    attempt: u32,
+    cancel: &Cancel,
+    mut judge: impl FnMut() -> Judgement,
+) -> Judgement {
     let mut judgement = judge();
     for seconds in RETRY_PAUSES {
-        let Some(code) = judgement.verdict.code.filter(|code| PASSING_FAULTS.contains(code)) else { break };
+        let Some(code) = judgement.verdict.code.filter(|code| PASSING_FAULTS.contains(code)) else {
+            break;
+        };
         tracing::warn!(task = %id, attempt, %code, "trying again in {seconds} s");
         if !pause(Duration::from_secs(seconds), cancel) {
             break;
@@ -54,8 +62,8 @@ pub fn patiently(id: &TaskId, attempt: u32, cancel: &Cancel, mut judge: impl FnM
 
 /// Turns a failure or a panic into a fault, so that no task is left without an answer.
 pub fn guarded<T, E: Display>(run: impl FnOnce() -> Result<T, E>) -> Result<T, Fault> {
-    let result =
-        catch_unwind(AssertUnwindSafe(run)).map_err(|_| Fault::internal("a check crashed; the log has the details"))?;
+    let result = catch_unwind(AssertUnwindSafe(run))
+        .map_err(|_| Fault::internal("a check crashed; the log has the details"))?;
     result.map_err(Fault::internal)
 }
 

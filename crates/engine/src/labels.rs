@@ -26,7 +26,9 @@ impl Labels {
                 && key.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
             let problem = if !is_key {
                 format!("needs a key of up to {LONGEST_KEY} letters, digits, `.`, `_` and `-`")
-            } else if !(1..=LONGEST_VALUE).contains(&value.len()) || value.contains(char::is_control) {
+            } else if !(1..=LONGEST_VALUE).contains(&value.len())
+                || value.contains(char::is_control)
+            {
                 format!("needs a value of up to {LONGEST_VALUE} bytes, on one line")
             } else if labels.insert(key.clone(), value.to_owned()).is_some() {
                 "is given twice".to_owned()
@@ -41,8 +43,10 @@ impl Labels {
 
     /// A linked worktree belongs to the project of its main checkout.
     pub fn with_project_of(mut self, workspace: &Path) -> Self {
-        let git = gate_snapshot::git_folders(workspace).pop().filter(|folder| folder.ends_with(".git"));
-        let folder = git.as_deref().and_then(Path::parent).filter(|_| workspace.join(".git").exists());
+        let git =
+            gate_snapshot::git_folders(workspace).pop().filter(|folder| folder.ends_with(".git"));
+        let folder =
+            git.as_deref().and_then(Path::parent).filter(|_| workspace.join(".git").exists());
         if let Some(name) = folder.unwrap_or(workspace).file_name() {
             self.0.entry(PROJECT.to_owned()).or_insert_with(|| name.to_string_lossy().into_owned());
         }

@@ -14,7 +14,11 @@ const TIME_LIMIT: &str = "60";
 impl Engine {
     pub(crate) fn give_notice(self: &Arc<Self>, task: &Task) {
         // Without a command the notice stays due, for a later runner that has one.
-        let Some(command) = self.settings.on_escalate.clone().filter(|_| task.details.awaits_notice) else { return };
+        let Some(command) =
+            self.settings.on_escalate.clone().filter(|_| task.details.awaits_notice)
+        else {
+            return;
+        };
         let (engine, id, attempt, escalation) =
             (Arc::clone(self), task.id.clone(), task.details.attempt, task.sequence);
         std::thread::spawn(move || {
@@ -41,7 +45,9 @@ impl Engine {
     fn send_report(&self, command: &str, id: &TaskId) -> io::Result<()> {
         let report = self.report(id).map_err(io::Error::other)?;
         let mut shell = Command::new("timeout");
-        shell.args(["--kill-after=5", TIME_LIMIT, "/bin/sh", "-c", command]).env("GATE_TASK_ID", id.as_str());
+        shell
+            .args(["--kill-after=5", TIME_LIMIT, "/bin/sh", "-c", command])
+            .env("GATE_TASK_ID", id.as_str());
         let mut shell = shell.process_group(0).stdin(Stdio::piped()).spawn()?;
         // A command that only rings a bell need not read it.
         let _ = shell.stdin.take().map(|mut input| input.write_all(report.as_bytes()));

@@ -12,17 +12,28 @@ impl Engine {
         let mut text = format!("# Task `{id}` is {}\n\n", task.state());
         text.extend((!details.description.is_empty()).then(|| block(&details.description)));
         text += &format!("Workspace: {}\n\n", span(details.workspace.display()));
-        text.extend(details.escalation.iter().map(|why| format!("It waits for a person, because:\n\n{}", block(why))));
+        text.extend(
+            details
+                .escalation
+                .iter()
+                .map(|why| format!("It waits for a person, because:\n\n{}", block(why))),
+        );
         let warnings = details.baseline_summary.iter().flat_map(|summary| &summary.warnings);
-        text.extend(warnings.map(|warning| format!("Warning at dispatch: {}\n\n", span(&warning.message))));
+        text.extend(
+            warnings.map(|warning| format!("Warning at dispatch: {}\n\n", span(&warning.message))),
+        );
         let decisions_after = |attempt: u32| {
-            let decisions = details.decisions.iter().filter(move |decision| decision.after_attempt == attempt);
-            decisions.map(|decision| describe_act(&decision.by, &decision.verb, decision.time, &decision.note))
+            let decisions =
+                details.decisions.iter().filter(move |decision| decision.after_attempt == attempt);
+            decisions.map(|decision| {
+                describe_act(&decision.by, &decision.verb, decision.time, &decision.note)
+            })
         };
         text.extend(decisions_after(0));
         for number in 1..=details.attempt {
             let record = attempts.iter().find(|record| record.number == number);
-            text += &record.map_or_else(|| format!("## Attempt {number}: no verdict\n\n"), describe_attempt);
+            text += &record
+                .map_or_else(|| format!("## Attempt {number}: no verdict\n\n"), describe_attempt);
             text.extend(decisions_after(number));
         }
         text.extend(details.audits.iter().map(|audit| {
@@ -53,10 +64,15 @@ fn describe_attempt(record: &AttemptRecord) -> String {
         ("The hint that the worker got", &verdict.retry_hint),
     ];
     text.extend(
-        parts.iter().filter(|(_, part)| !part.is_empty()).map(|(title, part)| format!("{title}:\n\n{}", block(part))),
+        parts
+            .iter()
+            .filter(|(_, part)| !part.is_empty())
+            .map(|(title, part)| format!("{title}:\n\n{}", block(part))),
     );
     text.extend(
-        verdict.warnings().map(|warning| format!("Warning `{}`: {}\n\n", warning.code, span(&warning.message))),
+        verdict
+            .warnings()
+            .map(|warning| format!("Warning `{}`: {}\n\n", warning.code, span(&warning.message))),
     );
     text
 }
@@ -77,10 +93,14 @@ fn next_steps(task: &Task) -> String {
              - To give the task up, `gate cancel {id}`.\n"
         ),
         State::Running | State::Rejected => {
-            format!("The worker follows the latest hint, if there is one, and runs `gate submit {id}`.\n")
+            format!(
+                "The worker follows the latest hint, if there is one, and runs `gate submit {id}`.\n"
+            )
         }
         State::Verified if task.details.has_escaped() => {
-            format!("The verdict stands, but the work is wrong. `gate audit export {id} DIR` makes it a self-test.\n")
+            format!(
+                "The verdict stands, but the work is wrong. `gate audit export {id} DIR` makes it a self-test.\n"
+            )
         }
         State::Verified => "Nothing. The work is verified.\n".to_owned(),
         state => format!("{}.\n", state.advice()),

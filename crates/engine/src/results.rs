@@ -18,7 +18,9 @@ impl Task {
             must_change: !self.details.allows_no_change,
             previous_tests: earlier.iter().rev().find_map(|record| record.verdict.tests.as_ref()),
             // A person who resumes a task wants it judged afresh.
-            reuses_from: Some(self.details.decisions.last().map_or(1, |decision| decision.after_attempt + 1)),
+            reuses_from: Some(
+                self.details.decisions.last().map_or(1, |decision| decision.after_attempt + 1),
+            ),
         }
     }
 }
@@ -30,25 +32,31 @@ impl Engine {
         run: Result<BaselineRun, BaselineSummary>,
     ) -> Result<(), EngineError> {
         let summary = match run {
-            Ok(run) => {
-                TaskFolder::new(&self.home, &task.id).keep_baseline_run(&task.details, &run).map(|()| run.summary)?
-            }
+            Ok(run) => TaskFolder::new(&self.home, &task.id)
+                .keep_baseline_run(&task.details, &run)
+                .map(|()| run.summary)?,
             Err(unavailable) => unavailable,
         };
         let recorded = self.store.update(&task.id, |task| {
-            (task.details().awaits_baseline_run, task.details().baseline_summary) = (false, Some(summary));
+            (task.details().awaits_baseline_run, task.details().baseline_summary) =
+                (false, Some(summary));
             Ok(())
         });
         recorded.map(drop)
     }
 
     pub(crate) fn unjudged(&self, task: &Task, fault: Fault) -> Judgement {
-        let (tree, contract) = (task.details.tree_digest.clone(), task.details.contract_digest.clone());
+        let (tree, contract) =
+            (task.details.tree_digest.clone(), task.details.contract_digest.clone());
         Judgement { verdict: Verdict::error(fault, tree, contract, self.isolation()), proof: None }
     }
 
     /// Gives the task's latest submission its verdict.
-    pub(crate) fn settle(self: &Arc<Self>, task: &Task, judgement: Judgement) -> Result<(), EngineError> {
+    pub(crate) fn settle(
+        self: &Arc<Self>,
+        task: &Task,
+        judgement: Judgement,
+    ) -> Result<(), EngineError> {
         let (id, attempt, verdict) = (&task.id, task.details.attempt, &judgement.verdict);
         if let Some(code) = verdict.code {
             let layer = verdict.failed_layer.map(tracing::field::display);
@@ -56,12 +64,15 @@ impl Engine {
         }
         self.health.note(verdict);
         self.forget_progress(id);
-        let (contract, earlier, changed) = (self.store.contract(id)?, self.attempts(task)?, self.changed_by(task));
+        let (contract, earlier, changed) =
+            (self.store.contract(id)?, self.attempts(task)?, self.changed_by(task));
         let settled = self.store.update(id, |transaction| match transaction.task().state() {
             State::Cancelled => Ok(()),
             state => {
                 // A worker's word that it has begun may be lost.
-                (state == State::Submitted).then(|| transaction.make(Move::BeginRun)).transpose()?;
+                (state == State::Submitted)
+                    .then(|| transaction.make(Move::BeginRun))
+                    .transpose()?;
                 budget::settle(transaction, judgement, &contract.retries, &earlier, changed)
             }
         });
@@ -72,8 +83,14 @@ impl Engine {
     fn changed_by(&self, task: &Task) -> Vec<String> {
         let Ok(now) = self.kept_snapshot(task, task.details.attempt) else { return Vec::new() };
         let before = self.kept_snapshot(task, task.details.attempt - 1);
-        let changes = before.map_or_else(|_| now.changes().clone(), |before| before.manifest().diff(now.manifest()));
-        let rest = changes.len().checked_sub(MOST_LISTED_CHANGES + 1).map(|rest| format!("{} more", rest + 1));
+        let changes = before.map_or_else(
+            |_| now.changes().clone(),
+            |before| before.manifest().diff(now.manifest()),
+        );
+        let rest = changes
+            .len()
+            .checked_sub(MOST_LISTED_CHANGES + 1)
+            .map(|rest| format!("{} more", rest + 1));
         changes.keys().take(MOST_LISTED_CHANGES).map(ToString::to_string).chain(rest).collect()
     }
 }

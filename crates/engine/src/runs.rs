@@ -4,7 +4,10 @@ use crate::folders::TaskFolder;
 use crate::judging::pause;
 use crate::pool::{Pool, Slot};
 use crate::state::Move;
-use crate::{Engine, EngineError, Request, RunId, Sandboxes, Settings, State, Task, TaskId, guarded, patiently};
+use crate::{
+    Engine, EngineError, Request, RunId, Sandboxes, Settings, State, Task, TaskId, guarded,
+    patiently,
+};
 use gate_checks::{BaselineRun, BaselineSummary, Facilities, Fault, Observer, Progress};
 use gate_sandbox::Cancel;
 use std::collections::{HashMap, HashSet};
@@ -188,9 +191,12 @@ impl Engine {
         self.runs.activity().submissions += 1;
         self.runs.verifications.spawn(move |slot| {
             engine.runs.activity().verifying += 1;
-            engine.runs.track(&id, attempt, |cancel| engine.run_verification(&id, attempt, slot, cancel));
+            engine
+                .runs
+                .track(&id, attempt, |cancel| engine.run_verification(&id, attempt, slot, cancel));
             let mut activity = engine.runs.activity();
-            (activity.submissions, activity.verifying) = (activity.submissions - 1, activity.verifying - 1);
+            (activity.submissions, activity.verifying) =
+                (activity.submissions - 1, activity.verifying - 1);
             engine.runs.run_ended.notify_all();
         });
     }
@@ -221,17 +227,24 @@ impl Engine {
         cancel: &Cancel,
     ) -> Result<(), EngineError> {
         // After a restart the task may be verifying already, and while it was queued it may have been cancelled.
-        let is_this_attempt = |task: &Task, state: State| task.state() == state && task.details.attempt == attempt;
+        let is_this_attempt =
+            |task: &Task, state: State| task.state() == state && task.details.attempt == attempt;
         let task = self.store.update(id, |task| {
-            if is_this_attempt(task.task(), State::Submitted) { task.make(Move::BeginRun) } else { Ok(()) }
+            if is_this_attempt(task.task(), State::Submitted) {
+                task.make(Move::BeginRun)
+            } else {
+                Ok(())
+            }
         })?;
         if !is_this_attempt(&task, State::Verifying) {
             return Ok(());
         }
         let (contract, earlier) = (self.store.contract(id)?, self.attempts(&task)?);
         let verify = |facilities: &Facilities<'_>| {
-            let (standard, snapshot) =
-                (self.standard(id, &task.details, contract.clone())?, self.kept_snapshot(&task, attempt)?);
+            let (standard, snapshot) = (
+                self.standard(id, &task.details, contract.clone())?,
+                self.kept_snapshot(&task, attempt)?,
+            );
             Ok(gate_checks::verify(&task.attempt_after(&earlier), &standard, &snapshot, facilities))
         };
         let judgement = patiently(id, attempt, cancel, || {

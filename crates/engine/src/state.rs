@@ -61,7 +61,10 @@ impl State {
 
     /// `None` when the move is illegal.
     pub(crate) fn after(self, made: Move) -> Option<Self> {
-        TABLE.iter().find(|(from, legal, _)| *legal == made && from.contains(&self)).map(|(_, _, to)| *to)
+        TABLE
+            .iter()
+            .find(|(from, legal, _)| *legal == made && from.contains(&self))
+            .map(|(_, _, to)| *to)
     }
 
     pub fn is_final(self) -> bool {

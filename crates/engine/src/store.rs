@@ -37,9 +37,12 @@ struct Database {
 
 impl Database {
     fn open(folder: &Path) -> Result<Self, EngineError> {
-        let open = || sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None).open();
+        let open = || {
+            sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()
+        };
         // The lock may linger in a process that is being forked, or in one of sled's own threads.
-        let tries = (0..100).map(|_| open().inspect_err(|_| std::thread::sleep(Duration::from_millis(20))));
+        let tries =
+            (0..100).map(|_| open().inspect_err(|_| std::thread::sleep(Duration::from_millis(20))));
         let db = tries.into_iter().find(Result::is_ok).unwrap_or_else(open)?;
         Ok(Self { db, file: File::open(folder.join("db"))? })
     }
@@ -59,7 +62,10 @@ impl From<sled::Error> for EngineError {
 }
 
 impl Store {
-    pub fn open(folder: &Path, announce: impl Fn(StateChange) + Send + Sync + 'static) -> Result<Self, EngineError> {
+    pub fn open(
+        folder: &Path,
+        announce: impl Fn(StateChange) + Send + Sync + 'static,
+    ) -> Result<Self, EngineError> {
         let store = Self {
             folder: folder.to_owned(),
             open: RwLock::new(None),
@@ -82,7 +88,10 @@ impl Store {
             .map_or(0, |change| change.sequence))
     }
 
-    fn with_database<T>(&self, use_it: impl FnOnce(&Database) -> Result<T, EngineError>) -> Result<T, EngineError> {
+    fn with_database<T>(
+        &self,
+        use_it: impl FnOnce(&Database) -> Result<T, EngineError>,
+    ) -> Result<T, EngineError> {
         if let Some(database) = &*self.open.read().unwrap_or_else(PoisonError::into_inner) {
             return use_it(database);
         }
@@ -97,7 +106,10 @@ impl Store {
     }
 
     /// Hands every record to `take`, with no write in between.
-    pub fn dump(&self, mut take: impl FnMut(&str, &[u8]) -> std::io::Result<()>) -> Result<(), EngineError> {
+    pub fn dump(
+        &self,
+        mut take: impl FnMut(&str, &[u8]) -> std::io::Result<()>,
+    ) -> Result<(), EngineError> {
         let _no_writes = self.last_sequence.lock().unwrap_or_else(PoisonError::into_inner);
         self.with_database(|database| {
             database.db.iter().try_for_each(|entry| {
@@ -108,14 +120,23 @@ impl Store {
     }
 
     /// Writes records as a dump gave them.
-    pub fn load(&self, records: impl IntoIterator<Item = (String, serde_json::Value)>) -> Result<(), EngineError> {
+    pub fn load(
+        &self,
+        records: impl IntoIterator<Item = (String, serde_json::Value)>,
+    ) -> Result<(), EngineError> {
         let mut batch = sled::Batch::default();
-        records.into_iter().for_each(|(key, value)| batch.insert(key.into_bytes(), value.to_string().into_bytes()));
+        records.into_iter().for_each(|(key, value)| {
+            batch.insert(key.into_bytes(), value.to_string().into_bytes())
+        });
         self.write(batch)
     }
 
     /// The call that had this id, and the attempt that was the latest after it.
-    pub fn request(&self, id: &TaskId, request_id: &str) -> Result<Option<(String, u32)>, EngineError> {
+    pub fn request(
+        &self,
+        id: &TaskId,
+        request_id: &str,
+    ) -> Result<Option<(String, u32)>, EngineError> {
         self.read(&key::request(id, request_id))
     }
 
@@ -143,7 +164,10 @@ impl Store {
         self.transact(new, |transaction| {
             transaction.enter(State::Pending);
             transaction.task.first_sequence = transaction.last_sequence;
-            transaction.put(key::numbered(key::BY_AGE, transaction.last_sequence), &(transaction.last_sequence, id))?;
+            transaction.put(
+                key::numbered(key::BY_AGE, transaction.last_sequence),
+                &(transaction.last_sequence, id),
+            )?;
             transaction.set_contract(contract)?;
             change(transaction)
         })
@@ -213,14 +237,19 @@ impl Store {
     pub fn counts(&self) -> Result<Vec<(State, u64)>, EngineError> {
         let _no_writes = self.last_sequence.lock().unwrap_or_else(PoisonError::into_inner);
         let mut kept = self.kept_counts();
-        let count = |database: &Database, state| database.db.scan_prefix(key::by_state(state)).count() as u64;
-        let counts =
-            kept.map_or_else(|| self.with_database(|database| Ok(State::ALL.map(|state| count(database, state)))), Ok)?;
+        let count = |database: &Database, state| {
+            database.db.scan_prefix(key::by_state(state)).count() as u64
+        };
+        let counts = kept.map_or_else(
+            || self.with_database(|database| Ok(State::ALL.map(|state| count(database, state)))),
+            Ok,
+        )?;
         Ok(State::ALL.into_iter().zip(*kept.insert(counts)).collect())
     }
 
     pub fn refuse_existing(&self, id: &TaskId) -> Result<(), EngineError> {
-        self.read::<Task>(&key::task(id))?.map_or(Ok(()), |task| Err(EngineError::AlreadyExists(task.id, task.state)))
+        self.read::<Task>(&key::task(id))?
+            .map_or(Ok(()), |task| Err(EngineError::AlreadyExists(task.id, task.state)))
     }
 
     pub fn task(&self, id: &TaskId) -> Result<Task, EngineError> {
@@ -249,7 +278,11 @@ impl Store {
         state: Option<State>,
         before: u64,
     ) -> impl Iterator<Item = Result<(u64, TaskId), EngineError>> + use<> {
-        self.scan(&state.map_or(key::BY_AGE.to_owned(), key::by_state), 0..=before.saturating_sub(1)).rev()
+        self.scan(
+            &state.map_or(key::BY_AGE.to_owned(), key::by_state),
+            0..=before.saturating_sub(1),
+        )
+        .rev()
     }
 
     pub fn changes_after(
@@ -257,7 +290,10 @@ impl Store {
         id: Option<&TaskId>,
         sequence: u64,
     ) -> impl DoubleEndedIterator<Item = Result<StateChange, EngineError>> + use<> {
-        self.scan(&id.map_or(key::ALL_EVENTS.to_owned(), key::events), sequence.saturating_add(1)..=u64::MAX)
+        self.scan(
+            &id.map_or(key::ALL_EVENTS.to_owned(), key::events),
+            sequence.saturating_add(1)..=u64::MAX,
+        )
     }
 
     /// Every event up to this one is on disk.
@@ -266,8 +302,9 @@ impl Store {
     }
 
     pub fn unfinished(&self) -> Result<Vec<Task>, EngineError> {
-        let ids: Vec<_> =
-            self.with_database(|database| Ok(database.db.scan_prefix(key::UNFINISHED).values().collect()))?;
+        let ids: Vec<_> = self.with_database(|database| {
+            Ok(database.db.scan_prefix(key::UNFINISHED).values().collect())
+        })?;
         ids.into_iter().map(|id| self.task(&serde_json::from_slice(&id?)?)).collect()
     }
 
@@ -288,7 +325,11 @@ impl Store {
             Ok(entries) => (Some(entries), None),
             Err(error) => (None, Some(Err(error))),
         };
-        entries.into_iter().flatten().map(|entry| Ok(serde_json::from_slice(&entry?.1)?)).chain(failure)
+        entries
+            .into_iter()
+            .flatten()
+            .map(|entry| Ok(serde_json::from_slice(&entry?.1)?))
+            .chain(failure)
     }
 }
 

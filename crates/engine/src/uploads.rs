@@ -18,7 +18,11 @@ pub(crate) struct Unclaimed(Mutex<HashMap<TreeId, Instant>>);
 impl Unclaimed {
     pub fn trees(&self) -> Vec<TreeId> {
         let trees = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        trees.iter().filter(|(_, since)| since.elapsed() < GRACE).map(|(tree, _)| tree.clone()).collect()
+        trees
+            .iter()
+            .filter(|(_, since)| since.elapsed() < GRACE)
+            .map(|(tree, _)| tree.clone())
+            .collect()
     }
 
     fn add(&self, tree: TreeId) {
@@ -38,11 +42,16 @@ pub trait Sender {
 
 impl Engine {
     /// `name` says which earlier upload this is likely to resemble.
-    pub fn receive_baseline(&self, name: &str, sender: &mut dyn Sender) -> Result<TreeId, EngineError> {
+    pub fn receive_baseline(
+        &self,
+        name: &str,
+        sender: &mut dyn Sender,
+    ) -> Result<TreeId, EngineError> {
         let _trees = self.trees_in_use.read().unwrap_or_else(PoisonError::into_inner);
         self.refuse_when_full()?;
         let note = self.trees.cache().folder().join(format!("latest-{}", Digest::of(name).hex()));
-        let parent = fs::read_to_string(&note).ok().and_then(|id| self.trees.load(&id.parse().ok()?).ok());
+        let parent =
+            fs::read_to_string(&note).ok().and_then(|id| self.trees.load(&id.parse().ok()?).ok());
         let delta = sender.changes(parent.as_deref())?;
         let mut arrival = self.trees.expect_baseline(parent, delta)?;
         sender.content(&mut arrival)?;
@@ -54,7 +63,11 @@ impl Engine {
     }
 
     /// Keeps the task's work for the next call that names the digest which this returns.
-    pub fn receive_work(&self, id: &TaskId, sender: &mut dyn Sender) -> Result<Digest, EngineError> {
+    pub fn receive_work(
+        &self,
+        id: &TaskId,
+        sender: &mut dyn Sender,
+    ) -> Result<Digest, EngineError> {
         let _trees = self.trees_in_use.read().unwrap_or_else(PoisonError::into_inner);
         self.refuse_when_full()?;
         let task = self.store.task(id)?;
@@ -89,7 +102,12 @@ impl Engine {
     }
 
     /// The task's work as it is now: the upload that `uploaded` names, or else its workspace, frozen into `place`.
-    pub(crate) fn work_of(&self, task: &Task, uploaded: &str, place: &Path) -> Result<Snapshot, EngineError> {
+    pub(crate) fn work_of(
+        &self,
+        task: &Task,
+        uploaded: &str,
+        place: &Path,
+    ) -> Result<Snapshot, EngineError> {
         let (id, baseline) = (&task.id, self.baseline_of(&task.details)?);
         // A call that was never acknowledged may have left one.
         let _ = fs::remove_dir_all(place);
@@ -103,7 +121,12 @@ impl Engine {
     }
 
     /// Like [`Self::work_of`], and it is on disk at `place` afterwards.
-    pub(crate) fn freeze_work(&self, task: &Task, uploaded: &str, place: &Path) -> Result<Digest, EngineError> {
+    pub(crate) fn freeze_work(
+        &self,
+        task: &Task,
+        uploaded: &str,
+        place: &Path,
+    ) -> Result<Digest, EngineError> {
         let digest = self.work_of(task, uploaded, place)?.manifest().digest();
         if task.details.is_uploaded {
             fs::rename(self.upload_folder(&task.id), place)?;
@@ -113,6 +136,8 @@ impl Engine {
     }
 
     pub(crate) fn uploaded_tree(&self, id: &TreeId) -> Result<Arc<Baseline>, EngineError> {
-        self.trees.load(id).map_err(|_| EngineError::Invalid(format!("the runner has no tree {id}. Upload it again")))
+        self.trees.load(id).map_err(|_| {
+            EngineError::Invalid(format!("the runner has no tree {id}. Upload it again"))
+        })
     }
 }

@@ -34,35 +34,50 @@ impl Engine {
         contract: &Contract,
         offered: Variables,
     ) -> Result<(), EngineError> {
-        let Variables { passed, withheld } = self.variables(id, details).updated_by(offered).narrowed_to(contract);
+        let Variables { passed, withheld } =
+            self.variables(id, details).updated_by(offered).narrowed_to(contract);
         if let Some((name, _)) = passed.iter().find(|(_, value)| value.contains('\0')) {
-            return Err(EngineError::Invalid(format!("the value of {name} has a NUL, which no program can be given")));
+            return Err(EngineError::Invalid(format!(
+                "the value of {name} has a NUL, which no program can be given"
+            )));
         }
         let mut version = details.variables.version;
         if !passed.is_empty() {
             version += 1;
             self.write_values(id, version, &passed)?;
         }
-        details.variables = VariableNames { passed: passed.into_keys().collect(), withheld, version };
+        details.variables =
+            VariableNames { passed: passed.into_keys().collect(), withheld, version };
         Ok(())
     }
 
     /// A value that is no longer kept is absent.
     pub(crate) fn variables(&self, id: &TaskId, details: &TaskDetails) -> Variables {
         let names = &details.variables;
-        let passed = if names.passed.is_empty() { BTreeMap::new() } else { self.read_values(id, names.version) };
+        let passed = if names.passed.is_empty() {
+            BTreeMap::new()
+        } else {
+            self.read_values(id, names.version)
+        };
         Variables { passed, withheld: names.withheld.clone() }
     }
 
     /// Without its values, the task's tests would fail through no fault of the work.
-    pub(crate) fn require_variables(&self, id: &TaskId, details: &TaskDetails) -> Result<(), Fault> {
+    pub(crate) fn require_variables(
+        &self,
+        id: &TaskId,
+        details: &TaskDetails,
+    ) -> Result<(), Fault> {
         let (named, kept) = (&details.variables.passed, self.variables(id, details).passed);
-        let lost: Vec<&str> = named.iter().filter(|name| !kept.contains_key(*name)).map(String::as_str).collect();
+        let lost: Vec<&str> =
+            named.iter().filter(|name| !kept.contains_key(*name)).map(String::as_str).collect();
         if lost.is_empty() {
             return Ok(());
         }
-        let reason =
-            format!("the task has lost {}, since no export has the values of `sandbox.pass_env`", lost.join(", "));
+        let reason = format!(
+            "the task has lost {}, since no export has the values of `sandbox.pass_env`",
+            lost.join(", ")
+        );
         let fix = format!(
             "That is not the work's doing. Run `gate dispute {id} --reason TEXT`. A person then sets the variables, and \
              runs `gate resume {id} --contract FILE`."
@@ -71,7 +86,11 @@ impl Engine {
     }
 
     /// For text that does not come from the checks, which mask their own.
-    pub(crate) fn secrets(&self, task: &Task, snapshot: Option<&Snapshot>) -> Result<Secrets, EngineError> {
+    pub(crate) fn secrets(
+        &self,
+        task: &Task,
+        snapshot: Option<&Snapshot>,
+    ) -> Result<Secrets, EngineError> {
         let standard = self.standard(&task.id, &task.details, self.store.contract(&task.id)?)?;
         Ok(Secrets::of(&standard, snapshot))
     }
@@ -85,9 +104,15 @@ impl Engine {
         serde_json::from_slice(&bytes).unwrap_or_default()
     }
 
-    fn write_values(&self, id: &TaskId, version: u32, values: &BTreeMap<String, String>) -> io::Result<()> {
+    fn write_values(
+        &self,
+        id: &TaskId,
+        version: u32,
+        values: &BTreeMap<String, String>,
+    ) -> io::Result<()> {
         let path = self.values_file(id, version);
-        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path)?;
+        let mut file =
+            File::options().write(true).create(true).truncate(true).mode(0o600).open(&path)?;
         file.write_all(&serde_json::to_vec(values)?)?;
         file.sync_all()?;
         for folder in path.ancestors().skip(1).take(2) {

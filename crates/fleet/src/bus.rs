@@ -4,7 +4,9 @@ use crate::{FleetError, Outcome, passing, unusable};
 use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
 use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::object_store::{self, GetErrorKind, InfoErrorKind, ObjectStore};
-use async_nats::jetstream::stream::{self, DiscardPolicy, LastRawMessageErrorKind, RetentionPolicy, Stream};
+use async_nats::jetstream::stream::{
+    self, DiscardPolicy, LastRawMessageErrorKind, RetentionPolicy, Stream,
+};
 use async_nats::{Client, ConnectOptions, ServerAddr, jetstream};
 use gate_checks::PublicKey;
 use gate_engine::RunId;
@@ -46,7 +48,9 @@ impl std::str::FromStr for Nats {
             .map(|url| url.trim().parse())
             .collect::<Result<_, _>>()
             .map_err(|_| "write nats://127.0.0.1:4222 or tls://HOST:4222, with any `/`, `#`, `?` or `,` in a password percent-encoded")?;
-        let is_loopback = |host: &str| host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let is_loopback = |host: &str| {
+            host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        };
         if servers.iter().any(|server| !server.tls_required() && !is_loopback(server.host())) {
             return Err("source code and hidden tests pass through NATS, so off this machine it needs TLS: write tls://HOST:4222".to_owned());
         }
@@ -57,14 +61,23 @@ impl std::str::FromStr for Nats {
 impl Nats {
     /// Without any password.
     pub fn address(&self) -> String {
-        self.servers.iter().map(|server| format!("{}:{}", server.host(), server.port())).collect::<Vec<_>>().join(",")
+        self.servers
+            .iter()
+            .map(|server| format!("{}:{}", server.host(), server.port()))
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     async fn options(&self) -> Outcome<ConnectOptions> {
-        let mut options = ConnectOptions::new().name("gate").require_tls(self.servers[0].tls_required());
-        let decoded = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let mut options =
+            ConnectOptions::new().name("gate").require_tls(self.servers[0].tls_required());
+        let decoded = |text: &str| {
+            percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
+        };
         options = match (self.servers[0].username(), self.servers[0].password()) {
-            (Some(user), Some(password)) => options.user_and_password(decoded(user), decoded(password)),
+            (Some(user), Some(password)) => {
+                options.user_and_password(decoded(user), decoded(password))
+            }
             (Some(token), None) => options.token(decoded(token)),
             _ => options,
         };
@@ -89,7 +102,9 @@ impl Nats {
         let options = options.reconnect_delay_callback(|tries| PAUSE * u32::from(tries > 1));
         let told = std::sync::Arc::new(std::sync::Mutex::new(String::new()));
         let tell_changes = move |event: async_nats::Event| {
-            if told.lock().is_ok_and(|mut told| std::mem::replace(&mut *told, event.to_string()) != event.to_string()) {
+            if told.lock().is_ok_and(|mut told| {
+                std::mem::replace(&mut *told, event.to_string()) != event.to_string()
+            }) {
                 tracing::info!("NATS: {event}");
             }
             async {}
@@ -109,7 +124,12 @@ pub(crate) struct Bus {
 
 impl Bus {
     pub fn new(client: Client, runner: &PublicKey, scratch: PathBuf) -> Self {
-        Self { context: jetstream::new(client.clone()), client, name: format!("gate-{}", &runner.id()[..12]), scratch }
+        Self {
+            context: jetstream::new(client.clone()),
+            client,
+            name: format!("gate-{}", &runner.id()[..12]),
+            scratch,
+        }
     }
 
     pub fn is_connected(&self) -> bool {
@@ -154,12 +174,25 @@ impl Bus {
         };
         let runs = self.context.get_or_create_stream(runs).await.map_err(passing)?;
         for kind in KINDS {
-            runs.create_consumer(consumer(kind, self.subject(&format!("runs.{kind}.*")))).await.map_err(passing)?;
+            runs.create_consumer(consumer(kind, self.subject(&format!("runs.{kind}.*"))))
+                .await
+                .map_err(passing)?;
         }
-        let results = self.context.get_or_create_stream(queue("results", "results")).await.map_err(passing)?;
-        results.create_consumer(consumer("runner", self.subject("results"))).await.map_err(passing)?;
+        let results = self
+            .context
+            .get_or_create_stream(queue("results", "results"))
+            .await
+            .map_err(passing)?;
+        results
+            .create_consumer(consumer("runner", self.subject("results")))
+            .await
+            .map_err(passing)?;
         if self.objects().await.is_err() {
-            let objects = object_store::Config { bucket: self.name.clone(), max_age: OBJECT_AGE, ..Default::default() };
+            let objects = object_store::Config {
+                bucket: self.name.clone(),
+                max_age: OBJECT_AGE,
+                ..Default::default()
+            };
             self.context.create_object_store(objects).await.map_err(passing)?;
         }
         Ok(())
@@ -170,7 +203,12 @@ impl Bus {
     }
 
     pub async fn is_queued(&self, run: &RunId) -> Outcome<bool> {
-        match self.stream("runs").await?.get_last_raw_message_by_subject(&self.run_subject(run)).await {
+        match self
+            .stream("runs")
+            .await?
+            .get_last_raw_message_by_subject(&self.run_subject(run))
+            .await
+        {
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(false),
             found => found.map(|_| true).map_err(passing),
         }
@@ -178,13 +216,23 @@ impl Bus {
 
     pub async fn enqueue(&self, run: &RunId, parcel: File) -> Outcome {
         match self.publish(self.run_subject(run), parcel).await? {
-            Err(error) if error.kind() == PublishErrorKind::Other && self.is_queued(run).await? => Ok(()),
+            Err(error)
+                if error.kind() == PublishErrorKind::Other && self.is_queued(run).await? =>
+            {
+                Ok(())
+            }
             stored => stored.map_err(passing),
         }
     }
 
     pub async fn dequeue(&self, run: &RunId) -> Outcome {
-        self.stream("runs").await?.purge().filter(self.run_subject(run)).await.map(drop).map_err(passing)
+        self.stream("runs")
+            .await?
+            .purge()
+            .filter(self.run_subject(run))
+            .await
+            .map(drop)
+            .map_err(passing)
     }
 
     pub async fn answer(&self, result: &[u8]) -> Outcome {
@@ -234,7 +282,12 @@ impl Bus {
 
     pub async fn put(&self, name: &str, mut file: File) -> Outcome {
         file.rewind()?;
-        self.objects().await?.put(name, &mut tokio::fs::File::from_std(file)).await.map(drop).map_err(passing)
+        self.objects()
+            .await?
+            .put(name, &mut tokio::fs::File::from_std(file))
+            .await
+            .map(drop)
+            .map_err(passing)
     }
 
     pub async fn get(&self, name: &str) -> Outcome<File> {
@@ -246,20 +299,31 @@ impl Bus {
         }
         // With the server there, an object that can't be read has lost a part.
         result.map_err(|error| {
-            if self.is_connected() { unusable(format!("the object {name} can't be read: {error}")) } else { error }
+            if self.is_connected() {
+                unusable(format!("the object {name} can't be read: {error}"))
+            } else {
+                error
+            }
         })
     }
 
     async fn get_once(&self, name: &str) -> Outcome<File> {
         let mut object = match self.objects().await?.get(name).await {
-            Err(error) if matches!(error.kind(), GetErrorKind::NotFound | GetErrorKind::InvalidName) => {
+            Err(error)
+                if matches!(error.kind(), GetErrorKind::NotFound | GetErrorKind::InvalidName) =>
+            {
                 return Err(unusable("it is gone"));
             }
             object => object.map_err(passing)?,
         };
-        let (mut copy, mut buffer) = (tokio::fs::File::from_std(self.new_file()?), vec![0; 128 << 10]);
+        let (mut copy, mut buffer) =
+            (tokio::fs::File::from_std(self.new_file()?), vec![0; 128 << 10]);
         loop {
-            match tokio::time::timeout(READ_LIMIT, object.read(&mut buffer)).await.map_err(passing)?.map_err(passing)? {
+            match tokio::time::timeout(READ_LIMIT, object.read(&mut buffer))
+                .await
+                .map_err(passing)?
+                .map_err(passing)?
+            {
                 0 => break,
                 count => copy.write_all(&buffer[..count]).await?,
             }

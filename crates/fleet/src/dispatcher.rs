@@ -89,8 +89,10 @@ impl Fleet {
     pub fn status(&self) -> FleetStatus {
         let silence = || (!self.bus.is_connected()).then(|| "NATS does not answer".to_owned());
         let trouble = locked(&self.trouble).clone().or_else(silence);
-        let workers =
-            locked(&self.present).iter().map(|((name, _), (presence, _))| (name.clone(), presence.clone())).collect();
+        let workers = locked(&self.present)
+            .iter()
+            .map(|((name, _), (presence, _))| (name.clone(), presence.clone()))
+            .collect();
         FleetStatus { address: self.nats.address(), trouble, workers }
     }
 
@@ -169,7 +171,9 @@ impl Fleet {
         let _place = self.publishing.acquire().await;
         if !self.bus.is_connected() {
             return Err(passing("it does not answer"));
-        } else if publications > 0 && (self.bus.is_queued(run).await? || self.has_unread_results().await?) {
+        } else if publications > 0
+            && (self.bus.is_queued(run).await? || self.has_unread_results().await?)
+        {
             return Ok(false);
         } else if publications >= MOST_PUBLICATIONS {
             return Err(unusable(format!(
@@ -179,7 +183,9 @@ impl Fleet {
         let (engine, wanted, key, file) =
             (Arc::clone(&self.engine), run.clone(), self.key.clone(), self.bus.new_file()?);
         let write = move || {
-            let Some(OrderWithFiles { order, trees, snapshot }) = engine.order_for(&wanted)? else { return Ok(None) };
+            let Some(OrderWithFiles { order, trees, snapshot }) = engine.order_for(&wanted)? else {
+                return Ok(None);
+            };
             let signed = Assignment { version: VERSION.to_owned(), order }.signed(&key)?;
             Ok(Some((trees, write_parcel(file, &signed, snapshot.as_ref())?)))
         };
@@ -232,13 +238,21 @@ impl Fleet {
         *locked(&self.trouble) = None;
         loop {
             let consumer = self.bus.consumer("results", "runner").await?;
-            let mut batch =
-                consumer.batch().max_messages(RESULT_BATCH).expires(ROLL_CALL).messages().await.map_err(passing)?;
+            let mut batch = consumer
+                .batch()
+                .max_messages(RESULT_BATCH)
+                .expires(ROLL_CALL)
+                .messages()
+                .await
+                .map_err(passing)?;
             while let Some(message) = batch.next().await {
                 let message = message.map_err(passing)?;
                 match self.take_result(&message.payload).await {
                     Ok(()) => {}
-                    Err(refusal @ (FleetError::Unusable(_) | FleetError::Engine(EngineError::Unready(_)))) => {
+                    Err(
+                        refusal @ (FleetError::Unusable(_)
+                        | FleetError::Engine(EngineError::Unready(_))),
+                    ) => {
                         tracing::warn!(reason = ?refusal.to_string(), "refused a result");
                     }
                     // It comes again when its lease has run out.
@@ -256,11 +270,13 @@ impl Fleet {
         let (parcel, engine, roster) =
             (self.bus.unwrap(payload).await?, Arc::clone(&self.engine), Arc::clone(&self.roster));
         let accept = move || {
-            let (Answer { run, result }, name, key) = from_a_worker(&roster, &mut BufReader::new(parcel))?;
+            let (Answer { run, result }, name, key) =
+                from_a_worker(&roster, &mut BufReader::new(parcel))?;
             match engine.accept(&run, result, &name, &key) {
-                Err(EngineError::Unready(why)) => {
-                    Err(unusable(format!("attempt {} of {}, from {name}: {why}", run.attempt, run.task)))
-                }
+                Err(EngineError::Unready(why)) => Err(unusable(format!(
+                    "attempt {} of {}, from {name}: {why}",
+                    run.attempt, run.task
+                ))),
                 accepted => Ok(accepted.map(|()| run)?),
             }
         };
@@ -270,7 +286,9 @@ impl Fleet {
     }
 
     async fn take_news(self: Arc<Self>) {
-        let Ok(mut news) = self.bus.client.subscribe(self.bus.subject("news")).await else { return };
+        let Ok(mut news) = self.bus.client.subscribe(self.bus.subject("news")).await else {
+            return;
+        };
         while let Some(message) = news.next().await {
             match from_a_worker(&self.roster, &mut &message.payload[..]) {
                 Ok((News::Progress(run, progress), ..)) => {
@@ -286,12 +304,15 @@ impl Fleet {
                         self.engine.announce_activity();
                     }
                 }
-                Ok((News::Gone(instance), name, _)) => {
-                    drop(locked(&self.present).remove(&(name, instance)).inspect(|_| self.engine.announce_activity()))
-                }
+                Ok((News::Gone(instance), name, _)) => drop(
+                    locked(&self.present)
+                        .remove(&(name, instance))
+                        .inspect(|_| self.engine.announce_activity()),
+                ),
                 Err(error) => {
                     tracing::debug!(%error, "refused a worker's news");
-                    let key = read_envelope(&mut &message.payload[..]).map(|envelope| envelope.key_id().to_owned());
+                    let key = read_envelope(&mut &message.payload[..])
+                        .map(|envelope| envelope.key_id().to_owned());
                     if let Some(key) = key.ok().filter(|key| self.roster.find(key).is_none()) {
                         self.call(&Call::Dismiss(key)).await;
                     }
@@ -305,17 +326,25 @@ impl Fleet {
         loop {
             self.call(&Call::WhoIsThere).await;
             tokio::time::sleep(ROLL_CALL).await;
-            if locked(&self.present).extract_if(.., |_, (_, seen)| seen.elapsed() > ROLL_CALL * 3).count() > 0 {
+            if locked(&self.present)
+                .extract_if(.., |_, (_, seen)| seen.elapsed() > ROLL_CALL * 3)
+                .count()
+                > 0
+            {
                 self.engine.announce_activity();
             }
         }
     }
 }
 
-fn from_a_worker<T: Message>(roster: &Roster, source: &mut impl BufRead) -> Outcome<(T, String, PublicKey)> {
+fn from_a_worker<T: Message>(
+    roster: &Roster,
+    source: &mut impl BufRead,
+) -> Outcome<(T, String, PublicKey)> {
     let envelope = read_envelope(source)?;
-    let (name, key) =
-        roster.find(envelope.key_id()).ok_or_else(|| unusable("it is signed by no worker that this runner knows"))?;
+    let (name, key) = roster
+        .find(envelope.key_id())
+        .ok_or_else(|| unusable("it is signed by no worker that this runner knows"))?;
     Ok((T::open(&envelope, &key)?, name, key))
 }
 
@@ -326,7 +355,9 @@ fn write_parcel(file: File, signed: &[u8], snapshot: Option<&Snapshot>) -> Outco
     if let Some(snapshot) = snapshot {
         let delta = snapshot.delta();
         let encoded = postcard::to_stdvec(&delta).map_err(unusable)?;
-        parcel.write_all(&(encoded.len() as u64).to_be_bytes()).and_then(|()| parcel.write_all(&encoded))?;
+        parcel
+            .write_all(&(encoded.len() as u64).to_be_bytes())
+            .and_then(|()| parcel.write_all(&encoded))?;
         for (path, entry) in &delta.written {
             if let Some(Entry::File { digest, .. }) = entry {
                 write_content(&mut parcel, *digest, File::open(snapshot.location(path))?)?;

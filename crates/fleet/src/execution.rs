@@ -3,8 +3,8 @@
 use crate::bus::Bus;
 use crate::{Outcome, WorkerSettings, packs, unusable};
 use gate_checks::{
-    Attempt, BaselineRun, BaselineSummary, Code, Facilities, Fault, Host, Judgement, Memo, Observer, Progress,
-    SecretKey, Standard, Verdict,
+    Attempt, BaselineRun, BaselineSummary, Code, Facilities, Fault, Host, Judgement, Memo,
+    Observer, Progress, SecretKey, Standard, Verdict,
 };
 use gate_engine::{Log, Order, RunResult, Sandboxes, guarded, patiently};
 use gate_sandbox::{Cancel, Isolation, disk_usage};
@@ -47,11 +47,16 @@ impl Machine {
         let mut trees = TreeStore::open_durable(&settings.folder.join("trees"))?;
         // The runner has held each tree to its own limits.
         trees.limits = gate_snapshot::TreeLimits::NONE;
-        let sandboxes = Sandboxes::new(&settings.folder.join("scratch"), settings.confinement.clone())?;
+        let sandboxes =
+            Sandboxes::new(&settings.folder.join("scratch"), settings.confinement.clone())?;
         // One that can't judge would take runs from those that can.
         sandboxes.get().map_err(|error| unusable(format!("{error}. {}", error.fix())))?;
-        let (folder, private, keep, isolation) =
-            (settings.folder.clone(), settings.private.clone(), settings.keep, settings.confinement.isolation);
+        let (folder, private, keep, isolation) = (
+            settings.folder.clone(),
+            settings.private.clone(),
+            settings.keep,
+            settings.confinement.isolation,
+        );
         Ok(Self {
             folder,
             trees,
@@ -66,14 +71,24 @@ impl Machine {
     }
 
     /// `parcel` is what follows the order.
-    pub fn fetch(&self, bus: &Bus, runtime: &Handle, order: &Order, mut parcel: impl BufRead) -> Outcome<Files<'_>> {
+    pub fn fetch(
+        &self,
+        bus: &Bus,
+        runtime: &Handle,
+        order: &Order,
+        mut parcel: impl BufRead,
+    ) -> Outcome<Files<'_>> {
         let in_use = self.caches_in_use.read().unwrap_or_else(PoisonError::into_inner);
         let mut pins = Vec::new();
         let mut tree = |id: &TreeId| -> Outcome<Arc<Baseline>> {
             let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
             let latest = || self.trees.load(used.iter().max_by_key(|(_, (when, _))| *when)?.0).ok();
-            let tree = self.trees.load(id).or_else(|_| packs::fetch(bus, runtime, &self.trees, id, latest()))?;
-            let (when, pin) = used.entry(id.clone()).or_insert_with(|| (Instant::now(), Arc::default()));
+            let tree = self
+                .trees
+                .load(id)
+                .or_else(|_| packs::fetch(bus, runtime, &self.trees, id, latest()))?;
+            let (when, pin) =
+                used.entry(id.clone()).or_insert_with(|| (Instant::now(), Arc::default()));
             *when = Instant::now();
             pins.push(Arc::clone(pin));
             Ok(tree)
@@ -122,7 +137,11 @@ impl Machine {
         tell: &dyn Fn(Progress),
         key: &SecretKey,
     ) -> Outcome<RunResult> {
-        let observer = Collector { tell, known: order.baseline_run.take().map(Arc::new), result: RefCell::default() };
+        let observer = Collector {
+            tell,
+            known: order.baseline_run.take().map(Arc::new),
+            result: RefCell::default(),
+        };
         let facilities = Facilities {
             sandbox: &|| self.sandboxes.get(),
             isolation: self.isolation,
@@ -132,12 +151,18 @@ impl Machine {
         };
         let (run, files) = (&order.run, files.as_ref().map_err(Fault::clone));
         let unfit = |lack: String| {
-            Fault::new(Code::ToolMissing, format!("on the worker, {lack}"), "Put it on every worker's machine.")
+            Fault::new(
+                Code::ToolMissing,
+                format!("on the worker, {lack}"),
+                "Put it on every worker's machine.",
+            )
         };
-        let files = files.and_then(|files| files.standard.lack().map_or(Ok(files), |lack| Err(unfit(lack))));
+        let files = files
+            .and_then(|files| files.standard.lack().map_or(Ok(files), |lack| Err(unfit(lack))));
         if run.attempt == 0 {
-            let made = files
-                .and_then(|files| guarded(|| Ok::<_, Fault>(gate_checks::run_baseline(&files.standard, &facilities)))?);
+            let made = files.and_then(|files| {
+                guarded(|| Ok::<_, Fault>(gate_checks::run_baseline(&files.standard, &facilities)))?
+            });
             let baseline_run = Some(made.map_err(|fault| BaselineSummary::unavailable(&fault)));
             return Ok(RunResult { baseline_run, ..observer.result.take() });
         }
@@ -151,23 +176,39 @@ impl Machine {
         let verify = |files: &Files<'_>| {
             order.memo.iter().for_each(|memo| memo.keep(&files.standard.folder));
             let snapshot = files.snapshot.as_ref().ok_or("the run has no snapshot");
-            guarded(|| snapshot.map(|snapshot| gate_checks::verify(&attempt, &files.standard, snapshot, &facilities)))
+            guarded(|| {
+                snapshot.map(|snapshot| {
+                    gate_checks::verify(&attempt, &files.standard, snapshot, &facilities)
+                })
+            })
         };
         let judgement = patiently(&run.task, run.attempt, cancel, || {
             observer.result.borrow_mut().logs.clear();
             files.clone().and_then(verify).unwrap_or_else(|fault| Judgement {
-                verdict: Verdict::error(fault, order.tree_digest.clone(), order.contract.digest(), self.isolation),
+                verdict: Verdict::error(
+                    fault,
+                    order.tree_digest.clone(),
+                    order.contract.digest(),
+                    self.isolation,
+                ),
                 proof: None,
             })
         });
         let memo = files.ok().and_then(|files| Memo::latest(&files.standard.folder));
-        Ok(RunResult { judgement: Some(judgement.seal(&run.digest, key)?), memo, ..observer.result.take() })
+        Ok(RunResult {
+            judgement: Some(judgement.seal(&run.digest, key)?),
+            memo,
+            ..observer.result.take()
+        })
     }
 
     /// Removes what was used longest ago, until the rest fits. All of it can be fetched or made again.
     pub fn collect(&self) {
-        let Some(mut collected) =
-            self.collected.try_lock().ok().filter(|collected| collected.elapsed() > COLLECTION_INTERVAL)
+        let Some(mut collected) = self
+            .collected
+            .try_lock()
+            .ok()
+            .filter(|collected| collected.elapsed() > COLLECTION_INTERVAL)
         else {
             return;
         };

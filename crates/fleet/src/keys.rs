@@ -31,13 +31,17 @@ impl Roster {
     pub fn open(folder: &Path, runner: PublicKey) -> io::Result<Self> {
         let mut keys = BTreeMap::new();
         for file in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let Some(name) = file.file_name().to_string_lossy().strip_suffix(".pub").map(str::to_owned) else {
+            let Some(name) =
+                file.file_name().to_string_lossy().strip_suffix(".pub").map(str::to_owned)
+            else {
                 continue;
             };
             let key = PublicKey::from_pem(&fs::read_to_string(file.path())?);
             keys.insert(
                 name,
-                key.ok_or_else(|| io::Error::other(format!("{} is no Ed25519 public key", file.path().display())))?,
+                key.ok_or_else(|| {
+                    io::Error::other(format!("{} is no Ed25519 public key", file.path().display()))
+                })?,
             );
         }
         Ok(Self { folder: folder.to_owned(), runner, keys: RwLock::new(keys) })
@@ -45,10 +49,10 @@ impl Roster {
 
     /// Returns the text of its credential, of which the runner keeps only the public half.
     pub fn add(&self, name: &str) -> Result<String, EngineError> {
-        let rule =
-            "a worker's name has up to 128 letters, digits, `.`, `_` and `-`, and starts with a letter or a digit";
+        let rule = "a worker's name has up to 128 letters, digits, `.`, `_` and `-`, and starts with a letter or a digit";
         name.parse::<TaskId>().map_err(|_| EngineError::Invalid(rule.to_owned()))?;
-        let (mut keys, key) = (self.keys.write().unwrap_or_else(PoisonError::into_inner), SecretKey::generate()?);
+        let (mut keys, key) =
+            (self.keys.write().unwrap_or_else(PoisonError::into_inner), SecretKey::generate()?);
         if keys.contains_key(name) {
             return Err(EngineError::Invalid(format!(
                 "there is a worker `{name}` already. Remove it first, which ends its key"
@@ -56,7 +60,9 @@ impl Roster {
         }
         fs::create_dir_all(&self.folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        draft.write_all(key.public().to_pem().as_bytes()).and_then(|()| draft.as_file().sync_all())?;
+        draft
+            .write_all(key.public().to_pem().as_bytes())
+            .and_then(|()| draft.as_file().sync_all())?;
         draft.persist(self.file(name)).map_err(io::Error::from)?;
         File::open(&self.folder)?.sync_all()?;
         keys.insert(name.to_owned(), key.public());
@@ -83,7 +89,9 @@ impl Roster {
 
     pub(crate) fn find(&self, key_id: &str) -> Option<(String, PublicKey)> {
         let keys = self.keys.read().unwrap_or_else(PoisonError::into_inner);
-        keys.iter().find(|(_, key)| key.id() == key_id).map(|(name, key)| (name.clone(), key.clone()))
+        keys.iter()
+            .find(|(_, key)| key.id() == key_id)
+            .map(|(name, key)| (name.clone(), key.clone()))
     }
 
     fn file(&self, name: &str) -> PathBuf {

@@ -45,6 +45,8 @@ fn unusable(error: impl std::fmt::Display) -> FleetError {
     FleetError::Unusable(error.to_string())
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Outcome<T> + Send + 'static) -> Outcome<T> {
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Outcome<T> + Send + 'static,
+) -> Outcome<T> {
     tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?
 }

@@ -4,7 +4,9 @@
 
 use crate::bus::Bus;
 use crate::{Outcome, blocking, unusable};
-use gate_snapshot::{Baseline, Digest, Entry, Outline, RelPath, Tree, TreeId, TreeStore, open_file, write_content};
+use gate_snapshot::{
+    Baseline, Digest, Entry, Outline, RelPath, Tree, TreeId, TreeStore, open_file, write_content,
+};
 use std::collections::BTreeMap;
 use std::io::{BufReader, BufWriter, Read, Write};
 use std::sync::Arc;
@@ -19,7 +21,8 @@ fn packs_of(outline: &Outline) -> Vec<(String, Pack)> {
         if let Entry::File { digest, .. } = entry { Some((*digest, path.clone())) } else { None }
     });
     let content: Pack = files.collect();
-    let (count, mut packs) = ((content.len() / FILES_IN_A_PACK).next_power_of_two(), BTreeMap::<usize, Pack>::new());
+    let (count, mut packs) =
+        ((content.len() / FILES_IN_A_PACK).next_power_of_two(), BTreeMap::<usize, Pack>::new());
     for (digest, path) in content {
         packs
             .entry(usize::from(u16::from_be_bytes([digest.0[0], digest.0[1]])) % count)
@@ -27,7 +30,10 @@ fn packs_of(outline: &Outline) -> Vec<(String, Pack)> {
             .insert(digest, path);
     }
     let name = |pack: &Pack| {
-        format!("pack-{}", Digest::of(pack.keys().flat_map(|digest| digest.0).collect::<Vec<u8>>()).hex())
+        format!(
+            "pack-{}",
+            Digest::of(pack.keys().flat_map(|digest| digest.0).collect::<Vec<u8>>()).hex()
+        )
     };
     packs.into_values().map(|pack| (name(&pack), pack)).collect()
 }

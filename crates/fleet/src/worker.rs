@@ -47,8 +47,13 @@ struct Worker {
 /// Works until `stop` completes. Runs that don't end within the drain then go back to the queue.
 pub async fn work(settings: WorkerSettings, stop: impl Future<Output = ()>) -> Outcome {
     let machine = Machine::open(&settings)?;
-    let bus = Bus::new(settings.nats.connect().await?, &settings.credential.runner, settings.folder.clone());
-    let instance = format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
+    let bus = Bus::new(
+        settings.nats.connect().await?,
+        &settings.credential.runner,
+        settings.folder.clone(),
+    );
+    let instance =
+        format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
     let (jobs, isolation) = (settings.jobs as u32, settings.confinement.isolation.to_string());
     let presence = Presence { instance, version: VERSION.to_owned(), isolation, jobs, running: 0 };
     let (news, unsent) = mpsc::unbounded_channel();
@@ -67,14 +72,23 @@ pub async fn work(settings: WorkerSettings, stop: impl Future<Output = ()>) -> O
     let (mut background, mut slots) = (JoinSet::new(), JoinSet::new());
     background.spawn(Arc::clone(&worker).send_news(unsent));
     // As in the runner, slow baselines can't hold up a quick rejection.
-    for (kind, index) in KINDS.into_iter().flat_map(|kind| (0..settings.jobs).map(move |index| (kind, index))) {
-        slots.spawn(Arc::clone(&worker).take_runs(kind, kind == KINDS[0] && index == 0, is_stopping.clone()));
+    for (kind, index) in
+        KINDS.into_iter().flat_map(|kind| (0..settings.jobs).map(move |index| (kind, index)))
+    {
+        slots.spawn(Arc::clone(&worker).take_runs(
+            kind,
+            kind == KINDS[0] && index == 0,
+            is_stopping.clone(),
+        ));
     }
     let drain = async {
         stop.await;
         tracing::info!("draining");
         stopping.send_replace(true);
-        let _ = tokio::time::timeout(settings.drain, async { while slots.join_next().await.is_some() {} }).await;
+        let _ = tokio::time::timeout(settings.drain, async {
+            while slots.join_next().await.is_some() {}
+        })
+        .await;
     };
     let ended = tokio::select! {
         () = drain => Ok(()),
@@ -102,7 +116,9 @@ impl Worker {
     }
 
     async fn tell(&self, news: &News) {
-        if let Some(signed) = news.signed(&self.credential.key).ok().filter(|_| self.bus.is_connected()) {
+        if let Some(signed) =
+            news.signed(&self.credential.key).ok().filter(|_| self.bus.is_connected())
+        {
             let _ = self.bus.client.publish(self.bus.subject("news"), signed.into()).await;
         }
     }
@@ -125,11 +141,15 @@ impl Worker {
                 .and_then(|envelope| Call::open(&envelope, &self.credential.runner))
             {
                 Ok(Call::WhoIsThere) => self.tell(&self.here()).await,
-                Ok(Call::Cancel(run)) => {
-                    self.running().iter().filter(|(own, _)| *own == run).for_each(|(_, cancel)| cancel.cancel())
-                }
+                Ok(Call::Cancel(run)) => self
+                    .running()
+                    .iter()
+                    .filter(|(own, _)| *own == run)
+                    .for_each(|(_, cancel)| cancel.cancel()),
                 Ok(Call::Dismiss(key)) if key == self.credential.key.public().id() => {
-                    return unusable("the runner no longer knows this worker's key. `gate worker add` makes a new one");
+                    return unusable(
+                        "the runner no longer knows this worker's key. `gate worker add` makes a new one",
+                    );
                 }
                 Ok(Call::Dismiss(_)) => {}
                 Err(error) => tracing::debug!(%error, "refused a call"),
@@ -139,14 +159,19 @@ impl Worker {
     }
 
     /// One run at a time, so that no run waits here while another worker is idle.
-    async fn take_runs(self: Arc<Self>, kind: &'static str, tells_trouble: bool, is_stopping: watch::Receiver<bool>) {
+    async fn take_runs(
+        self: Arc<Self>,
+        kind: &'static str,
+        tells_trouble: bool,
+        is_stopping: watch::Receiver<bool>,
+    ) {
         let mut told = None;
         while !*is_stopping.borrow() {
             if tells_trouble && !self.bus.is_connected() {
                 let refusal = self.nats.refusal().await.map(|refusal| refusal.to_string());
-                if let Some(error) =
-                    refusal.filter(|refusal| told.replace(Some(refusal.clone())) != Some(Some(refusal.clone())))
-                {
+                if let Some(error) = refusal.filter(|refusal| {
+                    told.replace(Some(refusal.clone())) != Some(Some(refusal.clone()))
+                }) {
                     tracing::warn!(error, "waiting for NATS");
                 }
                 tokio::time::sleep(PAUSE).await;
@@ -157,7 +182,12 @@ impl Worker {
             if told.replace(trouble.clone()) != Some(trouble.clone()) && tells_trouble {
                 trouble.map_or_else(
                     || tracing::info!("taking runs"),
-                    |error| tracing::warn!(error, "waiting for the queue of the runner that made this key"),
+                    |error| {
+                        tracing::warn!(
+                            error,
+                            "waiting for the queue of the runner that made this key"
+                        )
+                    },
                 );
             }
             if result.is_err() {
@@ -166,12 +196,22 @@ impl Worker {
         }
     }
 
-    async fn take_run(self: &Arc<Self>, kind: &str, is_stopping: &watch::Receiver<bool>) -> Outcome {
+    async fn take_run(
+        self: &Arc<Self>,
+        kind: &str,
+        is_stopping: &watch::Receiver<bool>,
+    ) -> Outcome {
         if !self.bus.is_connected() {
             return Err(passing("it does not answer"));
         }
         let consumer = self.bus.consumer("runs", kind).await?;
-        let mut batch = consumer.batch().max_messages(1).expires(PULL_TIME).messages().await.map_err(passing)?;
+        let mut batch = consumer
+            .batch()
+            .max_messages(1)
+            .expires(PULL_TIME)
+            .messages()
+            .await
+            .map_err(passing)?;
         let Some(message) = batch.next().await.transpose().map_err(passing)? else { return Ok(()) };
         if *is_stopping.borrow() {
             return message.ack_with(AckKind::Nak(None)).await.map_err(passing);
@@ -204,8 +244,10 @@ impl Worker {
 
     /// Returns whether the run has its result, which it hasn't if it was cancelled.
     async fn handle(self: &Arc<Self>, message: &jetstream::Message) -> Outcome<bool> {
-        let (mut parcel, runner) =
-            (BufReader::new(self.bus.unwrap(&message.payload).await?), self.credential.runner.clone());
+        let (mut parcel, runner) = (
+            BufReader::new(self.bus.unwrap(&message.payload).await?),
+            self.credential.runner.clone(),
+        );
         let read = move || Ok((Assignment::open(&read_envelope(&mut parcel)?, &runner)?, parcel));
         let (Assignment { version, order }, parcel) = blocking(read).await?;
         let (run, cancel, deliveries) =
@@ -216,8 +258,11 @@ impl Worker {
                 self.presence.instance
             ))
         } else {
-            (deliveries > MOST_DELIVERIES)
-                .then(|| format!("workers have begun this run {MOST_DELIVERIES} times, and none has finished it"))
+            (deliveries > MOST_DELIVERIES).then(|| {
+                format!(
+                    "workers have begun this run {MOST_DELIVERIES} times, and none has finished it"
+                )
+            })
         };
         tracing::info!(task = %run.task, attempt = run.attempt, "running");
         self.running().push((run.clone(), cancel.clone()));
@@ -234,9 +279,13 @@ impl Worker {
                 || machine.fetch(bus, &runtime, &order, parcel).map(Ok),
                 |why| Ok(Err(Fault::internal(why))),
             );
-            let result = files.and_then(|files| machine.execute(order, files, &own_cancel, &tell, &credential.key));
-            let _ =
-                finished.send(result.and_then(|result| Answer { run: run.clone(), result }.signed(&credential.key)));
+            let result = files.and_then(|files| {
+                machine.execute(order, files, &own_cancel, &tell, &credential.key)
+            });
+            let _ = finished
+                .send(result.and_then(|result| {
+                    Answer { run: run.clone(), result }.signed(&credential.key)
+                }));
             machine.collect();
         });
         let answer = result.await.map_err(|_| unusable("it crashed")).and_then(|answer| answer);

@@ -19,8 +19,14 @@ pub(crate) const ANSWER_FILE: &str = ".gate-pipeline/answer.json";
 pub(crate) const DIFF_FILE: &str = ".gate-pipeline/change.diff";
 const MOST_USELESS_TURNS: u32 = 3;
 /// What would let an agent do more than its own task.
-const WITHHELD: [&str; 6] =
-    ["GATE_HOME", "GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "SSH_AUTH_SOCK"];
+const WITHHELD: [&str; 6] = [
+    "GATE_HOME",
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "SSH_AUTH_SOCK",
+];
 
 const PRESETS: [(&str, &str); 4] = [
     ("claude", "claude --allowedTools Bash --permission-mode acceptEdits --print"),
@@ -44,7 +50,10 @@ pub(crate) fn expand(command: &str) -> Outcome<String> {
     match PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name)) {
         Some((_, preset)) => Ok(format!("{preset} {arguments}")),
         None if marked.is_none() => Ok(command.to_owned()),
-        None => Err(Trouble::Usage(format!("there is no preset `{name}`. There are {}", preset_names()))),
+        None => Err(Trouble::Usage(format!(
+            "there is no preset `{name}`. There are {}",
+            preset_names()
+        ))),
     }
 }
 
@@ -65,7 +74,12 @@ impl Driver<'_> {
     ) -> Outcome<Result<T, String>> {
         let name = format!("{role:?}").to_lowercase();
         let task = self.run.task.clone().filter(|_| matches!(role, Role::Design | Role::Coding));
-        let brief = task.as_ref().map(|task| self.gate.settled_task(&task.id)).transpose()?.unwrap_or_default().brief;
+        let brief = task
+            .as_ref()
+            .map(|task| self.gate.settled_task(&task.id))
+            .transpose()?
+            .unwrap_or_default()
+            .brief;
         let prompt = self.run.prompt(role, settings.prompt.as_deref(), &brief);
         let root = self.worktree.path().to_owned();
         let _ = fs::remove_dir_all(root.join(EXCHANGE));
@@ -93,11 +107,17 @@ impl Driver<'_> {
             .env("GATE_PROMPT_FILE", root.join(PROMPT_FILE))
             .env("GATE_ANSWER_FILE", root.join(ANSWER_FILE));
         // With no token at all, `gate` would read the admin's.
-        let (id, token) = task.map_or((String::new(), "none".to_owned()), |task| (task.id, task.token));
-        command.env("GATE_ADDR", &self.gate.runner.address).env("GATE_TASK_ID", id).env("GATE_TOKEN", token);
+        let (id, token) =
+            task.map_or((String::new(), "none".to_owned()), |task| (task.id, task.token));
+        command
+            .env("GATE_ADDR", &self.gate.runner.address)
+            .env("GATE_TASK_ID", id)
+            .env("GATE_TOKEN", token);
         command.stdin(File::open(root.join(PROMPT_FILE))?);
-        let subject =
-            format!("the {name} agent{}", settings.name.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default());
+        let subject = format!(
+            "the {name} agent{}",
+            settings.name.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default()
+        );
         let ended = self.supervise(&subject, &name, command, Some(settings));
 
         let file = root.join(ANSWER_FILE);
@@ -112,7 +132,9 @@ impl Driver<'_> {
         match text.and_then(|text| answers::parse(&text)) {
             Ok(Answer::Question(question)) => Err(Trouble::Question(question)),
             Ok(Answer::Given(answer)) => Ok(Ok(answer)),
-            Err(problem) => Ok(Err(format!("The answer in {ANSWER_FILE} can't be used: {problem}"))),
+            Err(problem) => {
+                Ok(Err(format!("The answer in {ANSWER_FILE} can't be used: {problem}")))
+            }
         }
     }
 
@@ -121,10 +143,16 @@ impl Driver<'_> {
         self.run.spent.useless_turns += 1;
         self.record("warning", &problem);
         if self.run.spent.useless_turns >= MOST_USELESS_TURNS {
-            return Err(Trouble::Fatal(format!("{MOST_USELESS_TURNS} turns in a row were of no use. {problem}")));
+            return Err(Trouble::Fatal(format!(
+                "{MOST_USELESS_TURNS} turns in a row were of no use. {problem}"
+            )));
         }
-        self.run.feedback =
-            Some(self.run.feedback.take().map_or(problem.clone(), |earlier| format!("{earlier}\n\n{problem}")));
+        self.run.feedback = Some(
+            self.run
+                .feedback
+                .take()
+                .map_or(problem.clone(), |earlier| format!("{earlier}\n\n{problem}")),
+        );
         Ok(())
     }
 

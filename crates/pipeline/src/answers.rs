@@ -56,8 +56,11 @@ pub(crate) enum Severity {
     Minor,
 }
 
-fn in_any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
-    serde_json::from_value(String::deserialize(deserializer)?.trim().to_lowercase().into()).map_err(Error::custom)
+fn in_any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    serde_json::from_value(String::deserialize(deserializer)?.trim().to_lowercase().into())
+        .map_err(Error::custom)
 }
 
 impl std::fmt::Display for Finding {
@@ -76,14 +79,19 @@ pub(crate) enum Answer<T> {
 
 /// The error is for the agent, which is asked again.
 pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<Answer<T>, String> {
-    let mut fields: serde_json::Map<String, Value> = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    let mut fields: serde_json::Map<String, Value> =
+        serde_json::from_str(text).map_err(|error| error.to_string())?;
     let question = match fields.remove("question").unwrap_or_default() {
         Value::Null => None,
         Value::String(text) => Some(Question { kind: "unclear".to_owned(), text }),
-        other => Some(serde_json::from_value(other).map_err(|error| format!("in `question`: {error}"))?),
+        other => {
+            Some(serde_json::from_value(other).map_err(|error| format!("in `question`: {error}"))?)
+        }
     };
     match question.filter(|question| !question.text.trim().is_empty()) {
         Some(question) => Ok(Answer::Question(question)),
-        None => serde_json::from_value(fields.into()).map(Answer::Given).map_err(|error| error.to_string()),
+        None => serde_json::from_value(fields.into())
+            .map(Answer::Given)
+            .map_err(|error| error.to_string()),
     }
 }

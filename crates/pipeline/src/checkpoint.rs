@@ -148,7 +148,13 @@ impl Checkpoint {
 
     pub(crate) fn event(&self, kind: &str, message: impl Into<String>) -> Event {
         let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-        Event { time, id: self.id.clone(), stage: self.stage, event: kind.to_owned(), message: message.into() }
+        Event {
+            time,
+            id: self.id.clone(),
+            stage: self.stage,
+            event: kind.to_owned(),
+            message: message.into(),
+        }
     }
 
     pub(crate) fn is_runnable(&self) -> bool {
@@ -192,9 +198,11 @@ impl Folder {
 
     pub fn read(&self) -> Outcome<Checkpoint> {
         let file = self.0.join("checkpoint.json");
-        let unusable =
-            |cause: &dyn std::fmt::Display| Trouble::Fatal(format!("can't read {}: {cause}", file.display()));
-        let value: serde_json::Value = serde_json::from_slice(&fs::read(&file)?).map_err(|error| unusable(&error))?;
+        let unusable = |cause: &dyn std::fmt::Display| {
+            Trouble::Fatal(format!("can't read {}: {cause}", file.display()))
+        };
+        let value: serde_json::Value =
+            serde_json::from_slice(&fs::read(&file)?).map_err(|error| unusable(&error))?;
         if value["version"] != FORMAT_VERSION {
             return Err(unusable(&format!(
                 "it has format {}, and this gate reads only {FORMAT_VERSION}. Upgrade gate",

@@ -23,14 +23,19 @@ impl Driver<'_> {
             Decision::Approve => ("approved", None),
             Decision::Reject(note) => ("rejected", Some(note.clone())),
             Decision::Answer(text) => ("answered", Some(text.clone())),
-            Decision::Resume(note, options) => self.adopt_options(options).map(|()| ("resumed", note.clone()))?,
+            Decision::Resume(note, options) => {
+                self.adopt_options(options).map(|()| ("resumed", note.clone()))?
+            }
             Decision::Cancel => ("cancelled", None),
         };
         let has_commits = !matches!(decision, Decision::Cancel) && self.take_branch_back()?;
         let by = if by.is_empty() { "a person" } else { by };
         self.record(
             "decision",
-            format!("{by} {verb} it{}", words.as_ref().map(|words| format!(": {words}")).unwrap_or_default()),
+            format!(
+                "{by} {verb} it{}",
+                words.as_ref().map(|words| format!(": {words}")).unwrap_or_default()
+            ),
         );
         if matches!(decision, Decision::Cancel) {
             return Ok(());
@@ -74,30 +79,44 @@ impl Driver<'_> {
     fn check(&self, decision: &Decision) -> Outcome {
         let run = &self.run;
         let (is_allowed, words) = match decision {
-            Decision::Approve => (matches!(run.pause, Some(Pause::Review)) || run.is_held_by_review(), None),
-            Decision::Reject(note) => (matches!(run.pause, Some(Pause::Review)) || run.can_be_redesigned(), Some(note)),
+            Decision::Approve => {
+                (matches!(run.pause, Some(Pause::Review)) || run.is_held_by_review(), None)
+            }
+            Decision::Reject(note) => {
+                (matches!(run.pause, Some(Pause::Review)) || run.can_be_redesigned(), Some(note))
+            }
             Decision::Answer(text) => (matches!(run.pause, Some(Pause::Question(_))), Some(text)),
             // For one that has ended, it only finishes the tidying.
             Decision::Resume(..) => (run.pause.is_none(), None),
             Decision::Cancel => (!run.stage.is_final(), None),
         };
         if words.is_some_and(|words| words.trim().is_empty()) {
-            return Err(Trouble::Usage("the agent needs your words, and these are empty".to_owned()));
+            return Err(Trouble::Usage(
+                "the agent needs your words, and these are empty".to_owned(),
+            ));
         }
         if is_allowed {
             return Ok(());
         }
         let status = run.clone().status(&self.folder, false);
         Err(Trouble::Usage(
-            format!("`{}` does not wait for that: it is in {}. {}", run.id, run.stage, status.next.join(" "))
-                .trim()
-                .to_owned(),
+            format!(
+                "`{}` does not wait for that: it is in {}. {}",
+                run.id,
+                run.stage,
+                status.next.join(" ")
+            )
+            .trim()
+            .to_owned(),
         ))
     }
 
     pub(crate) fn adopt_options(&mut self, options: &Options) -> Outcome {
         self.run.options.extend(options.values.clone());
-        let settings = options.file.as_deref().map_or_else(|| Ok(self.run.settings.clone()), Settings::read)?;
+        let settings = options
+            .file
+            .as_deref()
+            .map_or_else(|| Ok(self.run.settings.clone()), Settings::read)?;
         self.run.settings = settings.with(&self.run.options)?;
         Ok(())
     }
@@ -110,7 +129,9 @@ impl Driver<'_> {
         let branch = self.run.branch();
         self.repository.refuse_checked_out(&branch, Some(self.worktree.path()))?;
         self.run.owns_branch = true;
-        let Some(tip) = self.repository.git.commit_of(&reference(&branch)).filter(|tip| *tip != self.run.head) else {
+        let Some(tip) =
+            self.repository.git.commit_of(&reference(&branch)).filter(|tip| *tip != self.run.head)
+        else {
             return Ok(false);
         };
         if self.run.design.is_none() {

@@ -47,7 +47,9 @@ impl Driver<'_> {
                     (self.run.pause, self.run.stop) = (None, None);
                     self.go(Stage::Cancelled)?;
                 }
-                Err(Trouble::Question(question)) => self.pause(Pause::Question(question.clone()), Some(&question))?,
+                Err(Trouble::Question(question)) => {
+                    self.pause(Pause::Question(question.clone()), Some(&question))?
+                }
                 Err(trouble) => self.stop(&trouble.to_string())?,
             }
         }
@@ -56,14 +58,17 @@ impl Driver<'_> {
     /// After a crash the branch may have commits that the checkpoint lacks, and those may be a person's.
     fn set_strange_commits_aside(&mut self) -> Outcome {
         let (git, branch) = (&self.repository.git, self.run.branch());
-        let tip =
-            git.commit_of(&reference(&branch)).filter(|tip| self.run.owns_branch && !git.contains(&self.run.head, tip));
+        let tip = git
+            .commit_of(&reference(&branch))
+            .filter(|tip| self.run.owns_branch && !git.contains(&self.run.head, tip));
         let Some(tip) = tip else { return Ok(()) };
         let aside = format!("{branch}-aside-{}", &tip[..8]);
         git.run(&["update-ref", "-m", "gate pipeline", &reference(&aside), &tip])?;
         self.record(
             "warning",
-            format!("{branch} has commits that the pipeline did not make. They are kept as {aside}"),
+            format!(
+                "{branch} has commits that the pipeline did not make. They are kept as {aside}"
+            ),
         );
         Ok(())
     }
@@ -143,12 +148,17 @@ impl Driver<'_> {
                 quoted(&question.text),
                 self.run.id
             );
-            if let Err(trouble) = self.retrying(|driver| github::comment_once(&driver.repository, &url, &key, &body)) {
+            if let Err(trouble) =
+                self.retrying(|driver| github::comment_once(&driver.repository, &url, &key, &body))
+            {
                 self.record("warning", format!("the question was not posted: {trouble}"));
             }
         }
         self.run.pause = Some(pause);
-        self.record("paused", question.map_or("it waits for a person's review", |question| &question.text));
+        self.record(
+            "paused",
+            question.map_or("it waits for a person's review", |question| &question.text),
+        );
         self.save()
     }
 
@@ -163,7 +173,10 @@ impl Driver<'_> {
     fn tidy_up(&mut self) -> Outcome {
         let is_escalated = self.run.stage == Stage::Escalated;
         if let Err(trouble) = self.close_tasks(is_escalated) {
-            self.tell("warning", format!("the task {} may still be open: {trouble}", self.task_id()));
+            self.tell(
+                "warning",
+                format!("the task {} may still be open: {trouble}", self.task_id()),
+            );
         }
         self.worktree.remove()?;
         self.settle_branch()?;

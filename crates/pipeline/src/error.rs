@@ -32,7 +32,12 @@ impl From<Status> for Trouble {
         let is_connection = std::error::Error::source(&status).is_some();
         match status.code() {
             Code::InvalidArgument => Self::Usage(status.message().to_owned()),
-            code if is_connection || matches!(code, Code::Unavailable | Code::ResourceExhausted | Code::Cancelled) => {
+            code if is_connection
+                || matches!(
+                    code,
+                    Code::Unavailable | Code::ResourceExhausted | Code::Cancelled
+                ) =>
+            {
                 Self::Passing(format!("the runner did not take a call: {}", status.message()))
             }
             _ => Self::Fatal(format!("the runner refused a call: {}", status.message())),

@@ -90,10 +90,12 @@ impl Gate<'_> {
     /// Cancels it if it exists and is open. With `keeps_escalated`, such a one stays for people to see on the board.
     pub fn close(&self, id: &str, keeps_escalated: bool) -> Outcome {
         let closed = self.call(async |mut client| {
-            let state = match client.get_task(v1::GetTaskRequest { task_id: id.to_owned(), wait: 0 }).await {
-                Err(status) if status.code() == tonic::Code::NotFound => TaskState::Cancelled,
-                reply => reply?.into_inner().task.unwrap_or_default().state(),
-            };
+            let state =
+                match client.get_task(v1::GetTaskRequest { task_id: id.to_owned(), wait: 0 }).await
+                {
+                    Err(status) if status.code() == tonic::Code::NotFound => TaskState::Cancelled,
+                    reply => reply?.into_inner().task.unwrap_or_default().state(),
+                };
             if matches!(state, TaskState::Verified | TaskState::Cancelled)
                 || keeps_escalated && state == TaskState::Escalated
             {
@@ -113,17 +115,20 @@ impl Gate<'_> {
 
 /// For an agent and for people.
 pub(crate) fn in_words(verdict: &v1::Verdict) -> String {
-    let mut lines = vec![format!("{}, attempt {}: {}", verdict.task_id, verdict.attempt, gist(verdict))];
-    lines.extend(
-        verdict
-            .layers
-            .iter()
-            .map(|it| format!("{} {}: {}, {}", it.layer(), it.layer().subject(), it.status(), it.summary)),
-    );
-    let warnings = verdict.findings.iter().filter(|finding| finding.severity() == v1::Severity::Warning);
+    let mut lines =
+        vec![format!("{}, attempt {}: {}", verdict.task_id, verdict.attempt, gist(verdict))];
+    lines.extend(verdict.layers.iter().map(|it| {
+        format!("{} {}: {}, {}", it.layer(), it.layer().subject(), it.status(), it.summary)
+    }));
+    let warnings =
+        verdict.findings.iter().filter(|finding| finding.severity() == v1::Severity::Warning);
     lines.extend(warnings.map(|finding| format!("warning[{}]: {}", finding.code, finding.message)));
     if verdict.code.is_some() {
-        lines.push(format!("\nEvidence:\n{}\n\nHint: {}", verdict.evidence.trim_end(), verdict.retry_hint));
+        lines.push(format!(
+            "\nEvidence:\n{}\n\nHint: {}",
+            verdict.evidence.trim_end(),
+            verdict.retry_hint
+        ));
     } else {
         lines.push(format!(
             "tree {}\ncontract {}\nisolation {}",
@@ -135,9 +140,16 @@ pub(crate) fn in_words(verdict: &v1::Verdict) -> String {
 
 pub(crate) fn gist(verdict: &v1::Verdict) -> String {
     match verdict.gate_status() {
-        v1::GateStatus::Passed => format!("verified ({})", verdict.layers.last().map_or("", |layer| &layer.summary)),
+        v1::GateStatus::Passed => {
+            format!("verified ({})", verdict.layers.last().map_or("", |layer| &layer.summary))
+        }
         v1::GateStatus::Failed => {
-            format!("rejected at {} ({}): {}", verdict.failed_layer(), verdict.code(), verdict.reason)
+            format!(
+                "rejected at {} ({}): {}",
+                verdict.failed_layer(),
+                verdict.code(),
+                verdict.reason
+            )
         }
         _ => format!("not judged ({}): {}", verdict.code(), verdict.reason),
     }

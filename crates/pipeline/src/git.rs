@@ -55,9 +55,11 @@ impl Git {
         let mut git = self.command();
         // In a group of its own, so that Ctrl-C doesn't leave git's lock files behind.
         git.args(["-c", "core.hooksPath=/dev/null"]).args(arguments).process_group(0);
-        let input = input.map(as_file).or_else(|| self.lock.as_deref().map(File::try_clone)).transpose()?;
+        let input =
+            input.map(as_file).or_else(|| self.lock.as_deref().map(File::try_clone)).transpose()?;
         adjust(git.stdin(input.map_or_else(std::process::Stdio::null, Into::into)));
-        let output = git.output().map_err(|error| Trouble::Fatal(format!("can't run git: {error}")))?;
+        let output =
+            git.output().map_err(|error| Trouble::Fatal(format!("can't run git: {error}")))?;
         let [said, complaint] = [output.stdout, output.stderr]
             .map(|bytes| String::from_utf8_lossy(&bytes).trim_end_matches('\n').to_owned());
         if output.status.success() {
@@ -73,7 +75,14 @@ impl Git {
     }
 
     pub fn commit_of(&self, name: &str) -> Option<String> {
-        self.run(&["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")]).ok()
+        self.run(&[
+            "rev-parse",
+            "--verify",
+            "--quiet",
+            "--end-of-options",
+            &format!("{name}^{{commit}}"),
+        ])
+        .ok()
     }
 
     pub fn tree_of(&self, commit: &str) -> Outcome<String> {
@@ -93,16 +102,28 @@ impl Git {
         let is_known = self.run(&["var", "GIT_COMMITTER_IDENT"]).is_ok();
         self.run_with(&arguments, Some(&format!("{}\n", message.trim())), |git| {
             for role in ["AUTHOR", "COMMITTER"].into_iter().filter(|_| !is_known) {
-                git.env(format!("GIT_{role}_NAME"), "gate pipeline").env(format!("GIT_{role}_EMAIL"), "gate@localhost");
+                git.env(format!("GIT_{role}_NAME"), "gate pipeline")
+                    .env(format!("GIT_{role}_EMAIL"), "gate@localhost");
             }
         })
     }
 
     /// For git's remotes and for `gh`.
-    pub fn over_network(&self, subject: &str, command: &mut Command, input: &str) -> Outcome<String> {
+    pub fn over_network(
+        &self,
+        subject: &str,
+        command: &mut Command,
+        input: &str,
+    ) -> Outcome<String> {
         let lock = self.lock.as_deref();
-        Supervision { subject, time_limit: NETWORK_TIME_LIMIT, cancel_request: None, lock, spares_children: true }
-            .capture(command, input)
+        Supervision {
+            subject,
+            time_limit: NETWORK_TIME_LIMIT,
+            cancel_request: None,
+            lock,
+            spares_children: true,
+        }
+        .capture(command, input)
     }
 }
 
@@ -153,7 +174,9 @@ impl Repository {
             remote,
         ]);
         fetch.arg(format!("+{}:{place}", reference(branch)));
-        self.with_worktrees_still(|| git.over_network(&format!("fetching `{branch}` from {remote}"), &mut fetch, ""))?;
+        self.with_worktrees_still(|| {
+            git.over_network(&format!("fetching `{branch}` from {remote}"), &mut fetch, "")
+        })?;
         let tip = git.run(&["rev-parse", &place]);
         git.run(&["update-ref", "-d", &place]).and(tip)
     }
@@ -162,7 +185,14 @@ impl Repository {
     pub fn push(&self, commit: &str, branch: &str, remote: &str) -> Outcome {
         let git = self.in_checkout();
         let mut push = git.command();
-        push.args(["push", "--quiet", "--no-follow-tags", "--", remote, &format!("{commit}:{}", reference(branch))]);
+        push.args([
+            "push",
+            "--quiet",
+            "--no-follow-tags",
+            "--",
+            remote,
+            &format!("{commit}:{}", reference(branch)),
+        ]);
         git.over_network(&format!("pushing `{branch}` to {remote}"), &mut push, "").map(drop)
     }
 
@@ -172,18 +202,22 @@ impl Repository {
             Some(remote) => self.push(to, branch, remote),
             None => {
                 self.refuse_checked_out(branch, None)?;
-                self.git.run(&["update-ref", "-m", "gate pipeline", &reference(branch), to, from]).map(drop)
+                self.git
+                    .run(&["update-ref", "-m", "gate pipeline", &reference(branch), to, from])
+                    .map(drop)
             }
         }
     }
 
     /// Moving a branch under a checkout would make that look edited. `own` is the pipeline's own worktree.
     pub fn refuse_checked_out(&self, branch: &str, own: Option<&Path>) -> Outcome {
-        let listing = self.with_worktrees_still(|| self.git.run(&["worktree", "list", "--porcelain"]))?;
-        let holders = listing
-            .split("\n\n")
-            .filter(|entry| entry.lines().any(|line| line == format!("branch {}", reference(branch))));
-        let mut folders = holders.filter_map(|entry| entry.lines().next()?.strip_prefix("worktree "));
+        let listing =
+            self.with_worktrees_still(|| self.git.run(&["worktree", "list", "--porcelain"]))?;
+        let holders = listing.split("\n\n").filter(|entry| {
+            entry.lines().any(|line| line == format!("branch {}", reference(branch)))
+        });
+        let mut folders =
+            holders.filter_map(|entry| entry.lines().next()?.strip_prefix("worktree "));
         let Some(folder) = folders.find(|folder| Some(Path::new(folder)) != own) else {
             return self.refuse_being_rebased(branch, own);
         };
@@ -195,16 +229,25 @@ impl Repository {
 
     /// Git lists such a checkout as detached, and the rebase would fail at its end or undo the move.
     fn refuse_being_rebased(&self, branch: &str, own: Option<&Path>) -> Outcome {
-        let linked = fs::read_dir(self.git.folder.join("worktrees")).into_iter().flatten().flatten();
+        let linked =
+            fs::read_dir(self.git.folder.join("worktrees")).into_iter().flatten().flatten();
         let is_own = |folder: &PathBuf| {
-            fs::read_to_string(folder.join("gitdir")).is_ok_and(|file| Path::new(file.trim_end()).parent() == own)
+            fs::read_to_string(folder.join("gitdir"))
+                .is_ok_and(|file| Path::new(file.trim_end()).parent() == own)
         };
-        let folders =
-            linked.map(|entry| entry.path()).filter(|folder| !is_own(folder)).chain([self.git.folder.clone()]);
-        let mut names =
-            folders.flat_map(|folder| ["rebase-merge", "rebase-apply"].map(|kind| folder.join(kind).join("head-name")));
-        if names.any(|file| fs::read_to_string(file).is_ok_and(|name| name.trim_end() == reference(branch))) {
-            return Err(Trouble::Usage(format!("`{branch}` is being rebased. Finish or abort that, and switch away")));
+        let folders = linked
+            .map(|entry| entry.path())
+            .filter(|folder| !is_own(folder))
+            .chain([self.git.folder.clone()]);
+        let mut names = folders.flat_map(|folder| {
+            ["rebase-merge", "rebase-apply"].map(|kind| folder.join(kind).join("head-name"))
+        });
+        if names.any(|file| {
+            fs::read_to_string(file).is_ok_and(|name| name.trim_end() == reference(branch))
+        }) {
+            return Err(Trouble::Usage(format!(
+                "`{branch}` is being rebased. Finish or abort that, and switch away"
+            )));
         }
         Ok(())
     }

@@ -42,7 +42,8 @@ fn marked(body: &str, key: &str) -> String {
 }
 
 pub(crate) fn fetch_issue(repository: &Repository, number_or_url: &str) -> Outcome<Issue> {
-    let item: Item = read(repository, &["issue", "view", number_or_url, "--json", "number,title,body,url"])?;
+    let item: Item =
+        read(repository, &["issue", "view", number_or_url, "--json", "number,title,body,url"])?;
     let text = format!("{}\n\n{}", item.title, item.body.replace("\r\n", "\n"));
     Ok(Issue::new(&item.title, &text, Some(item.url), &format!("issue-{}", item.number)))
 }
@@ -66,12 +67,18 @@ pub(crate) struct PullRequest<'a> {
 /// Returns its address.
 pub(crate) fn open_once(repository: &Repository, request: &PullRequest<'_>) -> Outcome<String> {
     let PullRequest { key, branch, base, title, body } = request;
-    let known: Vec<Item> = read(repository, &["pr", "list", "--head", branch, "--state", "all", "--json", "url,body"])?;
+    let known: Vec<Item> = read(
+        repository,
+        &["pr", "list", "--head", branch, "--state", "all", "--json", "url,body"],
+    )?;
     if let Some(own) = known.into_iter().find(|known| known.body.starts_with(&marker(key))) {
         return Ok(own.url);
     }
     let (base, title) = (format!("--base={base}"), format!("--title={title}"));
-    let said =
-        gh(repository, &["pr", "create", "--head", branch, &base, &title, "--body-file", "-"], &marked(body, key))?;
+    let said = gh(
+        repository,
+        &["pr", "create", "--head", branch, &base, &title, "--body-file", "-"],
+        &marked(body, key),
+    )?;
     Ok(said.lines().next_back().unwrap_or_default().to_owned())
 }

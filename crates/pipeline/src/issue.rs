@@ -27,24 +27,32 @@ impl Issue {
         let (path, given) = (Path::new(given), given.trim());
         let is_number = given.trim_start_matches('#').parse::<u32>().is_ok();
         let is_one_word = !given.contains(char::is_whitespace);
-        if !path.is_file() && (is_number || is_one_word && given.starts_with("https://") && given.contains("/issues/"))
+        if !path.is_file()
+            && (is_number
+                || is_one_word && given.starts_with("https://") && given.contains("/issues/"))
         {
             return fetch(given.trim_start_matches('#'));
         }
-        let is_path =
-            path.exists() || is_one_word && given.is_ascii() || given.starts_with("./") || given.starts_with("../");
+        let is_path = path.exists()
+            || is_one_word && given.is_ascii()
+            || given.starts_with("./")
+            || given.starts_with("../");
         let text = if is_path && !given.is_empty() { read_text(path)? } else { given.to_owned() };
         let first = text
             .lines()
             .map(|line| line.trim_start_matches('#').trim())
             .find(|line| line.contains(char::is_alphanumeric));
         let title = first.ok_or_else(|| Trouble::Usage(format!("the issue {given:?} is empty")))?;
-        let name = path.file_stem().filter(|_| is_path).map_or(title.into(), |stem| stem.to_string_lossy());
+        let name = path
+            .file_stem()
+            .filter(|_| is_path)
+            .map_or(title.into(), |stem| stem.to_string_lossy());
         Ok(Self::new(title, &text, None, &name))
     }
 
     pub fn new(title: &str, text: &str, url: Option<String>, name: &str) -> Self {
-        let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let words =
+            name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let mut name = String::new();
         for word in words.map(|word| word[..word.len().min(LONGEST_NAME)].to_lowercase()) {
             if name.len() + word.len() > LONGEST_NAME {
@@ -52,7 +60,10 @@ impl Issue {
             }
             name += &(word + "-");
         }
-        let name = Some(name.trim_end_matches('-')).filter(|name| !name.is_empty()).unwrap_or("issue").to_owned();
+        let name = Some(name.trim_end_matches('-'))
+            .filter(|name| !name.is_empty())
+            .unwrap_or("issue")
+            .to_owned();
         let title = gate_api::text::one_line(title).chars().take(LONGEST_TITLE).collect();
         Self { title, text: text.trim().to_owned(), url, name }
     }
@@ -60,7 +71,9 @@ impl Issue {
 
 /// A file that a person or an agent wrote.
 pub(crate) fn read_text(file: &Path) -> Outcome<String> {
-    let problem = |cause: &dyn std::fmt::Display| Trouble::Usage(format!("can't read {}: {cause}", file.display()));
+    let problem = |cause: &dyn std::fmt::Display| {
+        Trouble::Usage(format!("can't read {}: {cause}", file.display()))
+    };
     let mut bytes = Vec::new();
     File::open(file)
         .and_then(|file| file.take(LARGEST_TEXT + 1).read_to_end(&mut bytes))
@@ -82,9 +95,14 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("login.md");
         for ending in ["\n", "\r\n", "\r"] {
-            std::fs::write(&file, ["\u{feff}# Add login", "", "With a password.", ""].join(ending)).unwrap();
+            std::fs::write(&file, ["\u{feff}# Add login", "", "With a password.", ""].join(ending))
+                .unwrap();
             let issue = Issue::read(file.to_str().unwrap(), |_| unreachable!()).unwrap();
-            assert_eq!([issue.title, issue.text], ["Add login", "# Add login\n\nWith a password."], "{ending:?}");
+            assert_eq!(
+                [issue.title, issue.text],
+                ["Add login", "# Add login\n\nWith a password."],
+                "{ending:?}"
+            );
         }
     }
 }

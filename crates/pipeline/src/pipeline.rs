@@ -8,7 +8,9 @@ use crate::git::{Git, Repository, reference};
 use crate::issue::Issue;
 use crate::settings::Settings;
 use crate::worktree::Worktree;
-use crate::{Checkpoint, Decision, Options, Runner, SETTINGS_FILE, Stage, Status, Trouble, contracts, github};
+use crate::{
+    Checkpoint, Decision, Options, Runner, SETTINGS_FILE, Stage, Status, Trouble, contracts, github,
+};
 use gate_api::v1;
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
@@ -31,14 +33,24 @@ impl<'a> Pipeline<'a> {
         listener: Listener<'a>,
     ) -> Outcome<Self> {
         let ask = |question| {
-            Git { folder: folder.to_owned(), lock: None }.run(&["rev-parse", "--path-format=absolute", question])
+            Git { folder: folder.to_owned(), lock: None }.run(&[
+                "rev-parse",
+                "--path-format=absolute",
+                question,
+            ])
         };
-        let no_checkout = |trouble| Trouble::Usage(format!("the pipeline works in a git checkout, and {trouble}"));
-        let (root, common) = (ask("--show-toplevel").map_err(no_checkout)?, PathBuf::from(ask("--git-common-dir")?));
+        let no_checkout = |trouble| {
+            Trouble::Usage(format!("the pipeline works in a git checkout, and {trouble}"))
+        };
+        let (root, common) =
+            (ask("--show-toplevel").map_err(no_checkout)?, PathBuf::from(ask("--git-common-dir")?));
         let state = state_of(&common);
         DirBuilder::new().recursive(true).mode(0o700).create(&state)?;
-        let repository =
-            Repository { git: Git { folder: common, lock: None }, root: root.into(), state: state.canonicalize()? };
+        let repository = Repository {
+            git: Git { folder: common, lock: None },
+            root: root.into(),
+            state: state.canonicalize()?,
+        };
         Ok(Self { repository, runner, listener })
     }
 
@@ -46,15 +58,22 @@ impl<'a> Pipeline<'a> {
     pub fn run(&self, issues: &[String], options: &Options) -> Outcome<Vec<Status>> {
         let (repository, own_file) = (&self.repository, self.repository.root.join(SETTINGS_FILE));
         let file = options.file.as_ref().or(own_file.exists().then_some(&own_file));
-        let settings = file.map(|file| Settings::read(file)).transpose()?.unwrap_or_default().with(&options.values)?;
+        let settings = file
+            .map(|file| Settings::read(file))
+            .transpose()?
+            .unwrap_or_default()
+            .with(&options.values)?;
         let base_branch = self.check_branches(&settings)?;
         let contract = self.read_contract(&settings)?;
-        let read = |given: &String| Issue::read(given, |number| github::fetch_issue(repository, number));
+        let read =
+            |given: &String| Issue::read(given, |number| github::fetch_issue(repository, number));
         let issues: Vec<Issue> = issues.iter().map(read).collect::<Outcome<_>>()?;
 
         let known = self.checkpoints()?;
         for (index, issue) in issues.iter().enumerate() {
-            if let Some(run) = known.iter().find(|run| run.issue.text == issue.text && !run.stage.is_final()) {
+            if let Some(run) =
+                known.iter().find(|run| run.issue.text == issue.text && !run.stage.is_final())
+            {
                 let id = &run.id;
                 return Err(Trouble::Usage(format!(
                     "that issue has the run `{id}` already, in {}. See `gate pipeline status {id}`, or cancel it",
@@ -70,8 +89,17 @@ impl<'a> Pipeline<'a> {
             let (id, lock) = self.new_folder(&issue.name, &settings)?;
             let (settings, options, contract, base_branch) =
                 (settings.clone(), options.values.clone(), contract.clone(), base_branch.clone());
-            let driver = self
-                .driver(Checkpoint { issue, settings, options, contract, base_branch, ..Checkpoint::new(id)? }, lock);
+            let driver = self.driver(
+                Checkpoint {
+                    issue,
+                    settings,
+                    options,
+                    contract,
+                    base_branch,
+                    ..Checkpoint::new(id)?
+                },
+                lock,
+            );
             driver.save()?;
             drivers.push(driver);
         }
@@ -86,9 +114,12 @@ impl<'a> Pipeline<'a> {
                 .run(&["symbolic-ref", "--quiet", "--short", "HEAD"])
                 .ok()
         };
-        let base = settings.base.clone().or(settings.target_branches().next().cloned()).or_else(current);
+        let base =
+            settings.base.clone().or(settings.target_branches().next().cloned()).or_else(current);
         let base = base.ok_or_else(|| {
-            Trouble::Usage("the checkout is on no branch. Name the one to start from with --base".to_owned())
+            Trouble::Usage(
+                "the checkout is on no branch. Name the one to start from with --base".to_owned(),
+            )
         })?;
         for branch in settings.target_branches().chain([&base]) {
             if repository.git.run(&["check-ref-format", &reference(branch)]).is_err() {
@@ -100,14 +131,17 @@ impl<'a> Pipeline<'a> {
             }
         }
         if settings.remote().is_none() {
-            settings.target_branches().try_for_each(|branch| repository.refuse_checked_out(branch, None))?;
+            settings
+                .target_branches()
+                .try_for_each(|branch| repository.refuse_checked_out(branch, None))?;
         }
         Ok(base)
     }
 
     fn read_contract(&self, settings: &Settings) -> Outcome<(serde_json::Value, PathBuf)> {
         let root = &self.repository.root;
-        let file = root.join(settings.contract.as_deref().unwrap_or(contracts::DEFAULT_CONTRACT.as_ref()));
+        let file =
+            root.join(settings.contract.as_deref().unwrap_or(contracts::DEFAULT_CONTRACT.as_ref()));
         let check = |text: &str| {
             let request = v1::CreateTaskRequest {
                 task_id: "pipeline".to_owned(),
@@ -124,8 +158,11 @@ impl<'a> Pipeline<'a> {
 
     /// Takes the first id that no run and no branch has.
     fn new_folder(&self, name: &str, settings: &Settings) -> Outcome<(String, File)> {
-        for id in [name.to_owned()].into_iter().chain((2..).map(|number: u32| format!("{name}-{number}"))) {
-            let remotes = settings.remote().map(|remote| format!("refs/remotes/{remote}/{}", branch_of(&id)));
+        for id in
+            [name.to_owned()].into_iter().chain((2..).map(|number: u32| format!("{name}-{number}")))
+        {
+            let remotes =
+                settings.remote().map(|remote| format!("refs/remotes/{remote}/{}", branch_of(&id)));
             if remotes
                 .into_iter()
                 .chain([reference(&branch_of(&id))])
@@ -135,7 +172,11 @@ impl<'a> Pipeline<'a> {
             }
             match fs::create_dir(self.folder(&id).0) {
                 Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
-                created => return created.map_err(Trouble::from).and_then(|()| Ok((id.clone(), self.claim(&id)?))),
+                created => {
+                    return created
+                        .map_err(Trouble::from)
+                        .and_then(|()| Ok((id.clone(), self.claim(&id)?)));
+                }
             }
         }
         unreachable!("the numbers have no end")
@@ -146,30 +187,42 @@ impl<'a> Pipeline<'a> {
     }
 
     fn known_folder(&self, id: &str) -> Outcome<Folder> {
-        let folder = Some(self.folder(id)).filter(|folder| !id.contains('/') && folder.has_checkpoint());
+        let folder =
+            Some(self.folder(id)).filter(|folder| !id.contains('/') && folder.has_checkpoint());
         folder.ok_or_else(|| {
-            Trouble::Usage(format!("this repository has no run `{id}`. `gate pipeline status` lists them"))
+            Trouble::Usage(format!(
+                "this repository has no run `{id}`. `gate pipeline status` lists them"
+            ))
         })
     }
 
     fn claim(&self, id: &str) -> Outcome<File> {
-        self.folder(id).claim()?.ok_or_else(|| Trouble::Usage(format!("`{id}` is running in another process")))
+        self.folder(id)
+            .claim()?
+            .ok_or_else(|| Trouble::Usage(format!("`{id}` is running in another process")))
     }
 
     /// Oldest first.
     fn checkpoints(&self) -> Outcome<Vec<Checkpoint>> {
-        let folders = fs::read_dir(&self.repository.state)?.flatten().map(|entry| Folder(entry.path()));
-        let mut runs: Vec<Checkpoint> =
-            folders.filter(Folder::has_checkpoint).map(|folder| folder.read()).collect::<Outcome<_>>()?;
+        let folders =
+            fs::read_dir(&self.repository.state)?.flatten().map(|entry| Folder(entry.path()));
+        let mut runs: Vec<Checkpoint> = folders
+            .filter(Folder::has_checkpoint)
+            .map(|folder| folder.read())
+            .collect::<Outcome<_>>()?;
         runs.sort_by_cached_key(|run| {
-            (run.history.first().map_or("later".to_owned(), |event| event.time.clone()), run.id.clone())
+            (
+                run.history.first().map_or("later".to_owned(), |event| event.time.clone()),
+                run.id.clone(),
+            )
         });
         Ok(runs)
     }
 
     /// Of one run, or of all.
     pub fn status(&self, id: Option<&str>) -> Outcome<Vec<Status>> {
-        let runs = id.map_or_else(|| self.checkpoints(), |id| Ok(vec![self.known_folder(id)?.read()?]))?;
+        let runs =
+            id.map_or_else(|| self.checkpoints(), |id| Ok(vec![self.known_folder(id)?.read()?]))?;
         let status = |run: Checkpoint| {
             let folder = self.folder(&run.id);
             run.status(&folder, folder.is_claimed())
@@ -180,7 +233,9 @@ impl<'a> Pipeline<'a> {
     /// Goes on with each run that was interrupted.
     pub fn resume_all(&self, options: &Options) -> Outcome<Vec<Status>> {
         let mut drivers = Vec::new();
-        for run in self.checkpoints()?.into_iter().filter(|run| run.is_runnable() || run.owns_branch) {
+        for run in
+            self.checkpoints()?.into_iter().filter(|run| run.is_runnable() || run.owns_branch)
+        {
             let Some(lock) = self.folder(&run.id).claim()? else { continue };
             let mut driver = self.driver(self.folder(&run.id).read()?, lock);
             driver.adopt_options(options)?;
@@ -228,7 +283,9 @@ impl<'a> Pipeline<'a> {
 
     fn drive_all(&self, drivers: Vec<Driver<'a>>) -> Outcome<Vec<Status>> {
         // The runs before this index may go.
-        let admitted = AtomicUsize::new(drivers.iter().map(|driver| driver.run.settings.jobs()).min().unwrap_or(0));
+        let admitted = AtomicUsize::new(
+            drivers.iter().map(|driver| driver.run.settings.jobs()).min().unwrap_or(0),
+        );
         let drive = |index: usize, driver: Driver<'a>| {
             let await_place = || {
                 while index >= admitted.load(Ordering::SeqCst) {
@@ -236,7 +293,8 @@ impl<'a> Pipeline<'a> {
                 }
             };
             // One that is cancelled while it waits ends at once, and passes its place on when that comes.
-            let _ = driver.wait_until(|| Ok((index < admitted.load(Ordering::SeqCst)).then_some(())));
+            let _ =
+                driver.wait_until(|| Ok((index < admitted.load(Ordering::SeqCst)).then_some(())));
             let (folder, run) = (driver.folder.clone(), driver.drive());
             await_place();
             admitted.fetch_add(1, Ordering::SeqCst);
@@ -250,7 +308,9 @@ impl<'a> Pipeline<'a> {
                 .collect();
             threads
                 .into_iter()
-                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .map(|thread| {
+                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                })
                 .collect()
         })
     }

@@ -84,14 +84,19 @@ impl Supervision<'_> {
     pub fn run(&self, command: &mut Command, log: &File) -> Outcome {
         let (subject, step) = (self.subject, random_name()?);
         let mut watcher = Command::new("sh");
-        watcher.args(["-c", WATCHER, "watcher", &format!("{MARK}={step}")]).current_dir("/").process_group(0);
-        let lock = self.lock.map(File::try_clone).transpose()?.map_or_else(Stdio::null, Stdio::from);
-        let mut watcher = Watcher(watcher.stdin(Stdio::piped()).stdout(lock).stderr(Stdio::null()).spawn()?);
+        watcher
+            .args(["-c", WATCHER, "watcher", &format!("{MARK}={step}")])
+            .current_dir("/")
+            .process_group(0);
+        let lock =
+            self.lock.map(File::try_clone).transpose()?.map_or_else(Stdio::null, Stdio::from);
+        let mut watcher =
+            Watcher(watcher.stdin(Stdio::piped()).stdout(lock).stderr(Stdio::null()).spawn()?);
         command.env(MARK, step).process_group(watcher.0.id() as i32).stderr(log.try_clone()?);
         let program = command.get_program().to_string_lossy().into_owned();
-        let mut child = command
-            .spawn()
-            .map_err(|error| Trouble::Fatal(format!("can't run `{program}`: {error}. Is it installed?")))?;
+        let mut child = command.spawn().map_err(|error| {
+            Trouble::Fatal(format!("can't run `{program}`: {error}. Is it installed?"))
+        })?;
 
         let ended = self.wait(&mut child);
         if self.spares_children && ended.as_ref().is_ok_and(ExitStatus::success) {
@@ -104,7 +109,10 @@ impl Supervision<'_> {
             return Ok(());
         }
         let words = tail(log)?;
-        let message = format!("{subject} ended with {status}{}{words}", if words.is_empty() { "" } else { ":\n" });
+        let message = format!(
+            "{subject} ended with {status}{}{words}",
+            if words.is_empty() { "" } else { ":\n" }
+        );
         Err(if status.code() == Some(TRY_AGAIN) || may_pass(&words) {
             Trouble::Passing(message)
         } else {
@@ -123,7 +131,10 @@ impl Supervision<'_> {
             }
             if started.elapsed() > self.time_limit {
                 let limit = humantime::format_duration(self.time_limit);
-                return Err(Trouble::Fatal(format!("{} was ended at its time limit of {limit}", self.subject)));
+                return Err(Trouble::Fatal(format!(
+                    "{} was ended at its time limit of {limit}",
+                    self.subject
+                )));
             }
             std::thread::sleep(TICK);
         }

@@ -59,10 +59,13 @@ impl Checkpoint {
             summary: if self.is_runnable() { activity.to_owned() } else { self.summary() },
             branch: self.branch(),
             contract: self.design.is_some().then(|| self.coding_contract()),
-            merged: self.merged().map(|(branch, commit)| (branch.clone(), commit.clone())).collect(),
-            question: self
-                .pause
-                .and_then(|pause| if let Pause::Question(question) = pause { Some(question) } else { None }),
+            merged: self
+                .merged()
+                .map(|(branch, commit)| (branch.clone(), commit.clone()))
+                .collect(),
+            question: self.pause.and_then(|pause| {
+                if let Pause::Question(question) = pause { Some(question) } else { None }
+            }),
             stopped_in: self.stop.as_ref().map(|stop| stop.stage),
             reason: self.stop.map(|stop| stop.reason),
             id: self.id,
@@ -90,14 +93,18 @@ impl Checkpoint {
 
     fn summary(&self) -> String {
         let remote = self.settings.remote().map(|remote| format!("{remote}/")).unwrap_or_default();
-        let mut parts: Vec<String> =
-            self.merged().map(|(branch, commit)| format!("merged into {remote}{branch} as {}", &commit[..8])).collect();
+        let mut parts: Vec<String> = self
+            .merged()
+            .map(|(branch, commit)| format!("merged into {remote}{branch} as {}", &commit[..8]))
+            .collect();
         parts.extend(match (&self.pause, &self.stop, &self.pull_request) {
             (Some(Pause::Review), ..) => Some("it waits for your review".to_owned()),
             (Some(Pause::Question(question)), ..) => Some(format!("it asks: {}", question.text)),
-            (_, Some(stop), _) => {
-                Some(format!("in {}, {}", stop.stage, stop.reason.split("\n\n").next().unwrap_or_default()))
-            }
+            (_, Some(stop), _) => Some(format!(
+                "in {}, {}",
+                stop.stage,
+                stop.reason.split("\n\n").next().unwrap_or_default()
+            )),
             (.., Some(url)) => Some(format!("the pull request is {url}")),
             _ if self.stage == Stage::Completed && self.settings.production.branch.is_none() => {
                 Some(format!("verified, on the branch {}", self.branch()))
@@ -118,8 +125,12 @@ impl Checkpoint {
                 command("approve", ""),
                 command("reject", " --note TEXT")
             )],
-            (Some(Pause::Question(_)), _) => vec![format!("{} goes on.", command("answer", " TEXT"))],
-            (_, Stage::Failed) => vec![format!("Mend the cause, and run {}.", command("resume", ""))],
+            (Some(Pause::Question(_)), _) => {
+                vec![format!("{} goes on.", command("answer", " TEXT"))]
+            }
+            (_, Stage::Failed) => {
+                vec![format!("Mend the cause, and run {}.", command("resume", ""))]
+            }
             (_, Stage::Escalated) => vec![format!(
                 "{} goes on with a fresh budget, and takes --note for the agent. You may commit to {} first.",
                 command("resume", ""),
@@ -127,12 +138,25 @@ impl Checkpoint {
             )],
             _ => return Vec::new(),
         };
-        steps.extend(self.is_held_by_review().then(|| format!("{} overrules the review.", command("approve", ""))));
+        steps.extend(
+            self.is_held_by_review()
+                .then(|| format!("{} overrules the review.", command("approve", ""))),
+        );
         steps.extend(self.can_be_redesigned().then(|| {
-            format!("If the acceptance tests are wrong, {} has them written again.", command("reject", " --note TEXT"))
+            format!(
+                "If the acceptance tests are wrong, {} has them written again.",
+                command("reject", " --note TEXT")
+            )
         }));
         if self.stage == Stage::DesignReview {
-            steps.insert(0, format!("`git diff {}...{}` shows the acceptance tests.", &self.base[..8], self.branch()));
+            steps.insert(
+                0,
+                format!(
+                    "`git diff {}...{}` shows the acceptance tests.",
+                    &self.base[..8],
+                    self.branch()
+                ),
+            );
         }
         steps
     }
@@ -145,13 +169,16 @@ impl Checkpoint {
 
     /// It is escalated after its design, and no branch has its tests yet.
     pub(crate) fn can_be_redesigned(&self) -> bool {
-        self.stop.as_ref().is_some_and(|stop| stop.stage > Stage::DesignReview) && self.merged().next().is_none()
+        self.stop.as_ref().is_some_and(|stop| stop.stage > Stage::DesignReview)
+            && self.merged().next().is_none()
     }
 
     fn evidence(&self) -> String {
         let findings: Vec<String> = self.findings.iter().map(Finding::to_string).collect();
-        let verified =
-            self.verified.as_ref().map(|it| format!("{}\ncommit {}, on {}", it.verdict, it.commit, self.base));
+        let verified = self
+            .verified
+            .as_ref()
+            .map(|it| format!("{}\ncommit {}, on {}", it.verdict, it.commit, self.base));
         section("The design", &self.design_in_words())
             + &section("The gate's verdict", &verified.unwrap_or_default())
             + &section("The review", &findings.join("\n"))
@@ -181,7 +208,11 @@ pub(crate) fn report(run: &Checkpoint) -> String {
         )
     });
     text += &section("History", &history.collect::<Vec<_>>().join("\n"));
-    text.extend(run.stop.iter().map(|stop| section(&format!("Why it stopped in {}", stop.stage), &stop.reason)));
+    text.extend(
+        run.stop
+            .iter()
+            .map(|stop| section(&format!("Why it stopped in {}", stop.stage), &stop.reason)),
+    );
     if let Some(Pause::Question(question)) = &run.pause {
         text += &section("The question", &format!("{}: {}", question.kind, question.text));
     }

@@ -84,8 +84,11 @@ impl TryFrom<String> for TimeLimit {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let length = humantime::parse_duration(&text.to_lowercase()).ok().filter(|length| !length.is_zero());
-        length.map(Self).ok_or_else(|| format!("{text:?} is no time limit. Write one with a unit, as in \"30m\""))
+        let length =
+            humantime::parse_duration(&text.to_lowercase()).ok().filter(|length| !length.is_zero());
+        length.map(Self).ok_or_else(|| {
+            format!("{text:?} is no time limit. Write one with a unit, as in \"30m\"")
+        })
     }
 }
 
@@ -97,16 +100,20 @@ impl From<TimeLimit> for String {
 
 impl Settings {
     pub fn read(file: &Path) -> Outcome<Self> {
-        toml::from_str(&read_text(file)?).map_err(|error| Trouble::Usage(format!("{}: {error}", file.display())))
+        toml::from_str(&read_text(file)?)
+            .map_err(|error| Trouble::Usage(format!("{}: {error}", file.display())))
     }
 
     /// Also checks the whole.
     pub fn with(&self, values: &BTreeMap<String, toml::Value>) -> Outcome<Self> {
-        let invalid = |error: &dyn std::fmt::Display| Trouble::Usage(error.to_string().trim().replace('\n', " "));
+        let invalid = |error: &dyn std::fmt::Display| {
+            Trouble::Usage(error.to_string().trim().replace('\n', " "))
+        };
         let mut table = toml::Table::try_from(self).map_err(|error| invalid(&error))?;
         for (key, value) in values {
-            let inner =
-                key.split_once('.').and_then(|(outer, inner)| Some((table.get_mut(outer)?.as_table_mut()?, inner)));
+            let inner = key
+                .split_once('.')
+                .and_then(|(outer, inner)| Some((table.get_mut(outer)?.as_table_mut()?, inner)));
             match inner {
                 Some((table, key)) => table.insert(key.to_owned(), value.clone()),
                 None => table.insert(key.clone(), value.clone()),
@@ -118,7 +125,9 @@ impl Settings {
 
     fn mistake(&self) -> Option<String> {
         let reviewers = self.reviewers();
-        let roles = [&self.roles.analysis, &self.roles.design, &self.roles.coding].into_iter().chain(&reviewers);
+        let roles = [&self.roles.analysis, &self.roles.design, &self.roles.coding]
+            .into_iter()
+            .chain(&reviewers);
         let targets = [("staging", &self.staging), ("production", &self.production)];
         let mut commands = roles.map(|role| self.command_of(role));
         Some(if commands.clone().any(|command| command.trim().is_empty()) {
@@ -126,7 +135,9 @@ impl Settings {
                 "no agent is named. Pass --agent with a command or one of {}, or set `agent` in {SETTINGS_FILE}",
                 crate::agent::preset_names()
             )
-        } else if let Some(mistake) = commands.find_map(|command| crate::agent::expand(command).err()) {
+        } else if let Some(mistake) =
+            commands.find_map(|command| crate::agent::expand(command).err())
+        {
             mistake.to_string()
         } else if let Some((name, _)) =
             targets.iter().find(|(_, target)| target.command.is_some() && target.branch.is_none())
@@ -147,11 +158,17 @@ impl Settings {
     }
 
     pub fn time_limit(&self, role: Option<&RoleSettings>) -> Duration {
-        role.and_then(|role| role.timeout).or(self.timeout).map_or(DEFAULT_TIME_LIMIT, |limit| limit.0)
+        role.and_then(|role| role.timeout)
+            .or(self.timeout)
+            .map_or(DEFAULT_TIME_LIMIT, |limit| limit.0)
     }
 
     pub fn reviewers(&self) -> Vec<RoleSettings> {
-        if self.reviewers.is_empty() { vec![RoleSettings::default()] } else { self.reviewers.clone() }
+        if self.reviewers.is_empty() {
+            vec![RoleSettings::default()]
+        } else {
+            self.reviewers.clone()
+        }
     }
 
     pub fn jobs(&self) -> usize {

@@ -88,7 +88,9 @@ mod tests {
     fn no_move_skips_a_stage_and_none_leaves_a_final_one() {
         for (from, legal) in TABLE {
             assert!(!from.is_final() && legal.contains(&Stage::Cancelled));
-            let onward = legal.iter().filter(|next| from.is_active() && *next > from && **next <= Stage::Completed);
+            let onward = legal
+                .iter()
+                .filter(|next| from.is_active() && *next > from && **next <= Stage::Completed);
             assert!(onward.into_iter().all(|next| *next as u8 == *from as u8 + 1), "{from}");
             assert_eq!(legal.contains(&Stage::Completed), *from == Stage::DeployProduction);
         }

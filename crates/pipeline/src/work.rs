@@ -31,7 +31,11 @@ impl Driver<'_> {
         let head = self.run.head.clone();
         if self.holds.as_ref() != Some(&head) {
             // The baseline's run has the installed packages in use.
-            self.run.task.as_ref().map(|task| self.gate.task_after(&task.id, Wait::Baseline)).transpose()?;
+            self.run
+                .task
+                .as_ref()
+                .map(|task| self.gate.task_after(&task.id, Wait::Baseline))
+                .transpose()?;
             self.holds = None;
             self.worktree.recreate(&head)?;
             self.set_up_for(&head)?;
@@ -41,12 +45,19 @@ impl Driver<'_> {
 
     pub(crate) fn task_request(&self, contract: &Value) -> v1::CreateTaskRequest {
         let (run, mut labels) = (&self.run, self.run.settings.labels.clone());
-        let agent =
-            run.settings.command_of(&run.settings.roles.coding).split_whitespace().find(|word| !word.contains('='));
-        let agent =
-            agent.and_then(|word| word.trim_matches(['@', '\'', '"']).rsplit('/').find(|name| !name.is_empty()));
+        let agent = run
+            .settings
+            .command_of(&run.settings.roles.coding)
+            .split_whitespace()
+            .find(|word| !word.contains('='));
+        let agent = agent.and_then(|word| {
+            word.trim_matches(['@', '\'', '"']).rsplit('/').find(|name| !name.is_empty())
+        });
         labels.entry("agent".to_owned()).or_insert_with(|| agent.unwrap_or("command").to_owned());
-        labels.extend([("issue".to_owned(), run.id.clone()), ("stage".to_owned(), run.stage.to_string())]);
+        labels.extend([
+            ("issue".to_owned(), run.id.clone()),
+            ("stage".to_owned(), run.stage.to_string()),
+        ]);
         v1::CreateTaskRequest {
             task_id: self.task_id(),
             contract: format!("{contract:#}"),
@@ -69,7 +80,12 @@ impl Driver<'_> {
     }
 
     /// Dispatches a task on `baseline`, and then puts `work` into the worktree.
-    pub(crate) fn open_task(&mut self, contract: &Value, baseline: &str, work: &str) -> Outcome<OpenTask> {
+    pub(crate) fn open_task(
+        &mut self,
+        contract: &Value,
+        baseline: &str,
+        work: &str,
+    ) -> Outcome<OpenTask> {
         self.close_tasks(false)?;
         self.run.tasks_made += 1;
         self.save()?;
@@ -98,20 +114,29 @@ impl Driver<'_> {
     /// The earlier ones too, since the runner may have finished making one after a crash had it taken for absent.
     pub(crate) fn close_tasks(&mut self, keeps_escalated: bool) -> Outcome {
         self.run.task = None;
-        (1..=self.run.tasks_made).try_for_each(|number| self.gate.close(&self.nth_task_id(number), keeps_escalated))
+        (1..=self.run.tasks_made)
+            .try_for_each(|number| self.gate.close(&self.nth_task_id(number), keeps_escalated))
     }
 
     /// Commits the files that the gate sees as changed, so that no cache and no installed package is among them.
     /// Returns the others, which are thrown away if `only_tests`.
-    pub(crate) fn commit_turn(&mut self, task: &OpenTask, subject: &str, only_tests: bool) -> Outcome<Vec<String>> {
-        let v1::ListChangesResponse { paths, test_paths, left_out, .. } = self.gate.changes(&task.id)?;
+    pub(crate) fn commit_turn(
+        &mut self,
+        task: &OpenTask,
+        subject: &str,
+        only_tests: bool,
+    ) -> Outcome<Vec<String>> {
+        let v1::ListChangesResponse { paths, test_paths, left_out, .. } =
+            self.gate.changes(&task.id)?;
         let kept = if only_tests { &test_paths } else { &paths };
         let tree = self.worktree.tree_with(&self.run.baseline, kept)?;
         let message = format!("{subject}: {}\n\nGate-Task: {}", self.run.issue.title, task.id);
         let commit = self.repository.git.commit(&tree, &[&self.run.head], &message)?;
-        let dropped: Vec<String> = paths.iter().filter(|path| kept.binary_search(path).is_err()).cloned().collect();
+        let dropped: Vec<String> =
+            paths.iter().filter(|path| kept.binary_search(path).is_err()).cloned().collect();
         // Packages that the agent has installed by hand go too, if the set-up command is there to put back the declared ones.
-        self.holds = (dropped.is_empty() && self.run.settings.setup.is_none()).then(|| commit.clone());
+        self.holds =
+            (dropped.is_empty() && self.run.settings.setup.is_none()).then(|| commit.clone());
         self.record("commit", format!("{} {subject}", &commit[..8]));
         (self.run.head, self.run.left_out) = (commit, left_out);
         Ok(dropped)
@@ -122,9 +147,13 @@ impl Driver<'_> {
         let digest = self.gate.changes(&open.id)?.tree_digest;
         let mut task = self.gate.settled_task(&open.id)?;
         // It may have one from before a crash, or because the agent has submitted by itself.
-        let is_news = |verdict: &&v1::Verdict| verdict.attempt > open.heeded && verdict.tree_digest == digest;
-        let is_judged =
-            task.attempts.last().filter(is_news).is_some_and(|verdict| verdict.gate_status() != GateStatus::Error);
+        let is_news =
+            |verdict: &&v1::Verdict| verdict.attempt > open.heeded && verdict.tree_digest == digest;
+        let is_judged = task
+            .attempts
+            .last()
+            .filter(is_news)
+            .is_some_and(|verdict| verdict.gate_status() != GateStatus::Error);
         if !is_judged && matches!(task.state(), TaskState::Running | TaskState::Rejected) {
             self.tell("step", "waiting for the gate");
             self.gate.submit(&open.id)?;
@@ -135,8 +164,10 @@ impl Driver<'_> {
         let last_words = task.attempts.last().map(in_words).unwrap_or_default();
         match (task.state(), verdict) {
             (TaskState::Escalated, verdict) => {
-                self.run.feedback =
-                    verdict.filter(|verdict| verdict.gate_status() == GateStatus::Failed).as_ref().map(in_words);
+                self.run.feedback = verdict
+                    .filter(|verdict| verdict.gate_status() == GateStatus::Failed)
+                    .as_ref()
+                    .map(in_words);
                 self.run.awaits_verdict = self.run.feedback.is_none();
                 Err(Trouble::Fatal(format!(
                     "the gate has escalated {}: {}\n\n{last_words}",
@@ -144,8 +175,12 @@ impl Driver<'_> {
                     task.escalation()
                 )))
             }
-            (TaskState::Cancelled, _) => Err(Trouble::Fatal(format!("the task {} was cancelled", open.id))),
-            (TaskState::Running, _) => Err(Trouble::Passing(format!("the gate could not judge {last_words}"))),
+            (TaskState::Cancelled, _) => {
+                Err(Trouble::Fatal(format!("the task {} was cancelled", open.id)))
+            }
+            (TaskState::Running, _) => {
+                Err(Trouble::Passing(format!("the gate could not judge {last_words}")))
+            }
             (_, verdict) => Ok(verdict),
         }
     }
@@ -165,22 +200,38 @@ impl Driver<'_> {
         }
         let ignored = match self.run.left_out.join(", ") {
             names if names.is_empty() => names,
-            names => format!("\n\nGit ignores these files of yours, so they are no part of the work: {names}"),
+            names => format!(
+                "\n\nGit ignores these files of yours, so they are no part of the work: {names}"
+            ),
         };
-        self.run.feedback =
-            verdict.code.is_some().then(|| format!("The gate rejected it.\n\n{}{ignored}", in_words(&verdict)));
+        self.run.feedback = verdict
+            .code
+            .is_some()
+            .then(|| format!("The gate rejected it.\n\n{}{ignored}", in_words(&verdict)));
         self.run.awaits_verdict = false;
         Ok(Some(verdict))
     }
 
-    pub(crate) fn confirm_judged(&self, verdict: &v1::Verdict, baseline: &str, commit: &str) -> Outcome {
+    pub(crate) fn confirm_judged(
+        &self,
+        verdict: &v1::Verdict,
+        baseline: &str,
+        commit: &str,
+    ) -> Outcome {
         let now = self.gate.changes(&verdict.task_id)?;
         let (judged, committed) =
             (self.worktree.tree_with(baseline, &now.paths)?, self.repository.git.tree_of(commit)?);
         if now.tree_digest == verdict.tree_digest && judged == committed {
             return Ok(());
         }
-        let files = self.repository.git.paths(&["diff-tree", "-r", "--name-only", "-z", &judged, &committed])?;
+        let files = self.repository.git.paths(&[
+            "diff-tree",
+            "-r",
+            "--name-only",
+            "-z",
+            &judged,
+            &committed,
+        ])?;
         Err(Trouble::Fatal(format!(
             "what the gate has verified is not what is committed. Something else writes to the worktree, or the set-up \
              command makes files that git does not ignore: {}",

@@ -19,7 +19,10 @@ pub(crate) struct Merge {
 
 impl Worktree {
     pub fn new(repository: &Repository, folder: &Path) -> Self {
-        Self { git: Git { folder: folder.to_owned(), ..repository.git.clone() }, repository: repository.clone() }
+        Self {
+            git: Git { folder: folder.to_owned(), ..repository.git.clone() },
+            repository: repository.clone(),
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -31,7 +34,16 @@ impl Worktree {
         self.remove()?;
         let (repository, path) = (&self.repository, self.path().to_string_lossy());
         let add = || {
-            repository.git.run(&["worktree", "add", "--force", "--force", "--detach", "--no-checkout", &path, commit])
+            repository.git.run(&[
+                "worktree",
+                "add",
+                "--force",
+                "--force",
+                "--detach",
+                "--no-checkout",
+                &path,
+                commit,
+            ])
         };
         repository.with_worktrees_still(add)?;
         // A new worktree inherits the sparseness of the user's.
@@ -47,7 +59,9 @@ impl Worktree {
         }
         // It fails when there was none.
         repository
-            .with_worktrees_still(|| Ok(repository.git.run(&["worktree", "remove", "--force", "--force", &path]).ok()))
+            .with_worktrees_still(|| {
+                Ok(repository.git.run(&["worktree", "remove", "--force", "--force", &path]).ok())
+            })
             .map(drop)
     }
 
@@ -67,11 +81,15 @@ impl Worktree {
     /// The tree of `baseline`, with these paths as they are on disk. No ignore rule and no flag in the index counts.
     pub fn tree_with(&self, baseline: &str, paths: &[String]) -> Outcome<String> {
         if let Some(path) = paths.iter().find(|path| path.contains(char::REPLACEMENT_CHARACTER)) {
-            return Err(Trouble::Fatal(format!("the name of {path} is not UTF-8, so it can't be committed")));
+            return Err(Trouble::Fatal(format!(
+                "the name of {path} is not UTF-8, so it can't be committed"
+            )));
         }
         let place = tempfile::tempdir()?;
         let git = |arguments: &[&str], input: Option<&str>| {
-            self.git.run_with(arguments, input, |git| _ = git.env("GIT_INDEX_FILE", place.path().join("index")))
+            self.git.run_with(arguments, input, |git| {
+                _ = git.env("GIT_INDEX_FILE", place.path().join("index"))
+            })
         };
         let is_there = |path: &&String| {
             let is_plain = |folder: &Path| !self.path().join(folder).is_symlink();
@@ -79,7 +97,9 @@ impl Worktree {
                 && Path::new(path).ancestors().skip(1).all(is_plain)
         };
         let (written, deleted): (Vec<&String>, Vec<&String>) = paths.iter().partition(is_there);
-        let listed = |paths: Vec<&String>| paths.into_iter().flat_map(|path| [path, "\0"]).collect::<String>();
+        let listed = |paths: Vec<&String>| {
+            paths.into_iter().flat_map(|path| [path, "\0"]).collect::<String>()
+        };
         git(&["read-tree", baseline], None)?;
         git(&["update-index", "--force-remove", "-z", "--stdin"], Some(&listed(deleted)))?;
         git(&["update-index", "--add", "-z", "--stdin"], Some(&listed(written)))?;
@@ -89,10 +109,20 @@ impl Worktree {
     /// Afterwards the worktree is of no use until it is recreated.
     pub fn merge(&self, ours: &str, theirs: &str) -> Outcome<Merge> {
         self.recreate(ours)?;
-        let identity = ["-c", "user.name=gate", "-c", "user.email=gate@localhost", "-c", "rerere.enabled=false"];
+        let identity = [
+            "-c",
+            "user.name=gate",
+            "-c",
+            "user.email=gate@localhost",
+            "-c",
+            "rerere.enabled=false",
+        ];
         let merged = self.git.run(
-            &[&identity[..], &["merge", "--quiet", "--no-ff", "--no-commit", "--no-verify-signatures", theirs]]
-                .concat(),
+            &[
+                &identity[..],
+                &["merge", "--quiet", "--no-ff", "--no-commit", "--no-verify-signatures", theirs],
+            ]
+            .concat(),
         );
         let conflicts = self.git.paths(&["diff", "--name-only", "--diff-filter=U", "-z"])?;
         if conflicts.is_empty() {

@@ -15,8 +15,18 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 /// Every command sees these, read-only.
-pub const SYSTEM_FOLDERS: &[&str] =
-    &["/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/sys/devices/system/cpu"];
+pub const SYSTEM_FOLDERS: &[&str] = &[
+    "/usr",
+    "/etc",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+    "/sys/devices/system/cpu",
+];
 /// A runner that is root owns these, so their modes would not protect them.
 const ROOT_SECRETS: &[&str] = &[
     "/etc/shadow",
@@ -38,7 +48,12 @@ pub(crate) fn launch<'a>(
 ) -> io::Result<Launch<'a>> {
     let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
     let mut arguments: Vec<OsString> = FLAGS.split(' ').map(OsString::from).collect();
-    arguments.extend(["--uid".into(), uid.to_string().into(), "--gid".into(), gid.to_string().into()]);
+    arguments.extend([
+        "--uid".into(),
+        uid.to_string().into(),
+        "--gid".into(),
+        gid.to_string().into(),
+    ]);
     if matches!(job.network, Network::Private) {
         arguments.push("--unshare-net".into());
     }
@@ -49,11 +64,15 @@ pub(crate) fn launch<'a>(
     arguments.extend(["--chdir".into(), job.directory.clone().into()]);
 
     let complete = move |command: &mut Command, report: Option<RawFd>| {
-        arguments.extend(
-            report.iter().flat_map(|fd| ["--setenv".into(), REPORT_DESCRIPTOR_VARIABLE.into(), fd.to_string().into()]),
-        );
+        arguments.extend(report.iter().flat_map(|fd| {
+            ["--setenv".into(), REPORT_DESCRIPTOR_VARIABLE.into(), fd.to_string().into()]
+        }));
         let (file, (status, status_end)) = (argument_file(&arguments)?, io::pipe()?);
-        command.env_clear().current_dir("/").arg("--json-status-fd").arg(status_end.as_raw_fd().to_string());
+        command
+            .env_clear()
+            .current_dir("/")
+            .arg("--json-status-fd")
+            .arg(status_end.as_raw_fd().to_string());
         command.arg("--args").arg(file.as_raw_fd().to_string()).arg("--").args(&job.argv);
         spawn::inherit(command, vec![status_end.into(), file]);
         if let Network::Shared(loopback) = job.network {
@@ -80,7 +99,8 @@ fn argument_file(arguments: &[OsString]) -> io::Result<OwnedFd> {
         return Err(io::Error::other("a path or a variable holds a NUL"));
     }
     let mut file = File::from(rustix::fs::memfd_create("arguments", MemfdFlags::CLOEXEC)?);
-    let terminated: Vec<&[u8]> = arguments.iter().flat_map(|argument| [argument.as_encoded_bytes(), b"\0"]).collect();
+    let terminated: Vec<&[u8]> =
+        arguments.iter().flat_map(|argument| [argument.as_encoded_bytes(), b"\0"]).collect();
     file.write_all(&terminated.concat())?;
     file.rewind()?;
     Ok(file.into())
@@ -95,7 +115,9 @@ fn mount(
     let view = &job.view;
     arguments.extend(view.empty_folders.iter().flat_map(|folder| ["--dir".into(), folder.into()]));
     let mut mounts: Vec<(PathBuf, Vec<OsString>)> = Vec::new();
-    let bind = |flag: &str, source: &Path, at: &Path| (at.to_owned(), vec![flag.into(), source.into(), at.into()]);
+    let bind = |flag: &str, source: &Path, at: &Path| {
+        (at.to_owned(), vec![flag.into(), source.into(), at.into()])
+    };
 
     let shown = shown_paths(job);
     for (path, _) in &shown {
@@ -108,28 +130,36 @@ fn mount(
     }
     let empty_file = scratch.path().join("empty");
     fs::write(&empty_file, "")?;
-    let root_secrets = ROOT_SECRETS.iter().map(Path::new).filter(|_| rustix::process::getuid().is_root());
+    let root_secrets =
+        ROOT_SECRETS.iter().map(Path::new).filter(|_| rustix::process::getuid().is_root());
     for secret in view.hidden.iter().map(PathBuf::as_path).chain(root_secrets) {
         let Ok(secret) = secret.canonicalize() else { continue };
         // A folder that is shown through a link holds the secret under that spelling too.
-        let places = shown.iter().filter_map(|(path, real)| Some(path.join(secret.strip_prefix(real).ok()?)));
+        let places = shown
+            .iter()
+            .filter_map(|(path, real)| Some(path.join(secret.strip_prefix(real).ok()?)));
         let places = places.map(|place| place.components().collect::<PathBuf>());
         mounts.extend(places.map(|place| (place.clone(), blank_out(&secret, &place, &empty_file))));
     }
     let mut writes = Vec::new();
     for (index, stack) in view.stacks.iter().enumerate() {
         let own = scratch.path().join(format!("stack-{index}"));
-        let (mount, kept) = if overlays { stack.overlay(scratch, &own)? } else { stack.copy(scratch, &own)? };
+        let (mount, kept) =
+            if overlays { stack.overlay(scratch, &own)? } else { stack.copy(scratch, &own)? };
         mounts.push((stack.at.clone(), mount));
         writes.extend(kept);
     }
-    let (own_files, other_files): (Vec<_>, Vec<_>) = view.files.iter().partition(|(at, _)| at.starts_with(OWN_FOLDER));
+    let (own_files, other_files): (Vec<_>, Vec<_>) =
+        view.files.iter().partition(|(at, _)| at.starts_with(OWN_FOLDER));
     if !own_files.is_empty() {
         let (folder, own) = (scratch.path().join("own"), Path::new(OWN_FOLDER));
         let place = |at: &Path| at.strip_prefix(own).ok().map(|inside| folder.join(inside));
-        let mounted = view.stacks.iter().map(|stack| &stack.at).chain(view.writable.iter().map(|(_, at)| at));
+        let mounted =
+            view.stacks.iter().map(|stack| &stack.at).chain(view.writable.iter().map(|(_, at)| at));
         mounted.filter_map(|at| place(at)).try_for_each(fs::create_dir_all)?;
-        for (file, content) in own_files.into_iter().filter_map(|(at, content)| Some((place(at)?, content))) {
+        for (file, content) in
+            own_files.into_iter().filter_map(|(at, content)| Some((place(at)?, content)))
+        {
             write_own_file(&file, content)?;
         }
         mounts.push(bind("--ro-bind", &folder, own));
@@ -180,8 +210,9 @@ fn shown_paths(job: &Job<'_>) -> Vec<(PathBuf, PathBuf)> {
         let real = path.canonicalize().ok()?;
         Some([(real.clone(), real.clone()), (path, real)])
     });
-    let (mut in_stacks, mut outside): (Vec<_>, Vec<_>) =
-        existing.flatten().partition(|(path, _)| job.view.stacks.iter().any(|stack| path.starts_with(&stack.at)));
+    let (mut in_stacks, mut outside): (Vec<_>, Vec<_>) = existing
+        .flatten()
+        .partition(|(path, _)| job.view.stacks.iter().any(|stack| path.starts_with(&stack.at)));
     for paths in [&mut outside, &mut in_stacks] {
         paths.sort();
         paths.dedup_by(|(later, _), (earlier, _)| later.starts_with(earlier));

@@ -22,8 +22,13 @@ pub struct Output {
 
 impl Output {
     pub fn text(&self) -> String {
-        let gap = if self.omitted > 0 { format!("\n[{} bytes left out]\n", self.omitted) } else { String::new() };
-        let bytes: Vec<u8> = self.head.iter().chain(gap.as_bytes()).chain(&self.tail).copied().collect();
+        let gap = if self.omitted > 0 {
+            format!("\n[{} bytes left out]\n", self.omitted)
+        } else {
+            String::new()
+        };
+        let bytes: Vec<u8> =
+            self.head.iter().chain(gap.as_bytes()).chain(&self.tail).copied().collect();
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
@@ -34,7 +39,8 @@ impl Output {
             Some((end, _)) => format!("{}…", &line[..end]),
             None => line.to_owned(),
         };
-        let mut lines: Vec<String> = text.trim_end().lines().rev().take(count).map(shorten).collect();
+        let mut lines: Vec<String> =
+            text.trim_end().lines().rev().take(count).map(shorten).collect();
         lines.reverse();
         lines.join("\n")
     }

@@ -11,7 +11,8 @@ const PREFIX: &str = "gate-";
 /// This process's own cgroup, if systemd has delegated it, made ready to have one for each command beneath it.
 pub fn delegated_cgroup() -> Option<PathBuf> {
     let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
-    let own = Path::new("/sys/fs/cgroup").join(membership.lines().find_map(|line| line.strip_prefix("0::/"))?);
+    let own = Path::new("/sys/fs/cgroup")
+        .join(membership.lines().find_map(|line| line.strip_prefix("0::/"))?);
     ["user.delegate", "trusted.delegate"]
         .iter()
         .find(|mark| rustix::fs::getxattr(&own, **mark, &mut [0; 8]).is_ok())?;
@@ -38,9 +39,12 @@ impl Cgroups {
     /// `scratch` is the command's folder, whose name no other command has.
     pub fn create(parents: &[PathBuf], scratch: &Path, limits: Limits) -> io::Result<Self> {
         let mut groups = Self::default();
-        for group in parents.iter().map(|parent| parent.join(scratch.file_name().unwrap_or_default())) {
-            let explain =
-                |error: io::Error| io::Error::new(error.kind(), format!("the cgroup {}: {error}", group.display()));
+        for group in
+            parents.iter().map(|parent| parent.join(scratch.file_name().unwrap_or_default()))
+        {
+            let explain = |error: io::Error| {
+                io::Error::new(error.kind(), format!("the cgroup {}: {error}", group.display()))
+            };
             fs::create_dir(&group).map_err(explain)?;
             groups.0.push(group.clone());
             let settings = [
@@ -49,11 +53,14 @@ impl Cgroups {
                 ("memory.limit_in_bytes", limits.memory),
                 ("pids.max", limits.processes),
             ];
-            let mut offered = settings.iter().filter(|(name, _)| group.join(name).exists()).peekable();
+            let mut offered =
+                settings.iter().filter(|(name, _)| group.join(name).exists()).peekable();
+            offered.peek().ok_or_else(|| {
+                explain(io::Error::other("it has neither the memory nor the pids controller"))
+            })?;
             offered
-                .peek()
-                .ok_or_else(|| explain(io::Error::other("it has neither the memory nor the pids controller")))?;
-            offered.try_for_each(|(name, value)| fs::write(group.join(name), value.to_string())).map_err(explain)?;
+                .try_for_each(|(name, value)| fs::write(group.join(name), value.to_string()))
+                .map_err(explain)?;
         }
         Ok(groups)
     }
@@ -62,7 +69,9 @@ impl Cgroups {
     pub fn entrances(&self) -> io::Result<Vec<OwnedFd>> {
         self.0
             .iter()
-            .map(|group| File::options().write(true).open(group.join("cgroup.procs")).map(OwnedFd::from))
+            .map(|group| {
+                File::options().write(true).open(group.join("cgroup.procs")).map(OwnedFd::from)
+            })
             .collect()
     }
 
@@ -74,8 +83,9 @@ impl Cgroups {
             ("pids.events", "max ", Limit::Processes),
         ];
         let has_counted = |group: &PathBuf, file: &str, field: &str| {
-            fs::read_to_string(group.join(file))
-                .is_ok_and(|text| text.lines().filter_map(|line| line.strip_prefix(field)).any(|count| count != "0"))
+            fs::read_to_string(group.join(file)).is_ok_and(|text| {
+                text.lines().filter_map(|line| line.strip_prefix(field)).any(|count| count != "0")
+            })
         };
         counters
             .into_iter()

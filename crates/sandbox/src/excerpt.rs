@@ -35,7 +35,9 @@ impl Excerpt {
         let mut large = Vec::new();
         for part in &self.parts {
             let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-            let Ok(mut source) = rustix::fs::open(self.folder.join(part), flags, Mode::empty()).map(File::from) else {
+            let Ok(mut source) =
+                rustix::fs::open(self.folder.join(part), flags, Mode::empty()).map(File::from)
+            else {
                 continue;
             };
             let (found, destination) = (source.metadata()?, make_room(part)?);

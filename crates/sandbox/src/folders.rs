@@ -17,7 +17,10 @@ impl Scratch {
     pub fn new_in(parent: &Path) -> io::Result<Self> {
         let mut builder = tempfile::Builder::new();
         builder.prefix("gate-").permissions(fs::Permissions::from_mode(0o700));
-        Ok(Self { path: builder.tempdir_in(parent.canonicalize()?)?.keep(), mounts: Mutex::default() })
+        Ok(Self {
+            path: builder.tempdir_in(parent.canonicalize()?)?.keep(),
+            mounts: Mutex::default(),
+        })
     }
 
     /// Takes over `folder`, emptied of whatever an earlier process left there.
@@ -49,7 +52,8 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         remove_folder(&self.path);
         if let Some(mounts) = self.mounts().take() {
-            let _ = std::thread::Builder::new().name("unmount".to_owned()).spawn(move || drop(mounts));
+            let _ =
+                std::thread::Builder::new().name("unmount".to_owned()).spawn(move || drop(mounts));
         }
     }
 }
@@ -69,7 +73,9 @@ fn open_up(root: &Path) {
         let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
         let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
         folders.extend(
-            entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path()),
         );
     }
 }

@@ -29,7 +29,10 @@ impl Job<'_> {
     pub(crate) fn without_alias(&self) -> Cow<'_, Self> {
         let Some(alias) = self.view.alias.clone() else { return Cow::Borrowed(self) };
         let (paths, mut job) = (PathMap(vec![alias]), self.clone());
-        job.argv.iter_mut().chain(job.environment.values_mut()).for_each(|text| *text = paths.real(&*text));
+        job.argv
+            .iter_mut()
+            .chain(job.environment.values_mut())
+            .for_each(|text| *text = paths.real(&*text));
         job.view.files.iter_mut().for_each(|(_, content)| *content = paths.inwards(content));
         Cow::Owned(job)
     }

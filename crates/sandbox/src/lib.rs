@@ -50,7 +50,9 @@ impl SandboxError {
     /// What the machine's owner can do about it.
     pub fn fix(&self) -> &'static str {
         match self {
-            Self::NotInstalled => "Install it with `apt-get install bubblewrap` where the runner runs.",
+            Self::NotInstalled => {
+                "Install it with `apt-get install bubblewrap` where the runner runs."
+            }
             Self::NoNamespaces(_) => {
                 "Allow user namespaces. On Ubuntu: `sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`, or \
                  give bwrap an AppArmor profile with `userns`. In Docker: `--security-opt seccomp=unconfined \
@@ -58,7 +60,9 @@ impl SandboxError {
                  `--isolation process`."
             }
             Self::DiskFull => "Free some space there, or lower the runner's --keep.",
-            Self::Setup(_) | Self::Io(_) | Self::Cancelled => "Run `gate doctor` where the runner runs.",
+            Self::Setup(_) | Self::Io(_) | Self::Cancelled => {
+                "Run `gate doctor` where the runner runs."
+            }
         }
     }
 }

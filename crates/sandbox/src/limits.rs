@@ -87,10 +87,16 @@ impl Meter {
             .map(|fs| (fs.f_blocks - fs.f_bfree) * fs.f_frsize)
             .sum();
         let total = |file: &str, field: &str| {
-            files + processes.iter().filter_map(|pid| bytes(&format!("/proc/{pid}/{file}"), field)).sum::<u64>()
+            files
+                + processes
+                    .iter()
+                    .filter_map(|pid| bytes(&format!("/proc/{pid}/{file}"), field))
+                    .sum::<u64>()
         };
         // The cheap figure counts a page once for each fork that shares it, so the exact one has the last word.
-        if total("status", "RssAnon:") > self.limits.memory && total("smaps_rollup", "Pss_Anon:") > self.limits.memory {
+        if total("status", "RssAnon:") > self.limits.memory
+            && total("smaps_rollup", "Pss_Anon:") > self.limits.memory
+        {
             return Some(Breach::Over(Limit::Memory));
         }
         self.sample_disk(files, false)
@@ -102,8 +108,10 @@ impl Meter {
             self.written = disk_usage(&self.scratch).saturating_sub(self.prepared);
             self.next_walk = started + (started.elapsed() * WALK_SHARE).min(Duration::from_secs(5));
         }
-        let filled_it =
-            || rustix::fs::statvfs(&self.scratch).is_ok_and(|fs| self.written > fs.f_blocks * fs.f_frsize / 2);
+        let filled_it = || {
+            rustix::fs::statvfs(&self.scratch)
+                .is_ok_and(|fs| self.written > fs.f_blocks * fs.f_frsize / 2)
+        };
         if self.written + in_memory >= self.limits.disk || is_full && filled_it() {
             return Some(Breach::Over(Limit::Disk));
         }
@@ -121,7 +129,8 @@ pub fn disk_usage(root: &Path) -> u64 {
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             let Ok(metadata) = entry.metadata() else { continue };
-            total += metadata.blocks() * 512 / if metadata.is_dir() { 1 } else { metadata.nlink().max(1) };
+            total += metadata.blocks() * 512
+                / if metadata.is_dir() { 1 } else { metadata.nlink().max(1) };
             folders.extend(metadata.is_dir().then(|| entry.path()));
         }
     }
@@ -134,7 +143,8 @@ fn descendants(root: i32, enough: u64) -> (Vec<i32>, u64) {
     while let Some(pid) = processes.get(next).copied().filter(|_| threads <= enough) {
         for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
             let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            processes.extend(children.split_whitespace().filter_map(|child| child.parse::<i32>().ok()));
+            processes
+                .extend(children.split_whitespace().filter_map(|child| child.parse::<i32>().ok()));
             threads += 1;
         }
         next += 1;
@@ -144,6 +154,7 @@ fn descendants(root: i32, enough: u64) -> (Vec<i32>, u64) {
 
 fn bytes(file: &str, field: &str) -> Option<u64> {
     let text = fs::read_to_string(file).ok()?;
-    let kibibytes = text.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?;
+    let kibibytes =
+        text.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?;
     Some(kibibytes.parse::<u64>().ok()? * 1024)
 }

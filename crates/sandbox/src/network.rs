@@ -4,7 +4,9 @@ use crate::process::read_status;
 use crate::spawn::{self, Namespaces};
 use crate::{Sandbox, SandboxError};
 use rustix::net::sockopt::{self, Timeout};
-use rustix::net::{AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketFlags, SocketType};
+use rustix::net::{
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketFlags, SocketType,
+};
 use std::fs::File;
 use std::io::{self, BufReader, IoSliceMut, Read};
 use std::mem::MaybeUninit;
@@ -47,9 +49,21 @@ impl Loopback {
         let (status, status_end) = io::pipe()?;
         let mut command = Command::new(program);
         // Sandboxes can't be nested under uid 0 once its capabilities are gone.
-        command.args("--unshare-user --unshare-net --uid 1000 --gid 1000 --die-with-parent --dev-bind / /".split(' '));
-        command.arg("--json-status-fd").arg(status_end.as_raw_fd().to_string()).args(["/bin/sh", "-c", "echo; read _"]);
-        command.env_clear().current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.args(
+            "--unshare-user --unshare-net --uid 1000 --gid 1000 --die-with-parent --dev-bind / /"
+                .split(' '),
+        );
+        command.arg("--json-status-fd").arg(status_end.as_raw_fd().to_string()).args([
+            "/bin/sh",
+            "-c",
+            "echo; read _",
+        ]);
+        command
+            .env_clear()
+            .current_dir("/")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         spawn::inherit(&mut command, vec![status_end.into()]);
         spawn::supervise(&mut command, None);
         let mut holder = command.spawn()?;
@@ -58,11 +72,15 @@ impl Loopback {
         let mut status = BufReader::new(status);
         let namespaces = read_status(&mut status, "child-pid").and_then(|pid| {
             holder.stdout.as_mut()?.read_exact(&mut [0]).ok()?;
-            let open = |kind: &str| File::open(format!("/proc/{pid}/ns/{kind}")).ok().map(OwnedFd::from);
+            let open =
+                |kind: &str| File::open(format!("/proc/{pid}/ns/{kind}")).ok().map(OwnedFd::from);
             Some(Namespaces { user: open("user")?, network: open("net")? })
         });
-        let complaint = String::from_utf8_lossy(&holder.wait_with_output()?.stderr).trim().to_owned();
-        namespaces.map(|namespaces| Some(Self(Arc::new(namespaces)))).ok_or(SandboxError::Setup(complaint))
+        let complaint =
+            String::from_utf8_lossy(&holder.wait_with_output()?.stderr).trim().to_owned();
+        namespaces
+            .map(|namespaces| Some(Self(Arc::new(namespaces))))
+            .ok_or(SandboxError::Setup(complaint))
     }
 
     pub(crate) fn namespaces(&self) -> Arc<Namespaces> {
@@ -96,25 +114,39 @@ impl Network<'_> {
             // An abstract socket is a lock that every gate on the machine sees, and that dies with its holder.
             let name = net::SocketAddr::from_abstract_name(format!("gate-port-{number}")).ok()?;
             let lease = UnixDatagram::bind_addr(&name).ok()?;
-            TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok().map(|_| Port { number, _lease: Some(lease) })
+            TcpListener::bind((Ipv4Addr::LOCALHOST, number))
+                .ok()
+                .map(|_| Port { number, _lease: Some(lease) })
         };
         let ports: Vec<Port> = SERVICE_PORTS.filter_map(lease).take(count).collect();
-        if ports.len() == count { Ok(ports) } else { Err(io::Error::other("no port is free for a service")) }
+        if ports.len() == count {
+            Ok(ports)
+        } else {
+            Err(io::Error::other("no port is free for a service"))
+        }
     }
 
     /// Connects to `port` on this network's loopback. `None` when nothing listens there.
     pub fn connect(self, port: u16) -> io::Result<Option<TcpStream>> {
-        let connect = |family: AddressFamily, address: SocketAddr| -> io::Result<Option<TcpStream>> {
-            let socket = match self {
-                Self::Private => return Ok(None),
-                Self::Shared(loopback) => loopback.socket(family)?,
-                Self::Host => rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?,
+        let connect =
+            |family: AddressFamily, address: SocketAddr| -> io::Result<Option<TcpStream>> {
+                let socket = match self {
+                    Self::Private => return Ok(None),
+                    Self::Shared(loopback) => loopback.socket(family)?,
+                    Self::Host => rustix::net::socket_with(
+                        family,
+                        SocketType::STREAM,
+                        SocketFlags::CLOEXEC,
+                        None,
+                    )?,
+                };
+                sockopt::set_socket_timeout(&socket, Timeout::Send, Some(CONNECT_LIMIT))?;
+                Ok(rustix::net::connect(&socket, &address).is_ok().then(|| socket.into()))
             };
-            sockopt::set_socket_timeout(&socket, Timeout::Send, Some(CONNECT_LIMIT))?;
-            Ok(rustix::net::connect(&socket, &address).is_ok().then(|| socket.into()))
-        };
         // A service that binds "localhost" may get either family, and a machine may have no IPv6.
         let stream = connect(AddressFamily::INET, (Ipv4Addr::LOCALHOST, port).into())?;
-        Ok(stream.or_else(|| connect(AddressFamily::INET6, (Ipv6Addr::LOCALHOST, port).into()).ok().flatten()))
+        Ok(stream.or_else(|| {
+            connect(AddressFamily::INET6, (Ipv6Addr::LOCALHOST, port).into()).ok().flatten()
+        }))
     }
 }

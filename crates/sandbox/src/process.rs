@@ -4,7 +4,9 @@ use crate::capture::{Drain, KEPT_HEAD, KEPT_TAIL};
 use crate::cgroup::Cgroups;
 use crate::limits::{Breach, Meter};
 use crate::unconfined::PathMap;
-use crate::{Cancel, Job, Limit, Output, ReportChannel, SandboxError, Scratch, Stack, Writes, spawn};
+use crate::{
+    Cancel, Job, Limit, Output, ReportChannel, SandboxError, Scratch, Stack, Writes, spawn,
+};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde::{Deserialize, Serialize};
@@ -45,7 +47,8 @@ pub struct Finished {
 }
 
 /// Completes the command, given the descriptor of its report. Returns bubblewrap's status pipe, if there is one.
-type Completion<'a> = Box<dyn FnOnce(&mut Command, Option<RawFd>) -> io::Result<Option<PipeReader>> + 'a>;
+type Completion<'a> =
+    Box<dyn FnOnce(&mut Command, Option<RawFd>) -> io::Result<Option<PipeReader>> + 'a>;
 
 /// A job as one kind of isolation has prepared it.
 pub(crate) struct Launch<'a> {
@@ -86,7 +89,11 @@ impl Running {
         let Launch { mut command, complete, writes, paths, in_memory } = launch;
         let (output, output_end) = io::pipe()?;
         // A group of its own, so that Ctrl-C reaches the gate and the gate decides.
-        command.process_group(0).stdin(Stdio::null()).stdout(output_end.try_clone()?).stderr(output_end);
+        command
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(output_end.try_clone()?)
+            .stderr(output_end);
         let (mut report, mut descriptor) = (None, None);
         if job.report != ReportChannel::None {
             let (pipe, end) = io::pipe()?;
@@ -100,8 +107,10 @@ impl Running {
         }
         spawn::limit(&mut command, cgroups.entrances()?, job.limits.disk);
         let mut status = complete(&mut command, descriptor)?.map(BufReader::new);
-        let (output, meter) =
-            (Drain::start(output, KEPT_HEAD, KEPT_TAIL)?, Meter::new(job.limits, scratch.path(), in_memory));
+        let (output, meter) = (
+            Drain::start(output, KEPT_HEAD, KEPT_TAIL)?,
+            Meter::new(job.limits, scratch.path(), in_memory),
+        );
         let mut outermost = command.spawn()?;
         drop(command);
 
@@ -111,10 +120,14 @@ impl Running {
         let exited = exited.map_err(io::Error::from)?;
         // When the first process of a namespace dies, the kernel kills all the others.
         let root = match &mut status {
-            Some(status) => read_status(status, "child-pid").and_then(Pid::from_raw).zip(Some(Signal::KILL)),
+            Some(status) => {
+                read_status(status, "child-pid").and_then(Pid::from_raw).zip(Some(Signal::KILL))
+            }
             None => Some((pid, Signal::TERM)),
         };
-        let root = root.and_then(|(pid, signal)| Some((pid, pidfd_open(pid, PidfdFlags::empty()).ok()?, signal)));
+        let root = root.and_then(|(pid, signal)| {
+            Some((pid, pidfd_open(pid, PidfdFlags::empty()).ok()?, signal))
+        });
         if let Some((pid, ..)) = root.as_ref().filter(|_| status.is_some()) {
             scratch.hold_mounts_of(pid.as_raw_pid());
         }
@@ -150,7 +163,10 @@ impl Running {
 
     fn counted_breach(&self) -> Option<Breach> {
         let printed = self.output.total() + self.report.as_ref().map_or(0, Drain::total);
-        self.cgroups.breach().or((printed > self.meter.limits.output).then_some(Limit::Output)).map(Breach::Over)
+        self.cgroups
+            .breach()
+            .or((printed > self.meter.limits.output).then_some(Limit::Output))
+            .map(Breach::Over)
     }
 
     pub fn wait(self, limit: Duration, cancel: &Cancel) -> Result<Finished, SandboxError> {
@@ -188,15 +204,22 @@ impl Running {
         let own_status = self.kill();
         let (output, report) = (self.output.collect(), self.report.as_ref().map(Drain::collect));
         // A command may go over and end between two samples.
-        let forced =
-            match self.breach.take().or_else(|| self.counted_breach()).or_else(|| self.meter.sample_disk(0, true)) {
-                Some(Breach::DiskFull) => return Err(SandboxError::DiskFull),
-                Some(Breach::Over(limit)) => Some(End::Over(limit)),
-                None => forced,
-            };
+        let forced = match self
+            .breach
+            .take()
+            .or_else(|| self.counted_breach())
+            .or_else(|| self.meter.sample_disk(0, true))
+        {
+            Some(Breach::DiskFull) => return Err(SandboxError::DiskFull),
+            Some(Breach::Over(limit)) => Some(End::Over(limit)),
+            None => forced,
+        };
         // Bubblewrap exits with 1 for its own faults too, but reports an exit code only for the command.
-        let status = self.status.as_mut().map_or(own_status, |status| read_status(status, "exit-code"));
-        let end = forced.or(status.map(End::Exited)).ok_or_else(|| SandboxError::Setup(output.last_lines(5)))?;
+        let status =
+            self.status.as_mut().map_or(own_status, |status| read_status(status, "exit-code"));
+        let end = forced
+            .or(status.map(End::Exited))
+            .ok_or_else(|| SandboxError::Setup(output.last_lines(5)))?;
         let report = report.map_or(Some(Vec::new()), Output::into_whole);
         let writes = std::mem::take(&mut self.writes);
         if self.status.is_some() {
@@ -204,7 +227,12 @@ impl Running {
         }
         let mut translated = Output::default();
         translated.push(&self.paths.outwards(output.text().as_bytes()));
-        Ok(Finished { end, output: translated, report: report.map(|report| self.paths.outwards(&report)), writes })
+        Ok(Finished {
+            end,
+            output: translated,
+            report: report.map(|report| self.paths.outwards(&report)),
+            writes,
+        })
     }
 
     /// Returns the outermost process's own exit code.
@@ -229,11 +257,14 @@ impl Drop for Running {
 /// Reads bubblewrap's status lines up to the one that has `field`.
 pub(crate) fn read_status(status: &mut impl BufRead, field: &str) -> Option<i32> {
     let mut records = status.lines().map_while(Result::ok);
-    records.find_map(|line| serde_json::from_str::<serde_json::Value>(&line).ok()?[field].as_i64()?.try_into().ok())
+    records.find_map(|line| {
+        serde_json::from_str::<serde_json::Value>(&line).ok()?[field].as_i64()?.try_into().ok()
+    })
 }
 
 fn is_ready(descriptor: &OwnedFd, limit: Duration) -> bool {
     let timeout = Timespec::try_from(limit).ok();
-    let poll = || rustix::event::poll(&mut [PollFd::new(descriptor, PollFlags::IN)], timeout.as_ref());
+    let poll =
+        || rustix::event::poll(&mut [PollFd::new(descriptor, PollFlags::IN)], timeout.as_ref());
     rustix::io::retry_on_intr(poll).is_ok_and(|ready| ready > 0)
 }

@@ -2,7 +2,8 @@
 
 use crate::cgroup::Cgroups;
 use crate::{
-    Cancel, End, Finished, Job, Layer, Limits, Network, ReportChannel, Running, SandboxError, Scratch, Stack, View,
+    Cancel, End, Finished, Job, Layer, Limits, Network, ReportChannel, Running, SandboxError,
+    Scratch, Stack, View,
 };
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -74,9 +75,11 @@ impl Sandbox {
             return sandbox.try_out().map(|()| sandbox);
         }
         let path = std::env::var_os("PATH").unwrap_or_default();
-        let mut candidates =
-            std::env::split_paths(&path).filter(|folder| folder.is_absolute()).map(|folder| folder.join("bwrap"));
-        let program = candidates.find(|candidate| candidate.is_file()).ok_or(SandboxError::NotInstalled)?;
+        let mut candidates = std::env::split_paths(&path)
+            .filter(|folder| folder.is_absolute())
+            .map(|folder| folder.join("bwrap"));
+        let program =
+            candidates.find(|candidate| candidate.is_file()).ok_or(SandboxError::NotInstalled)?;
         let sandbox = Self { bubblewrap: Some(program), overlays: true, ..sandbox };
         match sandbox.try_out() {
             // Overlays need bubblewrap 0.11, and a file system that is not itself an overlay.
@@ -103,7 +106,12 @@ impl Sandbox {
         Scratch::new_in(&self.scratch)
     }
 
-    pub fn run(&self, job: &Job<'_>, limit: Duration, cancel: &Cancel) -> Result<Finished, SandboxError> {
+    pub fn run(
+        &self,
+        job: &Job<'_>,
+        limit: Duration,
+        cancel: &Cancel,
+    ) -> Result<Finished, SandboxError> {
         if cancel.is_cancelled() {
             return Err(SandboxError::Cancelled);
         }
@@ -127,7 +135,8 @@ impl Sandbox {
     fn try_out(&self) -> Result<(), SandboxError> {
         let files = self.scratch()?;
         fs::write(files.path().join("removed"), "")?;
-        let layers = vec![Layer::Files(files.path().to_owned()), Layer::Without(vec!["removed".into()])];
+        let layers =
+            vec![Layer::Files(files.path().to_owned()), Layer::Without(vec!["removed".into()])];
         let stack = Stack { at: "/probe".into(), layers, keep_writes: true, is_large: false };
         let job = Job {
             argv: ["/bin/sh", "-c", "test ! -e removed && : > written"].map(OsString::from).into(),
@@ -139,6 +148,10 @@ impl Sandbox {
             report: ReportChannel::None,
         };
         let finished = self.run(&job, PROBE_LIMIT, &Cancel::default())?;
-        if finished.end == End::Exited(0) { Ok(()) } else { Err(SandboxError::Setup(finished.output.text())) }
+        if finished.end == End::Exited(0) {
+            Ok(())
+        } else {
+            Err(SandboxError::Setup(finished.output.text()))
+        }
     }
 }

@@ -2,7 +2,9 @@
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::FdFlags;
-use rustix::net::{AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType};
+use rustix::net::{
+    AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+};
 use rustix::process::{Resource, Rlimit, Signal};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use std::io::IoSlice;
@@ -20,7 +22,9 @@ pub(crate) struct Namespaces {
 
 /// Lets the child, and no other, inherit `descriptors`. The parent's copies close when `command` is dropped.
 pub(crate) fn inherit(command: &mut Command, descriptors: Vec<OwnedFd>) {
-    let keep_open = move || Ok(descriptors.iter().try_for_each(|fd| rustix::io::fcntl_setfd(fd, FdFlags::empty()))?);
+    let keep_open = move || {
+        Ok(descriptors.iter().try_for_each(|fd| rustix::io::fcntl_setfd(fd, FdFlags::empty()))?)
+    };
     // SAFETY: the closure makes system calls on descriptors that it owns. It neither allocates nor takes a lock.
     unsafe { command.pre_exec(keep_open) };
 }
@@ -38,7 +42,8 @@ pub(crate) fn enter(command: &mut Command, namespaces: Arc<Namespaces>) {
 /// Has the child create a TCP socket and send it over `channel`. A socket stays in the namespace that made it.
 pub(crate) fn send_new_socket(command: &mut Command, family: AddressFamily, channel: OwnedFd) {
     let send = move || {
-        let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+        let socket =
+            rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
         let descriptors = [socket.as_fd()];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
@@ -55,8 +60,13 @@ pub(crate) fn limit(command: &mut Command, cgroups: Vec<OwnedFd>, largest_file: 
     let apply = move || {
         cgroups.iter().try_for_each(|group| rustix::io::write(group, b"0").map(drop))?;
         for (resource, most) in [(Resource::Fsize, largest_file), (Resource::Core, 0)] {
-            let most = rustix::process::getrlimit(resource).current.map_or(most, |current| current.min(most));
-            rustix::process::setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) })?;
+            let most = rustix::process::getrlimit(resource)
+                .current
+                .map_or(most, |current| current.min(most));
+            rustix::process::setrlimit(
+                resource,
+                Rlimit { current: Some(most), maximum: Some(most) },
+            )?;
         }
         Ok(())
     };
@@ -91,10 +101,9 @@ pub(crate) fn supervise(command: &mut Command, rules: Option<OwnedFd>) {
             if rules.is_some() {
                 rustix::thread::set_no_new_privs(true)?;
             }
-            if rules
-                .as_ref()
-                .is_some_and(|rules| libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) != 0)
-            {
+            if rules.as_ref().is_some_and(|rules| {
+                libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) != 0
+            }) {
                 return Err(std::io::Error::last_os_error());
             }
         }
@@ -128,11 +137,16 @@ unsafe fn watch_over(child: i32, watched: &libc::sigset_t) -> ! {
         // Each round kills the children, whose own children are then adopted for the next.
         loop {
             let mut listing = [0_u8; 4096];
-            let children = rustix::fs::open(c"/proc/thread-self/children", OFlags::RDONLY, Mode::empty());
-            let length = children.and_then(|file| rustix::io::read(file, &mut listing)).unwrap_or(0);
-            let whole =
-                listing[..length].split_inclusive(|&byte| byte == b' ').filter_map(|word| word.strip_suffix(b" "));
-            for pid in whole.filter_map(|digits| std::str::from_utf8(digits).ok()?.parse::<i32>().ok()) {
+            let children =
+                rustix::fs::open(c"/proc/thread-self/children", OFlags::RDONLY, Mode::empty());
+            let length =
+                children.and_then(|file| rustix::io::read(file, &mut listing)).unwrap_or(0);
+            let whole = listing[..length]
+                .split_inclusive(|&byte| byte == b' ')
+                .filter_map(|word| word.strip_suffix(b" "));
+            for pid in
+                whole.filter_map(|digits| std::str::from_utf8(digits).ok()?.parse::<i32>().ok())
+            {
                 libc::kill(pid, libc::SIGKILL);
             }
             if libc::waitpid(-1, &mut status, if length == 0 { libc::WNOHANG } else { 0 }) < 0 {

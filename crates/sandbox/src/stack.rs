@@ -52,8 +52,14 @@ impl Writes {
     pub fn paths(&self) -> io::Result<Vec<PathBuf>> {
         let found = list_files(&self.folder)?;
         let Some(before) = &self.before else { return Ok(found.into_keys().collect()) };
-        let written = found.iter().filter(|(path, ctime)| before.get(*path) != Some(ctime)).map(|(path, _)| path);
-        Ok(written.chain(before.keys().filter(|path| !found.contains_key(*path))).cloned().collect())
+        let written = found
+            .iter()
+            .filter(|(path, ctime)| before.get(*path) != Some(ctime))
+            .map(|(path, _)| path);
+        Ok(written
+            .chain(before.keys().filter(|path| !found.contains_key(*path)))
+            .cloned()
+            .collect())
     }
 
     pub(crate) fn start_afresh(&mut self) -> io::Result<()> {
@@ -85,13 +91,21 @@ impl Stack {
             // A removed folder is listed alone, and stands for all that it held.
             files.retain(|path, _| !path.ancestors().any(|around| found.contains_key(around)));
             let places = found.into_keys().map(|path| (path.clone(), folder.join(path)));
-            files.extend(places.filter(|(_, place)| place.symlink_metadata().is_ok_and(|found| found.is_file())));
+            files.extend(
+                places.filter(|(_, place)| {
+                    place.symlink_metadata().is_ok_and(|found| found.is_file())
+                }),
+            );
         }
         Ok(files)
     }
 
     /// The bubblewrap arguments that mount this as an overlay. What they need is made in the new folder `own`.
-    pub(crate) fn overlay(&self, scratch: &Arc<Scratch>, own: &Path) -> io::Result<(Vec<OsString>, Option<Writes>)> {
+    pub(crate) fn overlay(
+        &self,
+        scratch: &Arc<Scratch>,
+        own: &Path,
+    ) -> io::Result<(Vec<OsString>, Option<Writes>)> {
         let mut arguments: Vec<OsString> = Vec::new();
         for (index, layer) in self.layers.iter().enumerate() {
             let source = match layer {
@@ -113,16 +127,28 @@ impl Stack {
         let (upper, work) = (own.join("upper"), own.join("work"));
         fs::create_dir_all(&upper)?;
         fs::create_dir_all(&work)?;
-        arguments.extend(["--overlay".into(), upper.clone().into(), work.into(), self.at.clone().into()]);
+        arguments.extend([
+            "--overlay".into(),
+            upper.clone().into(),
+            work.into(),
+            self.at.clone().into(),
+        ]);
         let mut after = self.clone();
         after.layers.push(Layer::Owned(scratch.clone(), upper.clone()));
         Ok((arguments, Some(Writes { after, folder: upper, before: None })))
     }
 
     /// Like [`Self::overlay`], for a bubblewrap or a file system that has no overlays.
-    pub(crate) fn copy(&self, scratch: &Arc<Scratch>, own: &Path) -> io::Result<(Vec<OsString>, Option<Writes>)> {
-        let absent: usize =
-            self.layers.iter().map(|layer| if let Layer::Without(paths) = layer { paths.len() } else { 0 }).sum();
+    pub(crate) fn copy(
+        &self,
+        scratch: &Arc<Scratch>,
+        own: &Path,
+    ) -> io::Result<(Vec<OsString>, Option<Writes>)> {
+        let absent: usize = self
+            .layers
+            .iter()
+            .map(|layer| if let Layer::Without(paths) = layer { paths.len() } else { 0 })
+            .sum();
         if self.is_large && absent <= MOST_BLANKED {
             return Ok((self.read_only(own)?, None));
         }
@@ -140,14 +166,17 @@ impl Stack {
 
     pub(crate) fn copy_to(&self, scratch: &Arc<Scratch>, own: &Path) -> io::Result<Option<Writes>> {
         self.write_to(own)?;
-        let after = Self { layers: vec![Layer::Owned(scratch.clone(), own.to_owned())], ..self.clone() };
+        let after =
+            Self { layers: vec![Layer::Owned(scratch.clone(), own.to_owned())], ..self.clone() };
         let before = self.keep_writes.then(|| list_files(own)).transpose()?;
         Ok(before.map(|before| Writes { after, folder: own.to_owned(), before: Some(before) }))
     }
 
     /// Binds the lowest layer, and blanks out what is to be absent.
     fn read_only(&self, empty_file: &Path) -> io::Result<Vec<OsString>> {
-        let Some(source) = self.layers.first().and_then(Layer::folder) else { return Ok(Vec::new()) };
+        let Some(source) = self.layers.first().and_then(Layer::folder) else {
+            return Ok(Vec::new());
+        };
         fs::write(empty_file, "")?;
         let mut arguments = vec!["--ro-bind".into(), source.into(), self.at.clone().into()];
         for layer in &self.layers {
@@ -227,7 +256,9 @@ fn list_files(root: &Path) -> io::Result<HashMap<PathBuf, (i64, i64)>> {
                 }
                 folders.push(path.clone());
             }
-            if !metadata.is_dir() || rustix::fs::lgetxattr(entry.path(), "user.overlay.opaque", &mut [0; 8]).is_ok() {
+            if !metadata.is_dir()
+                || rustix::fs::lgetxattr(entry.path(), "user.overlay.opaque", &mut [0; 8]).is_ok()
+            {
                 files.insert(path, (metadata.ctime(), metadata.ctime_nsec()));
             }
         }

@@ -4,7 +4,9 @@
 use crate::bubblewrap::SYSTEM_FOLDERS;
 use crate::process::Launch;
 use crate::{Job, Layer, REPORT_DESCRIPTOR_VARIABLE, Scratch, Writes, spawn};
-use landlock::{ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules};
+use landlock::{
+    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules,
+};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{OwnedFd, RawFd};
@@ -75,11 +77,14 @@ fn replace_paths(text: &[u8], pairs: Vec<(&PathBuf, &PathBuf)>) -> Vec<u8> {
 pub(crate) fn launch<'a>(job: &Job<'_>, scratch: &Arc<Scratch>) -> io::Result<Launch<'a>> {
     let (view, root) = (&job.view, scratch.path().join("root"));
     let place_for = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
-    let mut paths = PathMap(vec![(crate::OWN_FOLDER.into(), place_for(crate::OWN_FOLDER.as_ref()))]);
+    let mut paths =
+        PathMap(vec![(crate::OWN_FOLDER.into(), place_for(crate::OWN_FOLDER.as_ref()))]);
     let (mut readable, mut writes) = (view.shown.clone(), Vec::new());
     for stack in &view.stacks {
         let is_as_it_lies = stack.is_large
-            && stack.layers[1..].iter().all(|layer| matches!(layer, Layer::Without(paths) if paths.is_empty()));
+            && stack.layers[1..]
+                .iter()
+                .all(|layer| matches!(layer, Layer::Without(paths) if paths.is_empty()));
         match stack.layers.first() {
             Some(Layer::Files(source)) if is_as_it_lies => {
                 readable.push(source.clone());
@@ -93,7 +98,11 @@ pub(crate) fn launch<'a>(job: &Job<'_>, scratch: &Arc<Scratch>) -> io::Result<La
     }
     // An empty home folder, but for links to the tools that look for themselves there.
     let home = scratch.path().join("home");
-    let real_home = job.environment.get(OsStr::new("HOME")).map(Path::new).filter(|home| home.parent().is_some());
+    let real_home = job
+        .environment
+        .get(OsStr::new("HOME"))
+        .map(Path::new)
+        .filter(|home| home.parent().is_some());
     let mut shown: Vec<&PathBuf> = view.shown.iter().filter(|path| path.exists()).collect();
     shown.sort();
     shown.dedup_by(|later, earlier| later.starts_with(&**earlier) && !paths.covers(later));
@@ -109,7 +118,8 @@ pub(crate) fn launch<'a>(job: &Job<'_>, scratch: &Arc<Scratch>) -> io::Result<La
         link(source, &place_for(at))?;
     }
     // Nothing is written through a link, which may lead to the live workspace.
-    let is_behind_link = |place: &Path| place.ancestors().take_while(|part| *part != root).any(Path::is_symlink);
+    let is_behind_link =
+        |place: &Path| place.ancestors().take_while(|part| *part != root).any(Path::is_symlink);
     for excerpt in &view.excerpts {
         let place = place_for(&excerpt.folder);
         if is_behind_link(&place) {
@@ -138,8 +148,12 @@ pub(crate) fn launch<'a>(job: &Job<'_>, scratch: &Arc<Scratch>) -> io::Result<La
     let mut environment: BTreeMap<OsString, OsString> =
         job.environment.iter().map(|(name, value)| (name.clone(), paths.real(value))).collect();
     environment.extend([("HOME".into(), home.into()), ("TMPDIR".into(), temporary.into())]);
-    let writable =
-        view.writable.iter().map(|(source, _)| source.as_path()).chain([scratch.path()]).chain(DEVICES.map(Path::new));
+    let writable = view
+        .writable
+        .iter()
+        .map(|(source, _)| source.as_path())
+        .chain([scratch.path()])
+        .chain(DEVICES.map(Path::new));
     let rules = landlock_rules(&readable, &view.hidden, writable).map_err(io::Error::other)?;
 
     let mut argv = job.argv.iter().map(|argument| paths.real(argument));
@@ -181,7 +195,8 @@ fn landlock_rules<'a>(
         let mut inside = hidden.iter().filter(|hidden| hidden.starts_with(folder)).peekable();
         folder.is_dir() && inside.peek().is_some() && inside.all(|hidden| hidden.is_file())
     };
-    let rules = rules.add_rules(path_beneath_rules(shown.iter().filter(hides_only_files), AccessFs::ReadDir))?;
+    let rules = rules
+        .add_rules(path_beneath_rules(shown.iter().filter(hides_only_files), AccessFs::ReadDir))?;
     Ok(rules.add_rules(path_beneath_rules(writable, AccessFs::from_all(ABI::V5)))?.into())
 }
 

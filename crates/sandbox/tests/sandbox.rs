@@ -38,20 +38,31 @@ fn folder(parent: &Path, name: &str, files: &[(&str, &str)]) -> PathBuf {
 }
 
 fn is_running(marker: &str) -> bool {
-    let command_lines =
-        fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
+    let command_lines = fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
     command_lines.into_iter().any(|line| String::from_utf8_lossy(&line).contains(marker))
 }
 
 #[test]
 fn layers_stack_and_writes_stay_out_of_them_with_overlays_and_with_copies() {
     let (scratch, probed) = sandbox();
-    let low = folder(scratch.path(), "low", &[("kept", "1"), ("replaced", "old"), ("gone/file", ""), ("doomed", "")]);
+    let low = folder(
+        scratch.path(),
+        "low",
+        &[("kept", "1"), ("replaced", "old"), ("gone/file", ""), ("doomed", "")],
+    );
     let high = folder(scratch.path(), "high", &[("replaced", "new")]);
     for sandbox in [probed.clone(), probed.with_copies()] {
-        let layers = vec![Layer::Files(low.clone()), Layer::Without(vec!["gone".into()]), Layer::Files(high.clone())];
+        let layers = vec![
+            Layer::Files(low.clone()),
+            Layer::Without(vec!["gone".into()]),
+            Layer::Files(high.clone()),
+        ];
         let mut job = shell("cd /w; ls; cat replaced; echo 2 > kept; rm doomed; echo 3 > made");
-        job.view.stacks = vec![Stack { at: "/w".into(), layers, keep_writes: true, is_large: false }];
+        job.view.stacks =
+            vec![Stack { at: "/w".into(), layers, keep_writes: true, is_large: false }];
         let first = run(&sandbox, &job);
         assert_eq!(first.output.text(), "doomed\nkept\nreplaced\nnew");
         let mut written = first.writes[0].paths().unwrap();
@@ -93,7 +104,10 @@ fn a_failing_command_and_a_failing_sandbox_are_told_apart() {
 fn a_timeout_holds_against_a_trap_and_ends_every_process() {
     let (_scratch, sandbox) = sandbox();
     let job = shell("trap 'exit 0' TERM; setsid sleep 91.0001 & sleep 91.0001 & wait");
-    assert_eq!(sandbox.run(&job, Duration::from_millis(300), &Cancel::default()).unwrap().end, End::TimedOut);
+    assert_eq!(
+        sandbox.run(&job, Duration::from_millis(300), &Cancel::default()).unwrap().end,
+        End::TimedOut
+    );
     assert!(!is_running("91.0001"));
 }
 
@@ -124,8 +138,11 @@ fn long_output_keeps_its_start_and_its_end() {
 
 fn both_isolations() -> (Scratch, [Sandbox; 2]) {
     let (scratch, namespace) = sandbox();
-    let process =
-        Sandbox::probe(scratch.path(), &Confinement { isolation: Isolation::Process, cgroups: Vec::new() }).unwrap();
+    let process = Sandbox::probe(
+        scratch.path(),
+        &Confinement { isolation: Isolation::Process, cgroups: Vec::new() },
+    )
+    .unwrap();
     (scratch, [namespace, process])
 }
 
@@ -142,7 +159,10 @@ fn assert_each_limit_holds(sandbox: &Sandbox, scratch: &Path) {
         ("for n in $(seq 100); do setsid sleep 91.0004 & done; wait", Limit::Processes),
         ("head -c 20M /dev/zero", Limit::Output),
         ("head -c 40M /dev/zero > big; true", Limit::Disk),
-        ("for n in 1 2 3; do head -c 9M /dev/zero > ${TMPDIR:-/tmp}/$n; done; sleep 50", Limit::Disk),
+        (
+            "for n in 1 2 3; do head -c 9M /dev/zero > ${TMPDIR:-/tmp}/$n; done; sleep 50",
+            Limit::Disk,
+        ),
     ] {
         let job = Job {
             limits,
@@ -165,9 +185,13 @@ fn a_command_that_goes_over_a_limit_is_ended() {
 #[ignore = "needs cgroups to create others beneath, named in GATE_CGROUP"]
 fn a_cgroup_holds_the_line_between_samples() {
     let scratch = Scratch::new_in(&std::env::temp_dir()).unwrap();
-    let cgroups: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("GATE_CGROUP").unwrap()).collect();
-    let sandbox =
-        Sandbox::probe(scratch.path(), &Confinement { cgroups: cgroups.clone(), ..Confinement::default() }).unwrap();
+    let cgroups: Vec<PathBuf> =
+        std::env::split_paths(&std::env::var_os("GATE_CGROUP").unwrap()).collect();
+    let sandbox = Sandbox::probe(
+        scratch.path(),
+        &Confinement { cgroups: cgroups.clone(), ..Confinement::default() },
+    )
+    .unwrap();
     let job = Job {
         limits: Limits { processes: 10, ..Limits::default() },
         ..shell("for n in $(seq 20); do sleep 1 & echo $n; done")
@@ -190,12 +214,19 @@ fn process_isolation_works_in_a_copy_and_sweeps_every_child() {
         "(setsid sleep 91.0005 &); cat {place}/file; echo 1 > made; echo \" $PWD\"; cat $(echo {} | rev) 2>/dev/null; exit 3",
         format!("{place}/file").chars().rev().collect::<String>()
     ));
-    job.view.stacks =
-        vec![Stack { at: live.clone(), layers: vec![Layer::Files(frozen)], keep_writes: true, is_large: false }];
+    job.view.stacks = vec![Stack {
+        at: live.clone(),
+        layers: vec![Layer::Files(frozen)],
+        keep_writes: true,
+        is_large: false,
+    }];
     job.directory = live.clone();
     let finished = run(&sandbox, &job);
     let unguarded = if has_landlock() { "" } else { "live" };
-    assert_eq!((finished.end, finished.output.text()), (End::Exited(3), format!("frozen {place}\n{unguarded}")));
+    assert_eq!(
+        (finished.end, finished.output.text()),
+        (End::Exited(3), format!("frozen {place}\n{unguarded}"))
+    );
     assert_eq!(finished.writes[0].paths().unwrap(), [PathBuf::from("made")]);
     assert!(!live.join("made").exists() && !is_running("91.0005"));
 }
@@ -203,9 +234,11 @@ fn process_isolation_works_in_a_copy_and_sweeps_every_child() {
 #[test]
 fn a_shared_loopback_is_reached_from_its_own_network_only() {
     let (_scratch, sandbox) = sandbox();
-    let (ours, other) = (Loopback::new(&sandbox).unwrap().unwrap(), Loopback::new(&sandbox).unwrap().unwrap());
+    let (ours, other) =
+        (Loopback::new(&sandbox).unwrap().unwrap(), Loopback::new(&sandbox).unwrap().unwrap());
     let serve = "python3 -c 'import socket\ns = socket.create_server((\"127.0.0.1\", 20000))\nwhile True: s.accept()[0].send(b\"hi\")'";
-    let mut server = sandbox.start(&Job { network: Network::Shared(&ours), ..shell(serve) }).unwrap();
+    let mut server =
+        sandbox.start(&Job { network: Network::Shared(&ours), ..shell(serve) }).unwrap();
     let mut stream = loop {
         assert!(!server.has_ended_within(Duration::from_millis(20)));
         if let Some(stream) = Network::Shared(&ours).connect(20000).unwrap() {
@@ -221,6 +254,7 @@ fn a_shared_loopback_is_reached_from_its_own_network_only() {
 
 #[test]
 fn a_leased_host_port_is_not_leased_again() {
-    let (first, second) = (Network::Host.lease_ports(2).unwrap(), Network::Host.lease_ports(2).unwrap());
+    let (first, second) =
+        (Network::Host.lease_ports(2).unwrap(), Network::Host.lease_ports(2).unwrap());
     assert!(first.iter().all(|a| second.iter().all(|b| a.number != b.number)));
 }

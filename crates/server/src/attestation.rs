@@ -62,13 +62,20 @@ impl Statement {
         let is_a_pass = statement.kind == STATEMENT_TYPE
             && statement.predicate_type == PREDICATE_TYPE
             && ["PASSED", "WARNED"].contains(&&*statement.predicate.result);
-        if is_a_pass { Ok(statement) } else { Err("it does not say that tests have passed".to_owned()) }
+        if is_a_pass {
+            Ok(statement)
+        } else {
+            Err("it does not say that tests have passed".to_owned())
+        }
     }
 
     /// That of `tree`, `contract`, `baseline`, `tests` or `hidden-tests`.
     pub fn digest(&self, name: &str) -> Option<String> {
-        let resource =
-            self.subject.iter().chain(&self.predicate.configuration).find(|resource| resource.name == name)?;
+        let resource = self
+            .subject
+            .iter()
+            .chain(&self.predicate.configuration)
+            .find(|resource| resource.name == name)?;
         Some(format!("sha256:{}", resource.digest.get("sha256")?))
     }
 }
@@ -76,21 +83,32 @@ impl Statement {
 /// The same task always gives the same bytes.
 pub(crate) fn sign(engine: &Engine, id: &TaskId, key: &SecretKey) -> Result<String, EngineError> {
     let task = engine.task(id)?;
-    let refusal = |why: &str| EngineError::Unready(format!("the task `{id}` has no attestation, since {why}"));
+    let refusal = |why: &str| {
+        EngineError::Unready(format!("the task `{id}` has no attestation, since {why}"))
+    };
     let record = engine
         .latest_verdict(id)?
         .filter(|_| task.state() == State::Verified)
         .ok_or_else(|| refusal(&format!("it is {}", task.state())))?;
-    let (baseline, tests) =
-        task.details.digests.as_ref().ok_or_else(|| refusal("it is older than attestations are"))?;
+    let (baseline, tests) = task
+        .details
+        .digests
+        .as_ref()
+        .ok_or_else(|| refusal("it is older than attestations are"))?;
     if task.details.has_escaped() {
         return Err(refusal("an audit has found that its work is wrong"));
     }
     let verdict = &record.verdict;
-    let warnings: Vec<String> = verdict.warnings().map(|warning| warning.code.to_string()).collect();
-    let mut configuration =
-        vec![resource("contract", &verdict.contract_digest), resource("baseline", baseline), resource("tests", tests)];
-    configuration.extend(task.details.hidden_tests.iter().map(|tree| resource("hidden-tests", &tree.to_string())));
+    let warnings: Vec<String> =
+        verdict.warnings().map(|warning| warning.code.to_string()).collect();
+    let mut configuration = vec![
+        resource("contract", &verdict.contract_digest),
+        resource("baseline", baseline),
+        resource("tests", tests),
+    ];
+    configuration.extend(
+        task.details.hidden_tests.iter().map(|tree| resource("hidden-tests", &tree.to_string())),
+    );
     let statement = Statement {
         kind: STATEMENT_TYPE.to_owned(),
         subject: vec![resource("tree", &verdict.tree_digest)],
@@ -104,7 +122,11 @@ pub(crate) fn sign(engine: &Engine, id: &TaskId, key: &SecretKey) -> Result<Stri
                 time: humantime::format_rfc3339_seconds(task.updated).to_string(),
                 isolation: verdict.isolation.clone(),
                 worker: verdict.worker.clone(),
-                layers: verdict.layers.iter().map(|layer| (layer.layer.to_string(), layer.summary.clone())).collect(),
+                layers: verdict
+                    .layers
+                    .iter()
+                    .map(|layer| (layer.layer.to_string(), layer.summary.clone()))
+                    .collect(),
                 warnings,
                 ignored: task.details.ignored_code.clone(),
             },

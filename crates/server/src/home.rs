@@ -17,15 +17,18 @@ pub struct Home(PathBuf);
 impl Home {
     /// `GATE_HOME`, or else `gate` in the XDG state folder.
     pub fn from_environment() -> io::Result<Self> {
-        let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let variable = |name: &str| {
+            std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+        };
         let state = || {
             variable("XDG_STATE_HOME")
                 .filter(|folder| folder.is_absolute())
                 .or_else(|| Some(std::env::home_dir()?.join(".local/state")))
         };
         let folder = variable("GATE_HOME").or_else(|| Some(state()?.join("gate")));
-        let home =
-            Self(std::path::absolute(folder.ok_or_else(|| io::Error::other("neither GATE_HOME nor HOME is set"))?)?);
+        let home = Self(std::path::absolute(
+            folder.ok_or_else(|| io::Error::other("neither GATE_HOME nor HOME is set"))?,
+        )?);
         if home.socket().as_os_str().len() > LONGEST_SOCKET_PATH {
             let socket = home.socket();
             let message = format!(
@@ -83,30 +86,45 @@ impl Home {
     /// Becomes the one runner of this folder.
     pub(crate) fn claim(&self) -> Result<Claim<'_>, ServeError> {
         let unusable = |cause| ServeError::Home { path: self.0.clone(), cause };
-        let mut lock =
-            self.create().and_then(|()| private_file().truncate(false).open(self.pid_file())).map_err(unusable)?;
+        let mut lock = self
+            .create()
+            .and_then(|()| private_file().truncate(false).open(self.pid_file()))
+            .map_err(unusable)?;
         match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => return Err(ServeError::AlreadyRunning(self.0.clone())),
+            Err(TryLockError::WouldBlock) => {
+                return Err(ServeError::AlreadyRunning(self.0.clone()));
+            }
             other => other.map_err(|error| unusable(error.into()))?,
         }
-        lock.set_len(0).and_then(|()| writeln!(lock, "{}", std::process::id())).map_err(unusable)?;
-        let (folder, admin_token) =
-            (self.0.canonicalize().map_err(unusable)?, self.ensure_token("admin").map_err(unusable)?);
+        lock.set_len(0)
+            .and_then(|()| writeln!(lock, "{}", std::process::id()))
+            .map_err(unusable)?;
+        let (folder, admin_token) = (
+            self.0.canonicalize().map_err(unusable)?,
+            self.ensure_token("admin").map_err(unusable)?,
+        );
         Ok(Claim { home: self, lock, folder, admin_token })
     }
 
     /// The token in `KIND.token`, which is made if there is none.
     pub(crate) fn ensure_token(&self, kind: &str) -> io::Result<String> {
-        self.ensure_secret(&format!("{kind}.token"), || Ok(format!("gate_{kind}_{}", tokens::secret()?)))
+        self.ensure_secret(&format!("{kind}.token"), || {
+            Ok(format!("gate_{kind}_{}", tokens::secret()?))
+        })
     }
 
     /// What signs attestations, and the orders to workers.
     pub(crate) fn ensure_signing_key(&self) -> io::Result<SecretKey> {
         let pem = self.ensure_secret("signing.key", || Ok(SecretKey::generate()?.to_pem()))?;
-        SecretKey::from_pem(&pem).ok_or_else(|| io::Error::other("signing.key is no Ed25519 key in PEM"))
+        SecretKey::from_pem(&pem)
+            .ok_or_else(|| io::Error::other("signing.key is no Ed25519 key in PEM"))
     }
 
-    fn ensure_secret(&self, name: &str, make: impl FnOnce() -> io::Result<String>) -> io::Result<String> {
+    fn ensure_secret(
+        &self,
+        name: &str,
+        make: impl FnOnce() -> io::Result<String>,
+    ) -> io::Result<String> {
         let path = self.0.join(name);
         match fs::read_to_string(&path) {
             Ok(token) if !token.trim().is_empty() => return Ok(token.trim().to_owned()),
@@ -149,8 +167,9 @@ impl Claim<'_> {
         let path = self.home.socket();
         // With the lock held, any socket there is a dead runner's.
         let _ = fs::remove_file(&path);
-        let listener = UnixListener::bind(&path)
-            .and_then(|listener| fs::set_permissions(&path, Permissions::from_mode(0o600)).map(|()| listener));
+        let listener = UnixListener::bind(&path).and_then(|listener| {
+            fs::set_permissions(&path, Permissions::from_mode(0o600)).map(|()| listener)
+        });
         listener.map_err(|cause| ServeError::Home { path, cause })
     }
 }

@@ -82,21 +82,36 @@ pub async fn serve(
     let unusable = |cause| ServeError::Home { path: claim.folder.clone(), cause };
     options.map(|options| claim.keep_options(&options)).transpose()?;
     let key = home.ensure_signing_key().map_err(unusable)?;
-    let roster = Arc::new(Roster::open(&claim.folder.join("worker-keys"), key.public()).map_err(unusable)?);
+    let roster =
+        Arc::new(Roster::open(&claim.folder.join("worker-keys"), key.public()).map_err(unusable)?);
     let (jobs, isolation, (for_workers, requests)) =
         (settings.jobs, settings.confinement.isolation, mpsc::unbounded_channel());
-    let engine = Engine::open(&claim.folder, Settings { workers: nats.as_ref().map(|_| for_workers), ..settings })?;
+    let engine = Engine::open(
+        &claim.folder,
+        Settings { workers: nats.as_ref().map(|_| for_workers), ..settings },
+    )?;
     let (fleet, _fleets_tasks) = match nats {
-        Some((nats, lease)) => {
-            Some(Fleet::start(Arc::clone(&engine), requests, &nats, key.clone(), Arc::clone(&roster), lease).await?)
-                .unzip()
-        }
+        Some((nats, lease)) => Some(
+            Fleet::start(
+                Arc::clone(&engine),
+                requests,
+                &nats,
+                key.clone(),
+                Arc::clone(&roster),
+                lease,
+            )
+            .await?,
+        )
+        .unzip(),
         None => (None, None),
     };
     let (workers, (stopping, is_stopping)) = (Workers { roster, fleet }, watch::channel(false));
-    let (metrics, token) =
-        (Metrics::of(engine.subscribe(None, None)?), home.ensure_token("metrics").map_err(unusable)?);
-    let board = Board::new(Arc::clone(&engine), workers.clone(), metrics, &token).map_err(unusable)?;
+    let (metrics, token) = (
+        Metrics::of(engine.subscribe(None, None)?),
+        home.ensure_token("metrics").map_err(unusable)?,
+    );
+    let board =
+        Board::new(Arc::clone(&engine), workers.clone(), metrics, &token).map_err(unusable)?;
     if let Some(address) = board_address {
         board.listen(address).await.map_err(|cause| ServeError::Listen { address, cause })?;
     }
@@ -116,12 +131,13 @@ pub async fn serve(
     health.set_serving::<GateServiceServer<Service>>().await;
     let reporting = tokio::spawn(report_health(Arc::clone(&engine), health.clone()));
     let reflection = || {
-        let builder =
-            tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(gate_api::DESCRIPTORS);
+        let builder = tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(gate_api::DESCRIPTORS);
         builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let routes = Routes::new(GateServiceServer::new(service)).add_service(health_service);
-    let routes = routes.add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?);
+    let routes =
+        routes.add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?);
     let stopped = || {
         let mut stopping = stopping.subscribe();
         async move { drop(stopping.changed().await) }
@@ -156,7 +172,10 @@ pub async fn serve(
     Ok(result?)
 }
 
-fn listen_on(address: SocketAddr, identity: Option<Identity>) -> Result<(Server, TcpIncoming), ServeError> {
+fn listen_on(
+    address: SocketAddr,
+    identity: Option<Identity>,
+) -> Result<(Server, TcpIncoming), ServeError> {
     let mut server = Server::builder()
         .http2_keepalive_interval(Some(gate_api::PING_INTERVAL))
         .http2_keepalive_timeout(Some(gate_api::PING_INTERVAL));
@@ -169,8 +188,9 @@ fn listen_on(address: SocketAddr, identity: Option<Identity>) -> Result<(Server,
             .tls_config(ServerTlsConfig::new().identity(identity).timeout(GRACE * 2))
             .map_err(|error| ServeError::Tls(with_cause(error)))?;
     }
-    let incoming =
-        TcpIncoming::bind(address).map_err(|cause| ServeError::Listen { address, cause })?.with_nodelay(Some(true));
+    let incoming = TcpIncoming::bind(address)
+        .map_err(|cause| ServeError::Listen { address, cause })?
+        .with_nodelay(Some(true));
     tracing::info!(address = %format_args!("{scheme}://{}", incoming.local_addr().unwrap_or(address)), "listening");
     Ok((server, incoming))
 }
@@ -179,8 +199,11 @@ fn listen_on(address: SocketAddr, identity: Option<Identity>) -> Result<(Server,
 async fn report_health(engine: Arc<Engine>, health: HealthReporter) {
     let mut changes = engine.watch_health();
     loop {
-        let status =
-            if engine.failing_checkers().is_empty() { ServingStatus::Serving } else { ServingStatus::NotServing };
+        let status = if engine.failing_checkers().is_empty() {
+            ServingStatus::Serving
+        } else {
+            ServingStatus::NotServing
+        };
         health.set_service_status("", status).await;
         if changes.changed().await.is_err() {
             return;

@@ -59,42 +59,70 @@ impl Metrics {
     }
 
     fn count(&self, verdict: &Verdict) {
-        let at = |layer: Option<Layer>| ("layer", layer.map_or("none".to_owned(), |layer| layer.to_string()));
+        let at = |layer: Option<Layer>| {
+            ("layer", layer.map_or("none".to_owned(), |layer| layer.to_string()))
+        };
         for result in verdict.layers.iter().filter(|_| verdict.same_as_attempt.is_none()) {
             self.layer_durations
                 .get_or_create(&vec![at(Some(result.layer))])
                 .observe(result.duration_ms as f64 / 1000.0);
         }
         if let Some(code) = verdict.code {
-            let family = if verdict.gate_status == GateStatus::Error { &self.errors } else { &self.rejections };
+            let family = if verdict.gate_status == GateStatus::Error {
+                &self.errors
+            } else {
+                &self.rejections
+            };
             family.get_or_create(&vec![at(verdict.failed_layer), ("code", code.to_string())]).inc();
         }
         self.verdicts.get_or_create(&vec![("status", verdict.gate_status.to_string())]).inc();
     }
 
-    pub fn text(&self, engine: &Engine, fleet: Option<gate_api::v1::Fleet>) -> Result<String, EngineError> {
+    pub fn text(
+        &self,
+        engine: &Engine,
+        fleet: Option<gate_api::v1::Fleet>,
+    ) -> Result<String, EngineError> {
         let (counts, tasks) = (engine.counts()?, Family::<Labels, Gauge>::default());
         for (state, count) in &counts {
             tasks.get_or_create(&vec![("state", state.to_string())]).set(*count as i64);
         }
-        let tasks_in = |wanted: State| counts.iter().find(|(state, _)| *state == wanted).map_or(0, |(_, count)| *count);
+        let tasks_in = |wanted: State| {
+            counts.iter().find(|(state, _)| *state == wanted).map_or(0, |(_, count)| *count)
+        };
         let mut registry = Registry::with_prefix("gate");
         registry.register("tasks", "Tasks in each state", tasks);
         for (name, help, value) in [
             ("queue_length", "Submissions that wait for a free place", tasks_in(State::Submitted)),
             ("runs_active", "Verifications under way", tasks_in(State::Verifying)),
-            ("baseline_runs_active", "Baselines' runs that are queued or under way", engine.baseline_runs() as u64),
-            ("failing_checkers", "Layers that keep ending in an error", engine.failing_checkers().len() as u64),
+            (
+                "baseline_runs_active",
+                "Baselines' runs that are queued or under way",
+                engine.baseline_runs() as u64,
+            ),
+            (
+                "failing_checkers",
+                "Layers that keep ending in an error",
+                engine.failing_checkers().len() as u64,
+            ),
         ] {
             registry.register(name, help, ConstGauge::new(value as i64));
         }
         fleet.inspect(|fleet| {
-            registry.register("workers", "Workers that are up", ConstGauge::new(fleet.workers.len() as i64))
+            registry.register(
+                "workers",
+                "Workers that are up",
+                ConstGauge::new(fleet.workers.len() as i64),
+            )
         });
         registry.register("runs", "Verifications begun", self.runs.clone());
         registry.register("verdicts", "Verdicts given", self.verdicts.clone());
         registry.register("rejections", "Verdicts that rejected the work", self.rejections.clone());
-        registry.register("errors", "Verdicts that say the gate could not judge", self.errors.clone());
+        registry.register(
+            "errors",
+            "Verdicts that say the gate could not judge",
+            self.errors.clone(),
+        );
         registry.register_with_unit(
             "layer_duration",
             "How long each layer ran",

@@ -3,7 +3,9 @@
 use crate::wire;
 use gate_api::v1::{self, tree_entry::Content};
 use gate_engine::{Engine, EngineError, Sender, TaskId};
-use gate_snapshot::{Arrival, Baseline, Delta, Digest, Entry, Outline, RelPath, SnapshotError, TreeLimits};
+use gate_snapshot::{
+    Arrival, Baseline, Delta, Digest, Entry, Outline, RelPath, SnapshotError, TreeLimits,
+};
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::{self, BufRead, Read};
@@ -31,18 +33,30 @@ pub fn entries_of(delta: &Delta) -> Vec<v1::TreeEntry> {
         is_ignored,
         executable,
     };
-    let changes = [(&delta.written, false), (&delta.ignored, true)].into_iter().flat_map(|(changes, is_ignored)| {
-        changes.iter().map(move |(path, new)| match new {
-            None => entry(path, None, is_ignored, false),
-            Some(Entry::Link { target }) => {
-                entry(path, Some(Content::LinkTarget(target.clone().into_vec())), is_ignored, false)
-            }
-            Some(Entry::File { digest, executable }) => {
-                entry(path, Some(Content::Digest(digest.0.to_vec())), is_ignored, *executable)
-            }
-        })
-    });
-    changes.chain(delta.left_out.iter().map(|path| entry(path, Some(Content::LeftOut(true)), true, false))).collect()
+    let changes = [(&delta.written, false), (&delta.ignored, true)].into_iter().flat_map(
+        |(changes, is_ignored)| {
+            changes.iter().map(move |(path, new)| match new {
+                None => entry(path, None, is_ignored, false),
+                Some(Entry::Link { target }) => entry(
+                    path,
+                    Some(Content::LinkTarget(target.clone().into_vec())),
+                    is_ignored,
+                    false,
+                ),
+                Some(Entry::File { digest, executable }) => {
+                    entry(path, Some(Content::Digest(digest.0.to_vec())), is_ignored, *executable)
+                }
+            })
+        },
+    );
+    changes
+        .chain(
+            delta
+                .left_out
+                .iter()
+                .map(|path| entry(path, Some(Content::LeftOut(true)), true, false)),
+        )
+        .collect()
 }
 
 pub fn add_entry(delta: &mut Delta, entry: v1::TreeEntry) -> Result<(), SnapshotError> {
@@ -53,11 +67,13 @@ pub fn add_entry(delta: &mut Delta, entry: v1::TreeEntry) -> Result<(), Snapshot
             delta.left_out.insert(path);
             return Ok(());
         }
-        Some(Content::LinkTarget(target)) => Some(Entry::Link { target: OsString::from_vec(target) }),
+        Some(Content::LinkTarget(target)) => {
+            Some(Entry::Link { target: OsString::from_vec(target) })
+        }
         Some(Content::Digest(digest)) => {
-            let digest = digest
-                .try_into()
-                .map_err(|_| SnapshotError::Unusable(format!("the digest of {path} does not have 32 bytes")))?;
+            let digest = digest.try_into().map_err(|_| {
+                SnapshotError::Unusable(format!("the digest of {path} does not have 32 bytes"))
+            })?;
             Some(Entry::File { digest: Digest(digest), executable: entry.executable })
         }
     };
@@ -88,8 +104,9 @@ impl Uploads {
         first: v1::UploadTreeRequest,
         requests: Streaming<v1::UploadTreeRequest>,
     ) -> Result<Replies, Status> {
-        if task.as_ref().is_some_and(|id| !self.tasks.lock().unwrap_or_else(PoisonError::into_inner).insert(id.clone()))
-        {
+        if task.as_ref().is_some_and(|id| {
+            !self.tasks.lock().unwrap_or_else(PoisonError::into_inner).insert(id.clone())
+        }) {
             return Err(Status::unavailable("another upload for this task is under way"));
         }
         let ((replies, receiver), uploads) = (mpsc::channel(4), Arc::clone(self));
@@ -106,16 +123,24 @@ impl Uploads {
             let (_place, id) = (Arc::clone(&uploads.places).acquire_owned().await, task.clone());
             let receive = move || match id {
                 Some(id) => engine.receive_work(&id, &mut client).map(|digest| digest.to_string()),
-                None => engine.receive_baseline(&first.name, &mut client).map(|tree| tree.to_string()),
+                None => {
+                    engine.receive_baseline(&first.name, &mut client).map(|tree| tree.to_string())
+                }
             };
             let result = tokio::task::spawn_blocking(receive)
                 .await
                 .unwrap_or_else(|_| Err(EngineError::Internal("the upload crashed".to_owned())));
-            task.inspect(|id| _ = uploads.tasks.lock().unwrap_or_else(PoisonError::into_inner).remove(id));
+            task.inspect(|id| {
+                _ = uploads.tasks.lock().unwrap_or_else(PoisonError::into_inner).remove(id)
+            });
             let _ = replies
                 .send(
                     result
-                        .map(|tree| v1::UploadTreeResponse { tree, ends_list: true, ..Default::default() })
+                        .map(|tree| v1::UploadTreeResponse {
+                            tree,
+                            ends_list: true,
+                            ..Default::default()
+                        })
                         .map_err(wire::status),
                 )
                 .await;
@@ -139,13 +164,16 @@ fn broken_off() -> EngineError {
 
 impl Client {
     fn next(&mut self) -> Result<Option<v1::UploadTreeRequest>, EngineError> {
-        let message =
-            self.runtime.block_on(async { tokio::time::timeout(SILENCE_LIMIT, self.requests.message()).await });
+        let message = self
+            .runtime
+            .block_on(async { tokio::time::timeout(SILENCE_LIMIT, self.requests.message()).await });
         message.ok().and_then(Result::ok).ok_or_else(broken_off)
     }
 
     fn reply(&self, reply: v1::UploadTreeResponse) -> Result<(), EngineError> {
-        self.runtime.block_on(self.replies.send_timeout(Ok(reply), SILENCE_LIMIT)).map_err(|_| broken_off())
+        self.runtime
+            .block_on(self.replies.send_timeout(Ok(reply), SILENCE_LIMIT))
+            .map_err(|_| broken_off())
     }
 }
 
@@ -161,12 +189,18 @@ impl Sender for Client {
         self.reply(v1::UploadTreeResponse { tree, ends_list: true, ..Default::default() })?;
 
         // Each file may be deleted, and another put in its place.
-        let (mut delta, mut room) =
-            (Delta::default(), self.limits.files.saturating_mul(2).saturating_mul(LIST_BYTES_FOR_A_FILE));
+        let (mut delta, mut room) = (
+            Delta::default(),
+            self.limits.files.saturating_mul(2).saturating_mul(LIST_BYTES_FOR_A_FILE),
+        );
         loop {
             let message = self.next()?.ok_or_else(broken_off)?;
             for entry in message.entries {
-                let link = if let Some(Content::LinkTarget(target)) = &entry.content { target.len() } else { 0 };
+                let link = if let Some(Content::LinkTarget(target)) = &entry.content {
+                    target.len()
+                } else {
+                    0
+                };
                 room = room.checked_sub(((entry.path.len() + link) as u64).max(LIST_BYTES_FOR_A_FILE)).ok_or_else(
                     || {
                         EngineError::Invalid(format!(
@@ -184,13 +218,16 @@ impl Sender for Client {
     }
 
     fn content(&mut self, arrival: &mut Arrival<'_>) -> Result<(), EngineError> {
-        let lacking: Vec<Vec<u8>> = arrival.lacking().iter().map(|digest| digest.0.to_vec()).collect();
+        let lacking: Vec<Vec<u8>> =
+            arrival.lacking().iter().map(|digest| digest.0.to_vec()).collect();
         for lacking in lacking.chunks(DIGESTS_IN_A_MESSAGE) {
             self.reply(v1::UploadTreeResponse { lacking: lacking.to_vec(), ..Default::default() })?;
         }
         self.reply(v1::UploadTreeResponse { ends_list: true, ..Default::default() })?;
         arrival.take_all(self).map_err(|error| match error {
-            SnapshotError::Io { cause, .. } if cause.kind() == io::ErrorKind::UnexpectedEof => broken_off(),
+            SnapshotError::Io { cause, .. } if cause.kind() == io::ErrorKind::UnexpectedEof => {
+                broken_off()
+            }
             other => other.into(),
         })
     }
@@ -199,7 +236,9 @@ impl Sender for Client {
 impl BufRead for Client {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         while self.unread.fill_buf()?.is_empty() {
-            let Some(message) = self.next().map_err(|_| io::ErrorKind::UnexpectedEof)? else { break };
+            let Some(message) = self.next().map_err(|_| io::ErrorKind::UnexpectedEof)? else {
+                break;
+            };
             self.unread = io::Cursor::new(message.content);
         }
         self.unread.fill_buf()

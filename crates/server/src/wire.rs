@@ -2,12 +2,13 @@
 
 use gate_api::v1;
 use gate_checks::{
-    BaselineSummary, Finding, GateStatus, LayerResult, Progress, Severity, TestSummary, Variables, Verdict,
+    BaselineSummary, Finding, GateStatus, LayerResult, Progress, Severity, TestSummary, Variables,
+    Verdict,
 };
 use gate_contract::Layer;
 use gate_engine::{
-    AttemptRecord, Audit, Decision, Diff, Engine, EngineError, Event, FailingChecker, Labels, Selection, State, Task,
-    TaskId, UploadedTests,
+    AttemptRecord, Audit, Decision, Diff, Engine, EngineError, Event, FailingChecker, Labels,
+    Selection, State, Task, TaskId, UploadedTests,
 };
 use std::collections::BTreeMap;
 use std::time::SystemTime;
@@ -51,8 +52,17 @@ fn gate_status(status: GateStatus) -> i32 {
 
 fn finding(finding: Finding) -> v1::Finding {
     let Finding { layer: at, code, severity, path, line, message, source } = finding;
-    let severity = if severity == Severity::Error { v1::Severity::Error } else { v1::Severity::Warning };
-    v1::Finding { layer: layer(at), code: code.to_string(), severity: severity.into(), path, line, message, source }
+    let severity =
+        if severity == Severity::Error { v1::Severity::Error } else { v1::Severity::Warning };
+    v1::Finding {
+        layer: layer(at),
+        code: code.to_string(),
+        severity: severity.into(),
+        path,
+        line,
+        message,
+        source,
+    }
 }
 
 fn layer_result(result: LayerResult) -> v1::LayerResult {
@@ -65,14 +75,37 @@ fn layer_result(result: LayerResult) -> v1::LayerResult {
 }
 
 fn test_summary(summary: TestSummary) -> v1::TestSummary {
-    let TestSummary { passed, failed, skipped, failing, fixed, still_failing, newly_broken, failing_as_required } =
-        summary;
-    v1::TestSummary { passed, failed, skipped, failing, fixed, still_failing, newly_broken, failing_as_required }
+    let TestSummary {
+        passed,
+        failed,
+        skipped,
+        failing,
+        fixed,
+        still_failing,
+        newly_broken,
+        failing_as_required,
+    } = summary;
+    v1::TestSummary {
+        passed,
+        failed,
+        skipped,
+        failing,
+        fixed,
+        still_failing,
+        newly_broken,
+        failing_as_required,
+    }
 }
 
 pub fn baseline_run(summary: BaselineSummary) -> v1::BaselineRun {
     let BaselineSummary { passed, failed, skipped, failing, warnings, .. } = summary;
-    v1::BaselineRun { passed, failed, skipped, failing, warnings: warnings.into_iter().map(finding).collect() }
+    v1::BaselineRun {
+        passed,
+        failed,
+        skipped,
+        failing,
+        warnings: warnings.into_iter().map(finding).collect(),
+    }
 }
 
 /// A verdict that belongs to no task.
@@ -103,7 +136,13 @@ pub fn verdict(verdict: Verdict) -> v1::Verdict {
 
 fn attempt(id: &TaskId, record: AttemptRecord) -> v1::Verdict {
     let AttemptRecord { number, state: after, retries_left, verdict: judged, .. } = record;
-    v1::Verdict { task_id: id.to_string(), attempt: number, state: state(after), retries_left, ..verdict(judged) }
+    v1::Verdict {
+        task_id: id.to_string(),
+        attempt: number,
+        state: state(after),
+        retries_left,
+        ..verdict(judged)
+    }
 }
 
 fn decision(decision: Decision) -> v1::Decision {
@@ -132,11 +171,17 @@ pub(crate) fn upload(upload: v1::Upload) -> Result<gate_engine::Upload, EngineEr
 }
 
 /// `None` when the request names no tree.
-pub(crate) fn uploaded_tests(tree: &str, warning: &str) -> Result<Option<UploadedTests>, EngineError> {
+pub(crate) fn uploaded_tests(
+    tree: &str,
+    warning: &str,
+) -> Result<Option<UploadedTests>, EngineError> {
     if tree.is_empty() {
         return Ok(None);
     }
-    Ok(Some(UploadedTests { tree: tree.parse()?, warning: (!warning.is_empty()).then(|| warning.to_owned()) }))
+    Ok(Some(UploadedTests {
+        tree: tree.parse()?,
+        warning: (!warning.is_empty()).then(|| warning.to_owned()),
+    }))
 }
 
 pub(crate) fn variables(environment: BTreeMap<String, String>, withheld: Vec<String>) -> Variables {
@@ -146,11 +191,15 @@ pub(crate) fn variables(environment: BTreeMap<String, String>, withheld: Vec<Str
 pub(crate) fn selection(given: Option<v1::Selection>) -> Result<Selection, EngineError> {
     let v1::Selection { since, until, labels } = given.unwrap_or_default();
     let [since, until] = [since, until].map(|time| {
-        time.map(SystemTime::try_from).transpose().map_err(|error| EngineError::Invalid(error.to_string()))
+        time.map(SystemTime::try_from)
+            .transpose()
+            .map_err(|error| EngineError::Invalid(error.to_string()))
     });
     let (since, until) = (since?, until?);
     if since.zip(until).is_some_and(|(since, until)| until < since) {
-        return Err(EngineError::Invalid("the period ends before it begins: `since` is the earlier time".to_owned()));
+        return Err(EngineError::Invalid(
+            "the period ends before it begins: `since` is the earlier time".to_owned(),
+        ));
     }
     Ok(Selection { since, until, labels: Labels::new(labels)? })
 }
@@ -197,10 +246,13 @@ pub fn progress(progress: Progress) -> v1::WatchTasksResponse {
         ..Default::default()
     };
     match progress {
-        Progress::Step(at, description) => {
-            v1::WatchTasksResponse { step: Some(v1::Step { layer: layer(at), description }), ..event }
+        Progress::Step(at, description) => v1::WatchTasksResponse {
+            step: Some(v1::Step { layer: layer(at), description }),
+            ..event
+        },
+        Progress::Finished(result) => {
+            v1::WatchTasksResponse { layer: Some(layer_result(result)), ..event }
         }
-        Progress::Finished(result) => v1::WatchTasksResponse { layer: Some(layer_result(result)), ..event },
     }
 }
 
@@ -215,7 +267,8 @@ pub(crate) fn event(event: Event) -> v1::WatchTasksResponse {
             state: state(change.state),
             attempt: change.attempt,
             time: Some(change.time.into()),
-            verdict: record.map(|record| attempt(&change.task_id, std::sync::Arc::unwrap_or_clone(record))),
+            verdict: record
+                .map(|record| attempt(&change.task_id, std::sync::Arc::unwrap_or_clone(record))),
             step: None,
             layer: None,
         },
@@ -229,11 +282,16 @@ pub(crate) fn status(error: EngineError) -> Status {
         EngineError::OverLimit(_) => Status::resource_exhausted(message),
         EngineError::NotFound(_) => Status::not_found(message),
         EngineError::AlreadyExists(..) => Status::already_exists(message),
-        EngineError::IllegalMove { .. } | EngineError::Unready(_) => Status::failed_precondition(message),
+        EngineError::IllegalMove { .. } | EngineError::Unready(_) => {
+            Status::failed_precondition(message)
+        }
         EngineError::Interrupted(_) => Status::aborted(message),
         EngineError::NeedsUpload(_) => {
             let mut status = Status::failed_precondition(message);
-            status.metadata_mut().insert(gate_api::NEEDS_UPLOAD, tonic::metadata::MetadataValue::from_static("true"));
+            status.metadata_mut().insert(
+                gate_api::NEEDS_UPLOAD,
+                tonic::metadata::MetadataValue::from_static("true"),
+            );
             status
         }
         EngineError::Internal(_) => {

@@ -22,6 +22,10 @@ impl Workers {
             jobs: presence.jobs,
             running: presence.running,
         });
-        Some(v1::Fleet { nats: status.address, trouble: status.trouble, workers: workers.collect() })
+        Some(v1::Fleet {
+            nats: status.address,
+            trouble: status.trouble,
+            workers: workers.collect(),
+        })
     }
 }

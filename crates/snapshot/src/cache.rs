@@ -65,7 +65,9 @@ impl Cache {
     pub fn discard_builds(&self, idle: Duration, excess: &mut u64, size_of: impl Fn(&Path) -> u64) {
         for (used, folder) in self.builds_by_age() {
             if *excess > 0 && used.elapsed().unwrap_or_default() >= idle {
-                *excess = excess.saturating_sub(self.discard_build(&folder).map_or(0, |bin| size_of(bin.path())));
+                *excess = excess.saturating_sub(
+                    self.discard_build(&folder).map_or(0, |bin| size_of(bin.path())),
+                );
             }
         }
     }
@@ -73,8 +75,9 @@ impl Cache {
     /// Each build's folder and when it was last used, the oldest first.
     fn builds_by_age(&self) -> Vec<(SystemTime, PathBuf)> {
         let folders = fs::read_dir(self.builds()).into_iter().flatten().flatten();
-        let mut builds: Vec<_> =
-            folders.filter_map(|folder| Some((folder.metadata().ok()?.modified().ok()?, folder.path()))).collect();
+        let mut builds: Vec<_> = folders
+            .filter_map(|folder| Some((folder.metadata().ok()?.modified().ok()?, folder.path())))
+            .collect();
         builds.sort();
         builds
     }
@@ -95,11 +98,20 @@ impl Cache {
         index.downcast().ok()
     }
 
-    pub(crate) fn remember<T: Send + Sync + 'static>(&self, name: &str, index: T, files: usize) -> Arc<T> {
+    pub(crate) fn remember<T: Send + Sync + 'static>(
+        &self,
+        name: &str,
+        index: T,
+        files: usize,
+    ) -> Arc<T> {
         let index = Arc::new(index);
         self.forget(name);
         let mut all = self.remembered.lock().unwrap_or_else(PoisonError::into_inner);
-        all.push_front(Remembered { name: name.to_owned(), index: index.clone(), weight: files + INDEX_WEIGHT });
+        all.push_front(Remembered {
+            name: name.to_owned(),
+            index: index.clone(),
+            weight: files + INDEX_WEIGHT,
+        });
         let mut total = 0;
         all.retain(|known| {
             total += known.weight;
@@ -109,6 +121,9 @@ impl Cache {
     }
 
     pub(crate) fn forget(&self, name: &str) {
-        self.remembered.lock().unwrap_or_else(PoisonError::into_inner).retain(|known| known.name != name);
+        self.remembered
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .retain(|known| known.name != name);
     }
 }

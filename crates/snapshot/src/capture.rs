@@ -45,9 +45,13 @@ impl Capture<'_> {
     /// Whether the workspace's file is the same as `entry`.
     pub fn holds(&self, found: &Found, entry: &Entry) -> bool {
         match entry {
-            Entry::Link { target } => fs::read_link(self.workspace.join(&found.path)).is_ok_and(|now| now == *target),
+            Entry::Link { target } => {
+                fs::read_link(self.workspace.join(&found.path)).is_ok_and(|now| now == *target)
+            }
             Entry::File { digest, .. } => File::open(self.workspace)
-                .and_then(|root| Digest::of_copy(&mut open_inside(&root, &found.path)?, &mut io::sink()))
+                .and_then(|root| {
+                    Digest::of_copy(&mut open_inside(&root, &found.path)?, &mut io::sink())
+                })
                 .is_ok_and(|now| now == *digest),
         }
     }
@@ -58,10 +62,11 @@ impl Capture<'_> {
         tolerate: impl Fn(io::Result<Option<Entry>>) -> io::Result<Option<Entry>> + Sync,
     ) -> Result<Manifest, SnapshotError> {
         let root = File::open(self.workspace).doing("open", self.workspace)?;
-        let entries = files.par_iter().filter_map(|found| match tolerate(self.capture(&root, found)) {
-            Ok(entry) => entry.map(|entry| Ok((found.path.clone(), entry))),
-            Err(error) => Some(Err(error).doing("copy", &self.workspace.join(&found.path))),
-        });
+        let entries =
+            files.par_iter().filter_map(|found| match tolerate(self.capture(&root, found)) {
+                Ok(entry) => entry.map(|entry| Ok((found.path.clone(), entry))),
+                Err(error) => Some(Err(error).doing("copy", &self.workspace.join(&found.path))),
+            });
         Ok(entries.collect::<Result<Vec<_>, _>>()?.into_iter().collect())
     }
 
@@ -72,7 +77,9 @@ impl Capture<'_> {
         }
         let copy = self.destination.join(&found.path);
         if found.is_link {
-            let Some(target) = unless_gone(fs::read_link(self.workspace.join(&found.path)))? else { return Ok(None) };
+            let Some(target) = unless_gone(fs::read_link(self.workspace.join(&found.path)))? else {
+                return Ok(None);
+            };
             let entry = Entry::Link { target: target.clone().into() };
             if known != Some(&entry) {
                 create_parent(&copy)?;
@@ -81,14 +88,17 @@ impl Capture<'_> {
             return Ok(Some(entry));
         }
 
-        let Some(mut source) = unless_gone(open_inside(root, &found.path))? else { return Ok(None) };
+        let Some(mut source) = unless_gone(open_inside(root, &found.path))? else {
+            return Ok(None);
+        };
         let metadata = source.metadata()?;
         if !metadata.is_file() {
             return Ok(None);
         }
         let executable = metadata.permissions().mode() & 0o100 != 0;
         if known.is_some() {
-            let entry = Entry::File { digest: Digest::of_copy(&mut source, &mut io::sink())?, executable };
+            let entry =
+                Entry::File { digest: Digest::of_copy(&mut source, &mut io::sink())?, executable };
             if known == Some(&entry) {
                 return Ok(Some(entry));
             }
@@ -106,7 +116,8 @@ impl Capture<'_> {
 /// Opens a file without following a link or waiting on a FIFO that was swapped in after the scan.
 pub(crate) fn open_inside(root: &File, path: &RelPath) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    Ok(rustix::fs::openat2(root, path.as_path(), flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into())
+    Ok(rustix::fs::openat2(root, path.as_path(), flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?
+        .into())
 }
 
 pub(crate) fn create_parent(path: &Path) -> io::Result<()> {
@@ -115,5 +126,9 @@ pub(crate) fn create_parent(path: &Path) -> io::Result<()> {
 
 pub(crate) fn create_file(path: &Path, executable: bool) -> io::Result<File> {
     create_parent(path)?;
-    File::options().write(true).create_new(true).mode(if executable { 0o755 } else { 0o644 }).open(path)
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(if executable { 0o755 } else { 0o644 })
+        .open(path)
 }

@@ -14,7 +14,8 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-const SETTINGS: &str = r"^(core\.(autocrlf|attributesfile)|lfs\.storage|filter\..*\.(smudge|process))$";
+const SETTINGS: &str =
+    r"^(core\.(autocrlf|attributesfile)|lfs\.storage|filter\..*\.(smudge|process))$";
 
 /// A regular file of the commit, which has been written out as git stores it.
 pub(crate) struct Blob {
@@ -46,15 +47,19 @@ impl<'a> Checkout<'a> {
         commit: &'a str,
         blobs: &[Blob],
     ) -> Result<Vec<(RelPath, Entry)>, SnapshotError> {
-        let listing = git::output(live, &["config", "-z", "--get-regexp", SETTINGS])?.unwrap_or_default();
+        let listing =
+            git::output(live, &["config", "-z", "--get-regexp", SETTINGS])?.unwrap_or_default();
         let listing = String::from_utf8_lossy(&listing);
-        let settings = listing.split_terminator('\0').map(|it| it.split_once('\n').unwrap_or((it, "true")));
+        let settings =
+            listing.split_terminator('\0').map(|it| it.split_once('\n').unwrap_or((it, "true")));
         let settings = settings.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
         let mut checkout = Self { live, frozen, commit, settings, replaced: Vec::new() };
         checkout.fill_in_lfs(blobs)?;
         if checkout.may_convert(blobs) {
             // A file that is just as git stores it was not converted, whatever its attributes are by now.
-            let differs = |blob: &&Blob| blob.lfs_content.is_none() && checkout.live_digest(blob) != Some(blob.digest);
+            let differs = |blob: &&Blob| {
+                blob.lfs_content.is_none() && checkout.live_digest(blob) != Some(blob.digest)
+            };
             let differing: Vec<&Blob> = blobs.par_iter().filter(differs).collect();
             checkout.follow_attributes(&differing)?;
         }
@@ -65,13 +70,18 @@ impl<'a> Checkout<'a> {
         let is_pointer_here = |blob: &Blob| lfs::is_lfs_pointer(&self.live.join(&blob.path));
         let pointers = blobs.iter().filter_map(|blob| Some((blob, blob.lfs_content?)));
         // The work will be run with its pointers, so the baseline is too.
-        let (unfetched, wanted): (Vec<_>, Vec<_>) = pointers.partition(|(blob, _)| is_pointer_here(blob));
+        let (unfetched, wanted): (Vec<_>, Vec<_>) =
+            pointers.partition(|(blob, _)| is_pointer_here(blob));
         for (blob, content) in wanted {
             let is_deleted = self.live.join(&blob.path).symlink_metadata().is_err();
             if is_deleted && !unfetched.is_empty() {
                 continue;
             }
-            let stored = lfs::places_of(content, self.live, self.settings.get("lfs.storage").map(String::as_str));
+            let stored = lfs::places_of(
+                content,
+                self.live,
+                self.settings.get("lfs.storage").map(String::as_str),
+            );
             let stored = stored.iter().filter_map(|place| open_regular(place));
             let mut sources = open_file(self.live, &blob.path).into_iter().chain(stored);
             let Some(source) = sources.find_map(|source| rewound_if_it_has(source, content)) else {
@@ -96,7 +106,8 @@ impl<'a> Checkout<'a> {
         self.settings.keys().any(|key| key.starts_with("core."))
             || blobs.iter().any(|blob| blob.path.name() == ".gitattributes")
             || above.any(|folder| folder.join(".gitattributes").exists())
-            || git::common_folder(root).is_some_and(|common| common.join("info/attributes").exists())
+            || git::common_folder(root)
+                .is_some_and(|common| common.join("info/attributes").exists())
     }
 
     /// Has git convert line ends, encodings and `$Id$`, by the commit's own attributes.
@@ -107,9 +118,13 @@ impl<'a> Checkout<'a> {
         let index = CommitIndex::read(self.live, self.commit)?;
         let mut unfiltered = Vec::new();
         for (&blob, filter) in blobs.iter().zip(index.filters(blobs)?) {
-            let command = |kind: &str| self.settings.get(&format!("filter.{filter}.{kind}")).map(String::as_str);
+            let command = |kind: &str| {
+                self.settings.get(&format!("filter.{filter}.{kind}")).map(String::as_str)
+            };
             match (command("process"), command("smudge")) {
-                (None, None) if matches!(&*filter, "unspecified" | "unset") => unfiltered.push(blob),
+                (None, None) if matches!(&*filter, "unspecified" | "unset") => {
+                    unfiltered.push(blob)
+                }
                 (None, None | Some("cat" | "")) => {}
                 // What is no pointer was committed without LFS.
                 _ if filter == "lfs" => {}
@@ -118,7 +133,10 @@ impl<'a> Checkout<'a> {
         }
         let written = index.write_out(&unfiltered)?;
         for blob in unfiltered {
-            self.replace(blob, open_file(&written, &blob.path).doing("read", blob.path.as_path())?)?;
+            self.replace(
+                blob,
+                open_file(&written, &blob.path).doing("read", blob.path.as_path())?,
+            )?;
         }
         Ok(())
     }
@@ -127,10 +145,13 @@ impl<'a> Checkout<'a> {
     fn take_filtered(&mut self, blob: &Blob, filter: &str) -> Result<(), SnapshotError> {
         let name = blob.path.to_string();
         let arguments = ["--literal-pathspecs", "ls-files", "--stage", "--debug", "--", &name];
-        let record = String::from_utf8_lossy(&git::output(self.live, &arguments)?.unwrap_or_default()).into_owned();
+        let record =
+            String::from_utf8_lossy(&git::output(self.live, &arguments)?.unwrap_or_default())
+                .into_owned();
         let is_as_recorded = |file: &File| {
             file.metadata().is_ok_and(|found| {
-                let is_at = |time: String| record.contains(&format!("mtime: {}:{time}\n", found.mtime()));
+                let is_at =
+                    |time: String| record.contains(&format!("mtime: {}:{time}\n", found.mtime()));
                 // Some builds of git keep whole seconds.
                 (is_at(found.mtime_nsec().to_string()) || is_at("0".to_owned()))
                     && record.contains(&format!("size: {}\t", found.len() as u32))
@@ -163,8 +184,10 @@ impl<'a> Checkout<'a> {
 
 /// Never waits on a FIFO.
 fn open_regular(path: &Path) -> Option<File> {
-    let file =
-        File::from(rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()).ok()?);
+    let file = File::from(
+        rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())
+            .ok()?,
+    );
     file.metadata().is_ok_and(|found| found.is_file()).then_some(file)
 }
 
@@ -196,13 +219,21 @@ impl<'a> CommitIndex<'a> {
     fn filters(&self, blobs: &[&Blob]) -> Result<Vec<String>, SnapshotError> {
         let answer = self.ask(&["check-attr", "--cached", "-z", "--stdin", "filter"], blobs)?;
         // Each has a path, the attribute's name and its value.
-        Ok(String::from_utf8_lossy(&answer).split('\0').skip(2).step_by(3).map(str::to_owned).collect())
+        Ok(String::from_utf8_lossy(&answer)
+            .split('\0')
+            .skip(2)
+            .step_by(3)
+            .map(str::to_owned)
+            .collect())
     }
 
     /// Returns the folder that has them. None may have a filter.
     fn write_out(&self, blobs: &[&Blob]) -> Result<std::path::PathBuf, SnapshotError> {
         let written = self.folder.path().join("written");
-        self.ask(&["checkout-index", "-z", "--stdin", &format!("--prefix={}/", written.display())], blobs)?;
+        self.ask(
+            &["checkout-index", "-z", "--stdin", &format!("--prefix={}/", written.display())],
+            blobs,
+        )?;
         Ok(written.join(self.prefix()))
     }
 
@@ -220,9 +251,19 @@ impl<'a> CommitIndex<'a> {
         let mut git = git::command(&empty);
         git.env("GIT_DIR", self.root.join(".git")).env("GIT_WORK_TREE", &empty);
         git.env("GIT_INDEX_FILE", self.folder.path().join("index"));
-        git.args(["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", "index.sparse=false"]);
+        git.args([
+            "-c",
+            "core.splitIndex=false",
+            "-c",
+            "core.sparseCheckout=false",
+            "-c",
+            "index.sparse=false",
+        ]);
         git::answer(git.args(arguments), &paths)?.map_err(|message| {
-            SnapshotError::Lacking(format!("git can't check out the baseline of {}: {message}", self.live.display()))
+            SnapshotError::Lacking(format!(
+                "git can't check out the baseline of {}: {message}",
+                self.live.display()
+            ))
         })
     }
 }

@@ -6,7 +6,9 @@ use crate::scan::{Found, scan};
 use crate::stat_cache::StatCache;
 use crate::store::{read_record, write_record};
 use crate::tree::BaselineIndex;
-use crate::{Baseline, DependencyFolder, Entry, Manifest, RelPath, SnapshotError, Tree, TreeId, TreeLimits};
+use crate::{
+    Baseline, DependencyFolder, Entry, Manifest, RelPath, SnapshotError, Tree, TreeId, TreeLimits,
+};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,11 +18,18 @@ use std::time::SystemTime;
 
 /// Of ignored files, which may be anyone's secrets, only generated code and lock files travel.
 const CODE_ENDINGS: &[&str] = &[
-    "py", "pyi", "js", "cjs", "mjs", "jsx", "ts", "cts", "mts", "tsx", "go", "rs", "java", "kt", "c", "h", "cc", "cpp",
-    "hpp", "so", "node", "wasm",
+    "py", "pyi", "js", "cjs", "mjs", "jsx", "ts", "cts", "mts", "tsx", "go", "rs", "java", "kt",
+    "c", "h", "cc", "cpp", "hpp", "so", "node", "wasm",
 ];
-const LOCK_FILES: &[&str] =
-    &["Cargo.lock", "uv.lock", "poetry.lock", "package-lock.json", "yarn.lock", "pnpm-lock.yaml", "go.sum"];
+const LOCK_FILES: &[&str] = &[
+    "Cargo.lock",
+    "uv.lock",
+    "poetry.lock",
+    "package-lock.json",
+    "yarn.lock",
+    "pnpm-lock.yaml",
+    "go.sum",
+];
 const SECRET_WORDS: &[&str] = &["secret", "credential", "password", "local", "env."];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -71,13 +80,20 @@ impl Outline {
     }
 
     pub fn with(&self, delta: &Delta) -> Self {
-        Self { manifest: self.manifest.with(delta.written.clone()), ignored: self.ignored.with(delta.ignored.clone()) }
+        Self {
+            manifest: self.manifest.with(delta.written.clone()),
+            ignored: self.ignored.with(delta.ignored.clone()),
+        }
     }
 
     /// Leaves out the ignored files that may not travel. Returns those.
     pub fn keep_home(&mut self) -> Vec<RelPath> {
-        let (going, staying) =
-            self.ignored.entries().iter().cloned().partition::<Vec<_>, _>(|(path, _)| may_travel(path, &self.manifest));
+        let (going, staying) = self
+            .ignored
+            .entries()
+            .iter()
+            .cloned()
+            .partition::<Vec<_>, _>(|(path, _)| may_travel(path, &self.manifest));
         self.ignored = going.into_iter().collect();
         staying.into_iter().map(|(path, _)| path).collect()
     }
@@ -96,7 +112,10 @@ fn may_travel(ignored: &RelPath, manifest: &Manifest) -> bool {
 
 impl crate::TreeStore {
     /// `baseline`, less the ignored files that may not go to another machine.
-    pub fn for_travel(&self, baseline: &Baseline) -> Result<std::sync::Arc<Baseline>, SnapshotError> {
+    pub fn for_travel(
+        &self,
+        baseline: &Baseline,
+    ) -> Result<std::sync::Arc<Baseline>, SnapshotError> {
         let mut outline = Outline::of(baseline);
         outline.keep_home();
         self.publish(
@@ -123,23 +142,34 @@ pub fn describe(
             .map(|entry| entry.map(|entry| (found.path.clone(), entry)))
             .doing("read", &workspace.join(&found.path)),
     };
-    let delivered: Vec<_> =
-        listing.delivered.par_iter().filter_map(|found| entry_of(found).transpose()).collect::<Result<_, _>>()?;
+    let delivered: Vec<_> = listing
+        .delivered
+        .par_iter()
+        .filter_map(|found| entry_of(found).transpose())
+        .collect::<Result<_, _>>()?;
     let manifest: Manifest = delivered.into_iter().collect();
     let (going, staying): (Vec<&Found>, Vec<&Found>) =
         listing.ignored.iter().partition(|found| may_travel(&found.path, &manifest));
-    let ignored: Vec<_> = going.par_iter().filter_map(|found| entry_of(found).ok().flatten()).collect();
+    let ignored: Vec<_> =
+        going.par_iter().filter_map(|found| entry_of(found).ok().flatten()).collect();
     let outline = Outline { manifest, ignored: ignored.into_iter().collect() };
 
-    let settled = listing.delivered.iter().chain(going).filter(|found| found.stat.settled_before(started));
+    let settled =
+        listing.delivered.iter().chain(going).filter(|found| found.stat.settled_before(started));
     if let Some((memo, folder)) = memo
         .zip(memo.and_then(Path::parent))
         .filter(|_| settled.clone().any(|found| known.lookup(&found.path, found.stat).is_none()))
     {
-        let entry = |path: &RelPath| outline.manifest.get(path).or(outline.ignored.get(path)).cloned();
-        let files = settled.filter_map(|found| Some((found.path.clone(), (found.stat, entry(&found.path)?))));
+        let entry =
+            |path: &RelPath| outline.manifest.get(path).or(outline.ignored.get(path)).cloned();
+        let files = settled
+            .filter_map(|found| Some((found.path.clone(), (found.stat, entry(&found.path)?))));
         // Without it, the next time is only slower.
-        let _ = write_record(folder, memo, &StatCache { latest_baseline: None, files: files.collect() });
+        let _ = write_record(
+            folder,
+            memo,
+            &StatCache { latest_baseline: None, files: files.collect() },
+        );
     }
     Ok(Described {
         outline,
@@ -154,8 +184,12 @@ pub fn dependency_folders(workspace: &Path) -> Result<Vec<DependencyFolder>, Sna
 }
 
 /// The files that git tracks in `workspace`, that are there, and that `manifest` lacks.
-pub fn tracked_beyond(workspace: &Path, manifest: &Manifest) -> Result<Vec<RelPath>, SnapshotError> {
-    let is_file = |path: &RelPath| workspace.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
+pub fn tracked_beyond(
+    workspace: &Path,
+    manifest: &Manifest,
+) -> Result<Vec<RelPath>, SnapshotError> {
+    let is_file =
+        |path: &RelPath| workspace.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
     Ok(crate::git::tracked_paths(workspace)?
         .into_iter()
         .filter(|path| !manifest.contains(path) && is_file(path))

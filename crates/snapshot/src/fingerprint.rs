@@ -36,7 +36,8 @@ impl Fingerprint {
         let remember = |mut folders: Vec<Arc<LiveFolder>>| {
             folders.sort_by(|a, b| a.path.cmp(&b.path));
             let files = folders.iter().flat_map(|folder| &folder.files);
-            let manifest: Manifest = files.filter_map(|file| Some((file.path.clone(), file.entry.clone()?))).collect();
+            let manifest: Manifest =
+                files.filter_map(|file| Some((file.path.clone(), file.entry.clone()?))).collect();
             // Each is in a folder's list and in the manifest.
             let weight = 2 * manifest.entries().len();
             cache.remember(
@@ -69,7 +70,10 @@ impl Fingerprint {
     }
 
     fn folder(&self, path: &RelPath) -> Option<&Arc<LiveFolder>> {
-        self.folders.binary_search_by_key(&path, |folder| &folder.path).ok().map(|index| &self.folders[index])
+        self.folders
+            .binary_search_by_key(&path, |folder| &folder.path)
+            .ok()
+            .map(|index| &self.folders[index])
     }
 
     /// The digest of its files, without those that tools write as they run.
@@ -84,7 +88,11 @@ impl Fingerprint {
     /// The text that one of its files has now.
     pub fn text(&self, path: &RelPath) -> Option<String> {
         let mut bytes = Vec::new();
-        open_inside(&File::open(&self.location).ok()?, path).ok()?.take(LONGEST_TEXT).read_to_end(&mut bytes).ok()?;
+        open_inside(&File::open(&self.location).ok()?, path)
+            .ok()?
+            .take(LONGEST_TEXT)
+            .read_to_end(&mut bytes)
+            .ok()?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
@@ -99,13 +107,18 @@ impl Fingerprint {
         let root = Root { path: &self.location, handle };
         let matters = |folder: &RelPath| cache_around(&folder.first_below()).is_none();
         let outline = |folder: &LiveFolder| {
-            let files: Vec<_> = folder.files.iter().map(|file| (file.path.clone(), file.stat)).collect();
-            (files, folder.subfolders.iter().filter(|path| matters(path)).cloned().collect::<Vec<_>>())
+            let files: Vec<_> =
+                folder.files.iter().map(|file| (file.path.clone(), file.stat)).collect();
+            (
+                files,
+                folder.subfolders.iter().filter(|path| matters(path)).cloned().collect::<Vec<_>>(),
+            )
         };
-        self.folders
-            .par_iter()
-            .filter(|old| matters(&old.path) && !old.is_current(&root))
-            .any(|old| LiveFolder::list(&root, &old.path).is_none_or(|now| outline(&now) != outline(old)))
+        self.folders.par_iter().filter(|old| matters(&old.path) && !old.is_current(&root)).any(
+            |old| {
+                LiveFolder::list(&root, &old.path).is_none_or(|now| outline(&now) != outline(old))
+            },
+        )
     }
 
     /// Keeps the manifest at `file`, for [`Self::recall`]. Equal ones share their bytes in `cache`.
@@ -115,14 +128,20 @@ impl Fingerprint {
         if !shared.exists() {
             write_record(cache.folder(), &shared, &(digest, &self.manifest))?;
         }
-        cache.remember(&manifest_name(digest), self.manifest.clone(), self.manifest.entries().len());
+        cache.remember(
+            &manifest_name(digest),
+            self.manifest.clone(),
+            self.manifest.entries().len(),
+        );
         let _ = fs::remove_file(file);
         fs::hard_link(shared, file).doing("create", file)
     }
 
     /// `None` when none was kept at `file`.
     pub fn recall(cache: &Cache, file: &Path) -> Result<Option<Manifest>, SnapshotError> {
-        let Some(mut kept) = unless_gone(File::open(file)).doing("read", file)? else { return Ok(None) };
+        let Some(mut kept) = unless_gone(File::open(file)).doing("read", file)? else {
+            return Ok(None);
+        };
         let mut digest = Digest([0; 32]);
         kept.read_exact(&mut digest.0).doing("read", file)?;
         if let Some(manifest) = cache.recall::<Manifest>(&manifest_name(digest)) {
@@ -140,7 +159,12 @@ fn manifest_name(digest: Digest) -> String {
 
 /// The name of the folder around `path` that a tool fills as it runs.
 pub fn cache_around(path: &RelPath) -> Option<&'static str> {
-    let is_first =
-        |name: &&str| path.as_bytes().strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b"/"));
-    NODE_CACHES.iter().copied().find(is_first).or(path.is_below_any(&["__pycache__"]).then_some("__pycache__"))
+    let is_first = |name: &&str| {
+        path.as_bytes().strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b"/"))
+    };
+    NODE_CACHES
+        .iter()
+        .copied()
+        .find(is_first)
+        .or(path.is_below_any(&["__pycache__"]).then_some("__pycache__"))
 }

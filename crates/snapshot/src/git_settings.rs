@@ -7,9 +7,15 @@ use std::str::Chars;
 
 /// What git needs to read a repository, and what builds and tests ask it for. Each section has its keys.
 const ALLOWED: &[(&str, &str)] = &[
-    ("core", "repositoryformatversion bare worktree filemode symlinks ignorecase precomposeunicode autocrlf eol"),
+    (
+        "core",
+        "repositoryformatversion bare worktree filemode symlinks ignorecase precomposeunicode autocrlf eol",
+    ),
     ("core", "abbrev quotepath logallrefupdates sparsecheckout sparsecheckoutcone splitindex"),
-    ("extensions", "objectformat compatobjectformat refstorage worktreeconfig partialclone relativeworktrees"),
+    (
+        "extensions",
+        "objectformat compatobjectformat refstorage worktreeconfig partialclone relativeworktrees",
+    ),
     ("index", "sparse"),
     ("remote", "url pushurl fetch promisor partialclonefilter"),
     ("branch", "remote merge"),
@@ -36,7 +42,8 @@ pub(crate) fn allowed_part(text: &str) -> String {
         let value = if is_address { without_login(&value) } else { Some(value) };
         let Some(value) = value else { continue };
         if open.as_ref() != Some(&section) {
-            let subsection = section.subsection.as_ref().map(|name| format!(" \"{}\"", escaped(name)));
+            let subsection =
+                section.subsection.as_ref().map(|name| format!(" \"{}\"", escaped(name)));
             shown += &format!("[{}{}]\n", section.name, subsection.unwrap_or_default());
             open = Some(section);
         }
@@ -56,7 +63,8 @@ fn is_allowed(section: &Section, key: &str) -> bool {
 
 /// `None` for a remote helper's address, which may be a whole command line.
 fn without_login(address: &str) -> Option<String> {
-    let (scheme, rest) = address.split_at(address.find("://").map_or(0, |start| start + "://".len()));
+    let (scheme, rest) =
+        address.split_at(address.find("://").map_or(0, |start| start + "://".len()));
     if scheme.contains("::") || scheme.is_empty() && rest.contains("::") {
         return None;
     }
@@ -75,7 +83,8 @@ fn escaped(text: &str) -> String {
 /// Each setting with its section, its key in lower case and its value.
 fn parse(text: &str) -> Vec<(Section, String, String)> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let (mut characters, mut section, mut settings) = (text.chars().peekable(), Section::default(), Vec::new());
+    let (mut characters, mut section, mut settings) =
+        (text.chars().peekable(), Section::default(), Vec::new());
     while let Some(&next) = characters.peek() {
         if next.is_whitespace() {
             characters.next();
@@ -87,7 +96,11 @@ fn parse(text: &str) -> Vec<(Section, String, String)> {
             while characters.next_if(|c| [' ', '\t'].contains(c)).is_some() {}
             let has_value = characters.next_if_eq(&'=').is_some();
             let value = read_value(&mut characters);
-            settings.push((section.clone(), key, if has_value { value } else { "true".to_owned() }));
+            settings.push((
+                section.clone(),
+                key,
+                if has_value { value } else { "true".to_owned() },
+            ));
         } else {
             characters.find(|&c| c == '\n');
         }
@@ -96,7 +109,8 @@ fn parse(text: &str) -> Vec<(Section, String, String)> {
 }
 
 fn read_name(characters: &mut Peekable<Chars<'_>>) -> String {
-    let name = std::iter::from_fn(|| characters.next_if(|c| c.is_ascii_alphanumeric() || *c == '-'));
+    let name =
+        std::iter::from_fn(|| characters.next_if(|c| c.is_ascii_alphanumeric() || *c == '-'));
     name.collect::<String>().to_lowercase()
 }
 

@@ -47,8 +47,9 @@ impl GitView {
     pub fn of(workspace: &Path) -> Option<Self> {
         let mut folders = git_folders(workspace);
         let (folder, own) = (folders.pop()?, git_own_folder(workspace)?.canonicalize().ok()?);
-        let pointer =
-            folders.pop().map(|file| (file, [b"gitdir: ", own.as_os_str().as_encoded_bytes(), b"\n"].concat()));
+        let pointer = folders
+            .pop()
+            .map(|file| (file, [b"gitdir: ", own.as_os_str().as_encoded_bytes(), b"\n"].concat()));
         let mut view = Self { folder, records: Vec::new(), settings: Vec::new(), pointer };
         view.add_repository(Path::new(""));
         let worktree = own.strip_prefix(&view.folder).ok()?;
@@ -71,11 +72,17 @@ impl GitView {
                 self.settings.push((path, allowed_part(&text).into_bytes()));
             } else if name == "modules" {
                 self.add_submodules(&path);
-            } else if let Some((_, shown)) = NESTED_RECORDS.iter().find(|(folder, _)| *folder == name) {
+            } else if let Some((_, shown)) =
+                NESTED_RECORDS.iter().find(|(folder, _)| *folder == name)
+            {
                 let is_plain = |part: &PathBuf| {
-                    self.folder.join(part).symlink_metadata().is_ok_and(|found| found.is_file() || found.is_dir())
+                    self.folder
+                        .join(part)
+                        .symlink_metadata()
+                        .is_ok_and(|found| found.is_file() || found.is_dir())
                 };
-                let parts: Vec<PathBuf> = shown.iter().map(|part| path.join(part)).filter(is_plain).collect();
+                let parts: Vec<PathBuf> =
+                    shown.iter().map(|part| path.join(part)).filter(is_plain).collect();
                 self.records.extend(parts);
             }
         }

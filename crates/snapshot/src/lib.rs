@@ -26,10 +26,14 @@ mod traces;
 mod tree;
 
 pub use cache::Cache;
-pub use describe::{Delta, Described, Outline, dependency_folders, describe, is_code, open_file, tracked_beyond};
+pub use describe::{
+    Delta, Described, Outline, dependency_folders, describe, is_code, open_file, tracked_beyond,
+};
 pub use error::SnapshotError;
 pub use fingerprint::{Fingerprint, cache_around};
-pub use git::{git_folders, git_own_folder, merge_base, moved_submodules, read_file_at, repository_root};
+pub use git::{
+    git_folders, git_own_folder, merge_base, moved_submodules, read_file_at, repository_root,
+};
 pub use git_view::{GitView, system_git_settings};
 pub use lfs::{LFS_POINTER_START, is_lfs_pointer};
 pub use manifest::{Change, Digest, Entry, Manifest};

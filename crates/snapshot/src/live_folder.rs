@@ -43,11 +43,17 @@ impl LiveFolder {
         let stat = Stat::of(&location.symlink_metadata().ok().filter(fs::Metadata::is_dir)?);
         let (mut files, mut subfolders) = (Vec::new(), Vec::new());
         for entry in fs::read_dir(location).into_iter().flatten().flatten() {
-            let (path, Ok(kind)) = (path.child(entry.file_name()), entry.file_type()) else { continue };
+            let (path, Ok(kind)) = (path.child(entry.file_name()), entry.file_type()) else {
+                continue;
+            };
             if kind.is_dir() {
                 subfolders.push(path);
             } else if kind.is_file() || kind.is_symlink() {
-                files.extend(entry.metadata().ok().map(|found| LiveFile { path, stat: Stat::of(&found), entry: None }));
+                files.extend(entry.metadata().ok().map(|found| LiveFile {
+                    path,
+                    stat: Stat::of(&found),
+                    entry: None,
+                }));
             }
         }
         files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
@@ -59,8 +65,9 @@ impl LiveFolder {
     pub fn read_files(&mut self, root: &Root<'_>, known: Option<&Self>) -> usize {
         let mut count = 0;
         for file in &mut self.files {
-            let old =
-                known.and_then(|known| known.file(&file.path).filter(|old| old.stat.settled_before(known.read_at)));
+            let old = known.and_then(|known| {
+                known.file(&file.path).filter(|old| old.stat.settled_before(known.read_at))
+            });
             match old.filter(|old| old.stat == file.stat) {
                 Some(old) => *file = old.clone(),
                 // What the gate can't read, no command can load.
@@ -71,21 +78,29 @@ impl LiveFolder {
     }
 
     pub fn file(&self, path: &RelPath) -> Option<&LiveFile> {
-        self.files.binary_search_by_key(&path, |file| &file.path).ok().map(|index| &self.files[index])
+        self.files
+            .binary_search_by_key(&path, |file| &file.path)
+            .ok()
+            .map(|index| &self.files[index])
     }
 
     /// Whether it is sure to be as it was when it was listed.
     pub fn is_current(&self, root: &Root<'_>) -> bool {
-        let opened = (!self.path.is_root()).then(|| open_inside(&root.handle, &self.path)).transpose();
+        let opened =
+            (!self.path.is_root()).then(|| open_inside(&root.handle, &self.path)).transpose();
         let Ok(opened) = opened else { return false };
         let holds = |name: &[u8], stat: Stat| {
-            let (folder, flags) =
-                (opened.as_ref().unwrap_or(&root.handle), AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH);
-            let now = rustix::fs::statx(folder, OsStr::from_bytes(name), flags, StatxFlags::BASIC_STATS);
+            let (folder, flags) = (
+                opened.as_ref().unwrap_or(&root.handle),
+                AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH,
+            );
+            let now =
+                rustix::fs::statx(folder, OsStr::from_bytes(name), flags, StatxFlags::BASIC_STATS);
             now.is_ok_and(|now| Stat::from(now) == stat) && stat.settled_before(self.read_at)
         };
         let name_start = self.path.as_bytes().len() + usize::from(!self.path.is_root());
-        holds(b"", self.stat) && self.files.iter().all(|file| holds(&file.path.as_bytes()[name_start..], file.stat))
+        holds(b"", self.stat)
+            && self.files.iter().all(|file| holds(&file.path.as_bytes()[name_start..], file.stat))
     }
 }
 

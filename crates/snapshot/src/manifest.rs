@@ -91,7 +91,10 @@ impl Manifest {
     }
 
     pub fn get(&self, path: &RelPath) -> Option<&Entry> {
-        self.entries.binary_search_by_key(&path, |(path, _)| path).ok().map(|index| &self.entries[index].1)
+        self.entries
+            .binary_search_by_key(&path, |(path, _)| path)
+            .ok()
+            .map(|index| &self.entries[index].1)
     }
 
     pub fn contains(&self, path: &RelPath) -> bool {
@@ -104,8 +107,11 @@ impl Manifest {
 
     pub fn below<'a>(&'a self, folder: &RelPath) -> impl Iterator<Item = &'a RelPath> + use<'a> {
         let start = folder.first_below();
-        let following = self.entries[self.entries.partition_point(|(path, _)| *path < start)..].iter();
-        following.map(|(path, _)| path).take_while(move |path| path.as_bytes().starts_with(start.as_bytes()))
+        let following =
+            self.entries[self.entries.partition_point(|(path, _)| *path < start)..].iter();
+        following
+            .map(|(path, _)| path)
+            .take_while(move |path| path.as_bytes().starts_with(start.as_bytes()))
     }
 
     pub fn has_folder(&self, folder: &RelPath) -> bool {
@@ -122,7 +128,9 @@ impl Manifest {
         let mut hasher = Sha256::new();
         for (path, entry) in self.entries.iter().filter(|(path, _)| select(path)) {
             let (kind, content) = match entry {
-                Entry::File { digest, executable } => (if *executable { b"x" } else { b"f" }, &digest.0[..]),
+                Entry::File { digest, executable } => {
+                    (if *executable { b"x" } else { b"f" }, &digest.0[..])
+                }
                 Entry::Link { target } => (b"l", target.as_bytes()),
             };
             for part in [kind, path.as_bytes(), b"\0", content, b"\0"] {
@@ -147,7 +155,11 @@ impl Manifest {
     pub(crate) fn with(&self, written: BTreeMap<RelPath, Option<Entry>>) -> Self {
         let written: Vec<_> = written.into_iter().collect();
         let entries = aligned(&self.entries, &written);
-        entries.filter_map(|(path, old, new)| Some((path.clone(), new.map_or(old, Option::as_ref)?.clone()))).collect()
+        entries
+            .filter_map(|(path, old, new)| {
+                Some((path.clone(), new.map_or(old, Option::as_ref)?.clone()))
+            })
+            .collect()
     }
 }
 

@@ -27,7 +27,8 @@ impl RelPath {
     }
 
     pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let is_plain = bytes.split(|&byte| byte == b'/').all(|name| !matches!(name, b"" | b"." | b".."));
+        let is_plain =
+            bytes.split(|&byte| byte == b'/').all(|name| !matches!(name, b"" | b"." | b".."));
         if is_plain { Some(Self(bytes.into())) } else { Self::new(OsStr::from_bytes(bytes)) }
     }
 
@@ -52,7 +53,11 @@ impl RelPath {
 
     /// Whether this is `folder` or lies below it.
     pub fn is_within(&self, folder: &Self) -> bool {
-        folder.is_root() || self.0.strip_prefix(&folder.0[..]).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
+        folder.is_root()
+            || self
+                .0
+                .strip_prefix(&folder.0[..])
+                .is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
     }
 
     pub fn as_path(&self) -> &Path {
@@ -73,7 +78,10 @@ impl RelPath {
 
     /// Whether one of the folders around this path has one of `names`.
     pub fn is_below_any(&self, names: &[&str]) -> bool {
-        self.0.rsplit(|&byte| byte == b'/').skip(1).any(|folder| names.iter().any(|name| name.as_bytes() == folder))
+        self.0
+            .rsplit(|&byte| byte == b'/')
+            .skip(1)
+            .any(|folder| names.iter().any(|name| name.as_bytes() == folder))
     }
 
     /// Everything below this folder sorts from this bound onwards, with nothing else in between.

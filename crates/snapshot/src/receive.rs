@@ -4,7 +4,10 @@ use crate::capture::{baseline_time, create_file, create_parent};
 use crate::error::IoContext;
 use crate::scan::CACHE_FOLDERS;
 use crate::tree::{BaselineIndex, SnapshotIndex};
-use crate::{Baseline, Delta, Digest, Entry, Manifest, Outline, RelPath, Snapshot, SnapshotError, Tree, TreeStore};
+use crate::{
+    Baseline, Delta, Digest, Entry, Manifest, Outline, RelPath, Snapshot, SnapshotError, Tree,
+    TreeStore,
+};
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
@@ -35,9 +38,12 @@ impl RelPath {
     /// Only a path as a scan gives it: no other spelling of it, and none that leaves the tree.
     pub fn from_wire(bytes: &[u8]) -> Result<Self, SnapshotError> {
         let is_name = |name: &[u8]| {
-            !matches!(name, b"" | b"." | b".." | b".git") && name.len() <= LONGEST_NAME && !name.contains(&0)
+            !matches!(name, b"" | b"." | b".." | b".git")
+                && name.len() <= LONGEST_NAME
+                && !name.contains(&0)
         };
-        let is_plain = bytes.len() <= LONGEST_PATH && bytes.split(|&byte| byte == b'/').all(is_name);
+        let is_plain =
+            bytes.len() <= LONGEST_PATH && bytes.split(|&byte| byte == b'/').all(is_name);
         is_plain.then(|| Self::from_bytes(bytes)).flatten().ok_or_else(|| {
             let shown = String::from_utf8_lossy(&bytes[..bytes.len().min(200)]);
             SnapshotError::Unusable(format!(
@@ -61,7 +67,11 @@ fn digest_of(entry: &Entry) -> Option<Digest> {
 
 impl TreeStore {
     /// For a sender who may read every tree, so any content that has come before need not come again.
-    pub fn expect_baseline(&self, parent: Option<Arc<Baseline>>, delta: Delta) -> Result<Arrival<'_>, SnapshotError> {
+    pub fn expect_baseline(
+        &self,
+        parent: Option<Arc<Baseline>>,
+        delta: Delta,
+    ) -> Result<Arrival<'_>, SnapshotError> {
         let mut arrival = self.expect(parent, delta, None)?;
         let pooled = arrival.lacking.iter().map(|digest| (*digest, self.pool().join(digest.hex())));
         arrival.sources.extend(pooled.filter(|(_, file)| file.exists()));
@@ -79,11 +89,13 @@ impl TreeStore {
     ) -> Result<Arrival<'_>, SnapshotError> {
         // The checks count on a scan having left these out. Bytecode, for one, would stand in for a locked test.
         let is_never_delivered = |path: &RelPath| {
-            let is_new_package =
-                |part: RelPath| part.name() == "node_modules" && !baseline.manifest().has_folder(&part);
+            let is_new_package = |part: RelPath| {
+                part.name() == "node_modules" && !baseline.manifest().has_folder(&part)
+            };
             path.is_below_any(CACHE_FOLDERS) || path.folders().any(is_new_package)
         };
-        if let Some((path, _)) = delta.written.iter().find(|(path, entry)| entry.is_some() && is_never_delivered(path))
+        if let Some((path, _)) =
+            delta.written.iter().find(|(path, entry)| entry.is_some() && is_never_delivered(path))
         {
             return Err(SnapshotError::Unusable(format!(
                 "{path} is in a cache or among installed packages, which are never delivered"
@@ -101,7 +113,9 @@ impl TreeStore {
         let before = parent.as_deref().map(Outline::of).unwrap_or_default();
         delta.written.retain(|path, entry| before.manifest.get(path) != entry.as_ref());
         let outline = before.with(&delta);
-        if (outline.manifest.entries().len() + outline.ignored.entries().len()) as u64 > self.limits.files {
+        if (outline.manifest.entries().len() + outline.ignored.entries().len()) as u64
+            > self.limits.files
+        {
             return Err(SnapshotError::TooLarge(format!(
                 "the upload has more than the runner's limit of {} files, which --max-files raises",
                 self.limits.files
@@ -116,23 +130,43 @@ impl TreeStore {
             changes.iter().filter_map(|(path, entry)| Some((path.clone(), entry.clone()?))).collect()
         };
         let (delivered, ignored) = (written(&delta.written), written(&delta.ignored));
-        delivered.iter().try_for_each(|(path, entry)| check_place(path, entry, &[&outline.manifest]))?;
-        ignored
+        delivered
             .iter()
-            .try_for_each(|(path, entry)| check_place(path, entry, &[&outline.manifest, &outline.ignored]))?;
+            .try_for_each(|(path, entry)| check_place(path, entry, &[&outline.manifest]))?;
+        ignored.iter().try_for_each(|(path, entry)| {
+            check_place(path, entry, &[&outline.manifest, &outline.ignored])
+        })?;
 
         let mut lacking: BTreeSet<Digest> =
             delivered.iter().chain(&ignored).filter_map(|(_, entry)| digest_of(entry)).collect();
         let mut sources = HashMap::new();
-        let own = parent.iter().map(|tree| &**tree as &dyn Tree).chain(earlier.map(|tree| tree as &dyn Tree));
+        let own = parent
+            .iter()
+            .map(|tree| &**tree as &dyn Tree)
+            .chain(earlier.map(|tree| tree as &dyn Tree));
         for tree in own {
-            let found = tree.manifest().entries().iter().filter_map(|(path, entry)| Some((digest_of(entry)?, path)));
+            let found = tree
+                .manifest()
+                .entries()
+                .iter()
+                .filter_map(|(path, entry)| Some((digest_of(entry)?, path)));
             sources.extend(
-                found.filter(|(digest, _)| lacking.remove(digest)).map(|(digest, path)| (digest, tree.location(path))),
+                found
+                    .filter(|(digest, _)| lacking.remove(digest))
+                    .map(|(digest, path)| (digest, tree.location(path))),
             );
         }
         let received = self.cache().draft().doing("write to", &self.pool())?;
-        Ok(Arrival { store: self, parent, delta, outline, sources, lacking, received, received_bytes: 0 })
+        Ok(Arrival {
+            store: self,
+            parent,
+            delta,
+            outline,
+            sources,
+            lacking,
+            received,
+            received_bytes: 0,
+        })
     }
 
     /// Forgets the content that no baseline has any more.
@@ -145,10 +179,15 @@ impl TreeStore {
 }
 
 /// A file below a link would be written wherever that points.
-fn check_place(path: &RelPath, entry: &Entry, manifests: &[&Manifest]) -> Result<(), SnapshotError> {
+fn check_place(
+    path: &RelPath,
+    entry: &Entry,
+    manifests: &[&Manifest],
+) -> Result<(), SnapshotError> {
     RelPath::from_wire(path.as_bytes())?;
-    let clashes =
-        |manifest: &&Manifest| manifest.has_folder(path) || path.folders().any(|folder| manifest.contains(&folder));
+    let clashes = |manifest: &&Manifest| {
+        manifest.has_folder(path) || path.folders().any(|folder| manifest.contains(&folder))
+    };
     let is_twice = manifests.iter().filter(|manifest| manifest.contains(path)).count() > 1;
     let is_bad_link = matches!(entry, Entry::Link { target } if !(1..LONGEST_PATH * 2).contains(&target.len()) || target.as_bytes().contains(&0));
     if manifests.iter().any(clashes) || is_twice || is_bad_link {
@@ -180,7 +219,10 @@ impl Arrival<'_> {
         let place = self.received.path().to_owned();
         while !source.fill_buf().doing("receive", &place)?.is_empty() {
             let (mut digest, mut size) = (Digest([0; 32]), [0; 8]);
-            source.read_exact(&mut digest.0).and_then(|()| source.read_exact(&mut size)).doing("receive", &place)?;
+            source
+                .read_exact(&mut digest.0)
+                .and_then(|()| source.read_exact(&mut size))
+                .doing("receive", &place)?;
             self.take(digest, u64::from_be_bytes(size), &mut source)?;
         }
         Ok(())
@@ -191,20 +233,29 @@ impl Arrival<'_> {
         if self.received_bytes > self.store.limits.bytes {
             return Err(self.too_large());
         } else if !self.lacking.remove(&digest) {
-            return io::copy(&mut content.take(size), &mut io::sink()).map(drop).doing("receive", self.received.path());
+            return io::copy(&mut content.take(size), &mut io::sink())
+                .map(drop)
+                .doing("receive", self.received.path());
         }
         let file = self.received.path().join(digest.hex());
-        let found = File::create(&file).and_then(|mut copy| Digest::of_copy(&mut content.take(size), &mut copy));
+        let found = File::create(&file)
+            .and_then(|mut copy| Digest::of_copy(&mut content.take(size), &mut copy));
         if found.doing("receive", &file)? != digest {
             let path = self.outline.entries().find(|(_, entry)| digest_of(entry) == Some(digest));
-            return Err(SnapshotError::Changed(path.map(|(path, _)| path.to_string()).unwrap_or_default()));
+            return Err(SnapshotError::Changed(
+                path.map(|(path, _)| path.to_string()).unwrap_or_default(),
+            ));
         }
         self.sources.insert(digest, file);
         Ok(())
     }
 
     /// Each file is a copy of its own, since two paths with one inode would be the same file to a test.
-    fn write_files(&self, files: &Path, is_baseline: bool) -> Result<Vec<(Digest, &RelPath)>, SnapshotError> {
+    fn write_files(
+        &self,
+        files: &Path,
+        is_baseline: bool,
+    ) -> Result<Vec<(Digest, &RelPath)>, SnapshotError> {
         if let Some(digest) = self.lacking.first() {
             return Err(SnapshotError::Unusable(format!("the upload has ended without {digest}")));
         }
@@ -214,7 +265,9 @@ impl Arrival<'_> {
         let digests: Vec<(Digest, &RelPath)> =
             entries.iter().filter_map(|(path, entry)| Some((digest_of(entry)?, *path))).collect();
         // One small upload can name the same large file very many times.
-        let size = |(digest, _): &(Digest, _)| self.sources[digest].metadata().map_or(0, |found| found.len());
+        let size = |(digest, _): &(Digest, _)| {
+            self.sources[digest].metadata().map_or(0, |found| found.len())
+        };
         if digests.iter().map(size).sum::<u64>() > self.store.limits.bytes {
             return Err(self.too_large());
         }
@@ -226,23 +279,30 @@ impl Arrival<'_> {
                 if is_baseline { copy.set_modified(baseline_time()) } else { Ok(()) }
             }
         };
-        entries
-            .par_iter()
-            .try_for_each(|(path, entry)| write(&files.join(path), entry).doing("create", path.as_path()))?;
+        entries.par_iter().try_for_each(|(path, entry)| {
+            write(&files.join(path), entry).doing("create", path.as_path())
+        })?;
         Ok(digests)
     }
 
     pub fn into_baseline(self) -> Result<Arc<Baseline>, SnapshotError> {
         let Outline { manifest, ignored } = self.outline.clone();
         // The parent's own ignored files may now be in the way of a delivered one.
-        ignored.entries().iter().try_for_each(|(path, entry)| check_place(path, entry, &[&manifest, &ignored]))?;
+        ignored
+            .entries()
+            .iter()
+            .try_for_each(|(path, entry)| check_place(path, entry, &[&manifest, &ignored]))?;
         let (staging, files) = self.store.staging()?;
         let written = self.write_files(&files, true)?;
-        let baseline = self.store.publish(staging, BaselineIndex { manifest, ignored }, self.parent.as_deref())?;
+        let baseline = self.store.publish(
+            staging,
+            BaselineIndex { manifest, ignored },
+            self.parent.as_deref(),
+        )?;
         let pool = self.store.pool();
-        written
-            .par_iter()
-            .for_each(|(digest, path)| drop(fs::hard_link(baseline.location(path), pool.join(digest.hex()))));
+        written.par_iter().for_each(|(digest, path)| {
+            drop(fs::hard_link(baseline.location(path), pool.join(digest.hex())))
+        });
         Ok(baseline)
     }
 
@@ -250,9 +310,14 @@ impl Arrival<'_> {
     pub fn into_snapshot(self, destination: &Path) -> Result<Snapshot, SnapshotError> {
         let (staging, files) = self.store.staging()?;
         self.write_files(&files, false)?;
-        let baseline = self.parent.ok_or_else(|| SnapshotError::Unusable("a snapshot needs a baseline".to_owned()))?;
-        let index =
-            SnapshotIndex { written: self.delta.written, left_out: self.delta.left_out, dependencies: Vec::new() };
+        let baseline = self
+            .parent
+            .ok_or_else(|| SnapshotError::Unusable("a snapshot needs a baseline".to_owned()))?;
+        let index = SnapshotIndex {
+            written: self.delta.written,
+            left_out: self.delta.left_out,
+            dependencies: Vec::new(),
+        };
         self.store.place_snapshot(staging, baseline, index, destination)
     }
 }

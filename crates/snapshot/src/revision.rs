@@ -52,36 +52,62 @@ struct Extraction<'a> {
 impl Extraction<'_> {
     fn add_commit(&mut self, folder: &RelPath, commit: &str) -> Result<(), SnapshotError> {
         let repository: PathBuf = self.workspace.join(folder).components().collect();
-        let listing = git::output(&repository, &["ls-tree", "-r", "-z", commit])?.map_err(|message| {
-            SnapshotError::Unusable(format!("git can't list {commit} in {}: {message}", repository.display()))
-        })?;
-        let objects = listing.split(|&byte| byte == 0).filter_map(|record| parse_record(folder, record));
-        let (submodules, blobs): (Vec<_>, Vec<_>) = objects.partition(|object| object.mode == SUBMODULE_MODE);
+        let listing =
+            git::output(&repository, &["ls-tree", "-r", "-z", commit])?.map_err(|message| {
+                SnapshotError::Unusable(format!(
+                    "git can't list {commit} in {}: {message}",
+                    repository.display()
+                ))
+            })?;
+        let objects =
+            listing.split(|&byte| byte == 0).filter_map(|record| parse_record(folder, record));
+        let (submodules, blobs): (Vec<_>, Vec<_>) =
+            objects.partition(|object| object.mode == SUBMODULE_MODE);
         let files = self.add_blobs(&repository, &blobs)?;
         if self.form == Form::CheckedOut {
-            for (path, entry) in Checkout::convert(&repository, &self.destination.join(folder), commit, &files)? {
+            for (path, entry) in
+                Checkout::convert(&repository, &self.destination.join(folder), commit, &files)?
+            {
                 self.entries.extend(folder.resolve(path).map(|path| (path, entry)));
             }
         }
         // A submodule that was never checked out is empty in the workspace too.
-        let checked_out = submodules.iter().filter(|object| self.workspace.join(&object.path).join(".git").exists());
-        checked_out.collect::<Vec<_>>().into_iter().try_for_each(|object| self.add_commit(&object.path, &object.id))
+        let checked_out = submodules
+            .iter()
+            .filter(|object| self.workspace.join(&object.path).join(".git").exists());
+        checked_out
+            .collect::<Vec<_>>()
+            .into_iter()
+            .try_for_each(|object| self.add_commit(&object.path, &object.id))
     }
 
     /// Returns those that are regular files.
-    fn add_blobs(&mut self, repository: &Path, blobs: &[Object]) -> Result<Vec<Blob>, SnapshotError> {
+    fn add_blobs(
+        &mut self,
+        repository: &Path,
+        blobs: &[Object],
+    ) -> Result<Vec<Blob>, SnapshotError> {
         let mut command = git::command(repository);
-        command.args(["cat-file", "--batch"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command
+            .args(["cat-file", "--batch"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
         let mut git = command.spawn().map_err(git::not_started)?;
-        let (mut requests, replies) = (git.stdin.take().expect("piped"), git.stdout.take().expect("piped"));
+        let (mut requests, replies) =
+            (git.stdin.take().expect("piped"), git.stdout.take().expect("piped"));
         let result = std::thread::scope(|scope| {
             scope.spawn(move || {
-                requests.write_all(blobs.iter().flat_map(|blob| [&blob.id, "\n"]).collect::<String>().as_bytes())
+                requests.write_all(
+                    blobs.iter().flat_map(|blob| [&blob.id, "\n"]).collect::<String>().as_bytes(),
+                )
             });
             let mut replies = BufReader::new(replies);
             let mut files = Vec::new();
             for blob in blobs {
-                files.extend(self.add_blob(blob, &mut replies).doing("extract", blob.path.as_path())?);
+                files.extend(
+                    self.add_blob(blob, &mut replies).doing("extract", blob.path.as_path())?,
+                );
             }
             Ok(files)
         });
@@ -93,7 +119,8 @@ impl Extraction<'_> {
         let mut header = String::new();
         replies.read_line(&mut header)?;
         let size = header.split_whitespace().nth(2).and_then(|size| size.parse().ok());
-        let size: u64 = size.ok_or_else(|| io::Error::other("git lacks its content; fetch the commit in full"))?;
+        let size: u64 = size
+            .ok_or_else(|| io::Error::other("git lacks its content; fetch the commit in full"))?;
         // A crafted commit can list a link and then files below it.
         if blob.path.folders().any(|folder| self.entries.contains_key(&folder)) {
             return Err(io::Error::other("the commit lists it below a file or a link"));
@@ -112,7 +139,13 @@ impl Extraction<'_> {
             let executable = blob.mode == EXECUTABLE_MODE;
             let digest = write_file(&copy, executable, &mut start.as_slice().chain(content))?;
             let (path, id) = (blob.path_in_repository.clone(), blob.id.clone());
-            file = Some(Blob { path, id, digest, executable, lfs_content: lfs::parse_pointer(&start) });
+            file = Some(Blob {
+                path,
+                id,
+                digest,
+                executable,
+                lfs_content: lfs::parse_pointer(&start),
+            });
             Entry::File { digest, executable }
         };
         self.entries.insert(blob.path.clone(), entry);
@@ -121,7 +154,11 @@ impl Extraction<'_> {
     }
 }
 
-pub(crate) fn write_file(path: &Path, executable: bool, content: &mut impl Read) -> io::Result<Digest> {
+pub(crate) fn write_file(
+    path: &Path,
+    executable: bool,
+    content: &mut impl Read,
+) -> io::Result<Digest> {
     let mut file = create_file(path, executable)?;
     let digest = Digest::of_copy(content, &mut file)?;
     file.set_modified(baseline_time()).map(|()| digest)
@@ -133,7 +170,12 @@ fn parse_record(folder: &RelPath, record: &[u8]) -> Option<Object> {
     let mut fields = std::str::from_utf8(&record[..tab]).ok()?.split(' ');
     let path_in_repository = RelPath::from_bytes(&record[tab + 1..])?;
     let path = folder.resolve(&path_in_repository)?;
-    Some(Object { mode: fields.next()?.to_owned(), id: fields.nth(1)?.to_owned(), path, path_in_repository })
+    Some(Object {
+        mode: fields.next()?.to_owned(),
+        id: fields.nth(1)?.to_owned(),
+        path,
+        path_in_repository,
+    })
 }
 
 /// The `.gitignore` files of an extracted commit, by the folder that each governs.
@@ -144,15 +186,19 @@ impl IgnoreRules {
         let ignore_files = manifest.paths().filter(|path| path.name() == ".gitignore");
         Self(
             ignore_files
-                .filter_map(|path| Some((path.parent()?, read_rules(Path::new("."), &files.join(path))?)))
+                .filter_map(|path| {
+                    Some((path.parent()?, read_rules(Path::new("."), &files.join(path))?))
+                })
                 .collect(),
         )
     }
 
     pub fn ignores(&self, path: &RelPath) -> bool {
         let verdict = path.folders().find_map(|folder| {
-            let found =
-                self.0.get(&folder)?.matched_path_or_any_parents(path.as_path().strip_prefix(&folder).ok()?, false);
+            let found = self
+                .0
+                .get(&folder)?
+                .matched_path_or_any_parents(path.as_path().strip_prefix(&folder).ok()?, false);
             (!found.is_none()).then_some(found.is_ignore())
         });
         verdict.unwrap_or(false)

@@ -18,7 +18,8 @@ pub(crate) const CACHE_FOLDERS: &[&str] =
     &["__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".hypothesis"];
 
 /// Below one of these, a `node_modules` that git tracks is test data.
-const FIXTURE_FOLDERS: &[&str] = &["test", "tests", "__tests__", "fixtures", "__fixtures__", "testdata"];
+const FIXTURE_FOLDERS: &[&str] =
+    &["test", "tests", "__tests__", "fixtures", "__fixtures__", "testdata"];
 
 /// A folder of installed packages. It is used live, and is no part of any frozen tree.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -77,21 +78,30 @@ pub(crate) fn scan(
     limits: TreeLimits,
 ) -> Result<Listing, SnapshotError> {
     if !workspace.is_dir() {
-        return Err(SnapshotError::Unusable(format!("the workspace {} is not a folder", workspace.display())));
+        return Err(SnapshotError::Unusable(format!(
+            "the workspace {} is not a folder",
+            workspace.display()
+        )));
     }
     let mut root = Folder::default();
-    if let Some(repository) = git::repository_root(workspace).filter(|repository| *repository != workspace) {
+    if let Some(repository) =
+        git::repository_root(workspace).filter(|repository| *repository != workspace)
+    {
         let tracked = Tracked::new(workspace, RelPath::default());
         // A folder that merely lies inside some repository, such as a home folder's, doesn't follow its rules.
         if !tracked.paths()?.is_empty() {
             root.rules = repository_rules(repository);
-            let mut parents: Vec<&Path> = workspace.ancestors().skip(1).filter(|a| a.starts_with(repository)).collect();
+            let mut parents: Vec<&Path> =
+                workspace.ancestors().skip(1).filter(|a| a.starts_with(repository)).collect();
             parents.reverse();
-            root.rules.extend(parents.iter().filter_map(|parent| read_rules(parent, &parent.join(".gitignore"))));
+            root.rules.extend(
+                parents.iter().filter_map(|parent| read_rules(parent, &parent.join(".gitignore"))),
+            );
             root.tracked = Arc::new(tracked);
         }
     }
-    let mut listing = Scanner { workspace, baseline, limits, seen: Default::default() }.walk(root)?;
+    let mut listing =
+        Scanner { workspace, baseline, limits, seen: Default::default() }.walk(root)?;
     listing.dependencies.sort();
     Ok(listing)
 }
@@ -99,12 +109,19 @@ pub(crate) fn scan(
 /// The dependency folders directly in `workspace`, found without walking it.
 pub fn top_dependency_folders(workspace: &Path) -> Vec<DependencyFolder> {
     let (scanner, root) = (
-        Scanner { workspace, baseline: None, limits: TreeLimits::default(), seen: Default::default() },
+        Scanner {
+            workspace,
+            baseline: None,
+            limits: TreeLimits::default(),
+            seen: Default::default(),
+        },
         Folder::default(),
     );
     let entries = read_folder(workspace).unwrap_or_default();
-    let mut folders: Vec<_> =
-        entries.iter().filter_map(|(name, found)| scanner.dependency(&root, root.path.child(name), found)).collect();
+    let mut folders: Vec<_> = entries
+        .iter()
+        .filter_map(|(name, found)| scanner.dependency(&root, root.path.child(name), found))
+        .collect();
     folders.sort();
     folders
 }
@@ -143,9 +160,10 @@ impl Tracked {
         let ask = || match &self.repository {
             None => Ok(BTreeSet::new()),
             Some((location, folder)) if folder.is_root() => git::tracked_paths(location),
-            Some((location, folder)) => {
-                Ok(git::tracked_paths(location)?.iter().filter_map(|path| folder.resolve(path)).collect())
-            }
+            Some((location, folder)) => Ok(git::tracked_paths(location)?
+                .iter()
+                .filter_map(|path| folder.resolve(path))
+                .collect()),
         };
         self.paths.get_or_init(ask).as_ref().map_err(|error| match error {
             SnapshotError::Io { action, path, cause } => SnapshotError::Io {
@@ -176,7 +194,10 @@ impl Folder {
     fn tracks_below(&self, folder: &RelPath) -> bool {
         self.tracked.contains(folder)
             || self.tracked.paths().is_ok_and(|paths| {
-                paths.range(folder.first_below()..).next().is_some_and(|path| path.is_within(folder))
+                paths
+                    .range(folder.first_below()..)
+                    .next()
+                    .is_some_and(|path| path.is_within(folder))
             })
     }
 }
@@ -207,7 +228,8 @@ impl Scanner<'_> {
             if let Some(dependency) = self.dependency(&folder, path.clone(), metadata) {
                 listing.dependencies.push(dependency);
             } else if metadata.is_dir() {
-                let ignored = folder.ignores(&location.join(name), true) && !folder.tracked.contains(&path);
+                let ignored =
+                    folder.ignores(&location.join(name), true) && !folder.tracked.contains(&path);
                 if !self.is_generated(&folder, &path, ignored, has) {
                     subfolders.push(Folder { path, ignored, ..folder.clone() });
                 }
@@ -216,9 +238,16 @@ impl Scanner<'_> {
                     || !folder.ignores(&location.join(name), false)
                     || folder.tracked.contains(&path);
                 // An ignored file that comes after the baseline is never copied.
-                self.count(&path, if delivered || self.baseline.is_none() { metadata.len() } else { 0 })?;
+                self.count(
+                    &path,
+                    if delivered || self.baseline.is_none() { metadata.len() } else { 0 },
+                )?;
                 let files = if delivered { &mut listing.delivered } else { &mut listing.ignored };
-                files.push(Found { path, stat: Stat::of(metadata), is_link: metadata.is_symlink() });
+                files.push(Found {
+                    path,
+                    stat: Stat::of(metadata),
+                    is_link: metadata.is_symlink(),
+                });
             }
         }
         folder.tracked.check()?;
@@ -227,8 +256,10 @@ impl Scanner<'_> {
     }
 
     fn count(&self, path: &RelPath, size: u64) -> Result<(), SnapshotError> {
-        let (files, bytes) =
-            (self.seen.0.fetch_add(1, Ordering::Relaxed) + 1, self.seen.1.fetch_add(size, Ordering::Relaxed) + size);
+        let (files, bytes) = (
+            self.seen.0.fetch_add(1, Ordering::Relaxed) + 1,
+            self.seen.1.fetch_add(size, Ordering::Relaxed) + size,
+        );
         let (limit, option) = match (files > self.limits.files, bytes > self.limits.bytes) {
             (true, _) => (format!("{} files", self.limits.files), "--max-files"),
             (_, true) => (format!("{} bytes", self.limits.bytes), "--max-bytes"),
@@ -241,7 +272,13 @@ impl Scanner<'_> {
     }
 
     /// Whether the folder at `path` is build output, which the gate's own runs make anew.
-    fn is_generated(&self, parent: &Folder, path: &RelPath, ignored: bool, beside: impl Fn(&str) -> bool) -> bool {
+    fn is_generated(
+        &self,
+        parent: &Folder,
+        path: &RelPath,
+        ignored: bool,
+        beside: impl Fn(&str) -> bool,
+    ) -> bool {
         let name = path.name();
 
         let tagged = || self.workspace.join(path).join("CACHEDIR.TAG").is_file();
@@ -251,15 +288,28 @@ impl Scanner<'_> {
             ".tox" | ".nox" => true,
             _ => ignored && tagged(),
         };
-        built && !self.baseline.map_or_else(|| parent.tracks_below(path), |baseline| baseline.has_folder(path))
+        built
+            && !self
+                .baseline
+                .map_or_else(|| parent.tracks_below(path), |baseline| baseline.has_folder(path))
     }
 
-    fn dependency(&self, parent: &Folder, path: RelPath, found: &Metadata) -> Option<DependencyFolder> {
+    fn dependency(
+        &self,
+        parent: &Folder,
+        path: RelPath,
+        found: &Metadata,
+    ) -> Option<DependencyFolder> {
         let kind = (!found.is_file()).then(|| self.dependency_kind(parent, &path, found))??;
         Some(DependencyFolder { path, kind, linked: found.is_symlink() })
     }
 
-    fn dependency_kind(&self, parent: &Folder, path: &RelPath, found: &Metadata) -> Option<DependencyKind> {
+    fn dependency_kind(
+        &self,
+        parent: &Folder,
+        path: &RelPath,
+        found: &Metadata,
+    ) -> Option<DependencyKind> {
         let (name, at) = (path.name(), &self.workspace.join(path));
         let usual_name = matches!(&*name, "node_modules" | ".venv" | "venv");
         if !(found.is_dir() || found.is_symlink() && usual_name && at.is_dir()) {
@@ -270,12 +320,18 @@ impl Scanner<'_> {
             return None;
         }
         if name == "node_modules" {
-            let is_fixture = self.baseline.is_none() && path.is_below_any(FIXTURE_FOLDERS) && parent.tracks_below(path);
+            let is_fixture = self.baseline.is_none()
+                && path.is_below_any(FIXTURE_FOLDERS)
+                && parent.tracks_below(path);
             return (!is_fixture).then_some(DependencyKind::NodeModules);
         }
-        let holds_source =
-            || read_folder(at).is_ok_and(|all| all.iter().any(|(name, _)| name.as_encoded_bytes().ends_with(b".py")));
-        let is_venv = at.join("pyvenv.cfg").is_file() && at.join("bin/python").symlink_metadata().is_ok();
+        let holds_source = || {
+            read_folder(at).is_ok_and(|all| {
+                all.iter().any(|(name, _)| name.as_encoded_bytes().ends_with(b".py"))
+            })
+        };
+        let is_venv =
+            at.join("pyvenv.cfg").is_file() && at.join("bin/python").symlink_metadata().is_ok();
         (is_venv && !holds_source()).then_some(DependencyKind::VirtualEnv)
     }
 }
@@ -284,7 +340,8 @@ pub(crate) fn read_folder(location: &Path) -> std::io::Result<Vec<(OsString, Met
     let mut entries = Vec::new();
     for entry in unless_gone(fs::read_dir(location))?.into_iter().flatten() {
         let entry = entry?;
-        entries.extend(unless_gone(entry.metadata())?.map(|metadata| (entry.file_name(), metadata)));
+        entries
+            .extend(unless_gone(entry.metadata())?.map(|metadata| (entry.file_name(), metadata)));
     }
     entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     Ok(entries)
@@ -293,7 +350,10 @@ pub(crate) fn read_folder(location: &Path) -> std::io::Result<Vec<(OsString, Met
 /// The user's global ignore file and the repository's `info/exclude`.
 fn repository_rules(root: &Path) -> Vec<Arc<Gitignore>> {
     let local = git::common_folder(root).map(|common| common.join("info/exclude"));
-    let files = [ignore::gitignore::gitconfig_excludes_path().and_then(|path| path.canonicalize().ok()), local];
+    let files = [
+        ignore::gitignore::gitconfig_excludes_path().and_then(|path| path.canonicalize().ok()),
+        local,
+    ];
     files.iter().flatten().filter_map(|file| read_rules(root, file)).collect()
 }
 
@@ -301,7 +361,9 @@ fn repository_rules(root: &Path) -> Vec<Arc<Gitignore>> {
 pub(crate) fn read_rules(folder: &Path, file: &Path) -> Option<Arc<Gitignore>> {
     file.symlink_metadata().ok().filter(Metadata::is_file)?;
     let mut builder = GitignoreBuilder::new(folder);
-    for line in String::from_utf8_lossy(&fs::read(file).ok()?).trim_start_matches('\u{feff}').lines() {
+    for line in
+        String::from_utf8_lossy(&fs::read(file).ok()?).trim_start_matches('\u{feff}').lines()
+    {
         let _ = builder.add_line(None, line);
     }
     builder.build().ok().map(Arc::new)

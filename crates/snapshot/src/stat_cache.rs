@@ -45,8 +45,10 @@ impl Stat {
     /// Whether a write after `moment` is sure to give another stat. One in the same tick of the clock may not.
     pub(crate) fn settled_before(&self, moment: SystemTime) -> bool {
         let (seconds, nanoseconds) = self.changed;
-        let tick = if nanoseconds == 0 { Duration::from_secs(2) } else { Duration::from_millis(25) };
-        SystemTime::UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds as u32) + tick < moment
+        let tick =
+            if nanoseconds == 0 { Duration::from_secs(2) } else { Duration::from_millis(25) };
+        SystemTime::UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds as u32) + tick
+            < moment
     }
 }
 

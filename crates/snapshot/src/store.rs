@@ -6,7 +6,10 @@ use crate::revision::Form;
 use crate::scan::{Found, Listing, scan};
 use crate::stat_cache::StatCache;
 use crate::tree::{BaselineIndex, FILES, SnapshotIndex};
-use crate::{Baseline, Cache, DependencyFolder, Digest, RelPath, Snapshot, SnapshotError, Tree, TreeId, revision};
+use crate::{
+    Baseline, Cache, DependencyFolder, Digest, RelPath, Snapshot, SnapshotError, Tree, TreeId,
+    revision,
+};
 use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -63,7 +66,9 @@ impl TreeStore {
 
     fn open_as(root: &Path, is_durable: bool) -> Result<Self, SnapshotError> {
         let _ = fs::remove_dir_all(root.join("staging"));
-        for folder in ["baselines", "cache", "received", "stat-caches", "staging"].map(|name| root.join(name)) {
+        for folder in
+            ["baselines", "cache", "received", "stat-caches", "staging"].map(|name| root.join(name))
+        {
             fs::create_dir_all(&folder).doing("create", &folder)?;
         }
         let cache = Arc::new(Cache::new(root.join("cache"), root.join("staging"), is_durable));
@@ -74,7 +79,11 @@ impl TreeStore {
         let folder = self.root.join("baselines").join(&id.0);
         match self.cache.recall(&id.0) {
             Some(baseline) => Ok(baseline),
-            None => Ok(self.remember(Baseline { id: id.clone(), index: read_record(&folder.join(INDEX))?, folder })),
+            None => Ok(self.remember(Baseline {
+                id: id.clone(),
+                index: read_record(&folder.join(INDEX))?,
+                folder,
+            })),
         }
     }
 
@@ -84,27 +93,44 @@ impl TreeStore {
     }
 
     /// Freezes `workspace` as it is now, and lists the dependency folders that it leaves out.
-    pub fn freeze(&self, workspace: &Path) -> Result<(Arc<Baseline>, Vec<DependencyFolder>), SnapshotError> {
+    pub fn freeze(
+        &self,
+        workspace: &Path,
+    ) -> Result<(Arc<Baseline>, Vec<DependencyFolder>), SnapshotError> {
         let started = SystemTime::now();
         let listing = self.scan(workspace, None)?;
         let cache = self.stat_cache(workspace);
         let previous = cache.latest_baseline.as_ref().and_then(|id| self.load(id).ok());
         let (staging, files) = self.staging()?;
-        let known = |path: &RelPath| previous.as_ref().and_then(|previous| previous.any_entry(path));
-        let capture = Capture { workspace, cache: &cache, destination: &files, known: &known, is_baseline: true };
+        let known =
+            |path: &RelPath| previous.as_ref().and_then(|previous| previous.any_entry(path));
+        let capture = Capture {
+            workspace,
+            cache: &cache,
+            destination: &files,
+            known: &known,
+            is_baseline: true,
+        };
         let index = BaselineIndex {
             manifest: capture.run(&listing.delivered)?,
             ignored: capture.run_readable(&listing.ignored)?,
         };
         let baseline = self.publish(staging, index, previous.as_deref())?;
 
-        let settled =
-            listing.delivered.iter().chain(&listing.ignored).filter(|found| found.stat.settled_before(started));
-        let is_known = |found: &Found| cache.lookup(&found.path, found.stat) == baseline.any_entry(&found.path);
+        let settled = listing
+            .delivered
+            .iter()
+            .chain(&listing.ignored)
+            .filter(|found| found.stat.settled_before(started));
+        let is_known = |found: &Found| {
+            cache.lookup(&found.path, found.stat) == baseline.any_entry(&found.path)
+        };
         if cache.latest_baseline.as_ref() != Some(&baseline.id) || !settled.clone().all(is_known) {
-            let files = settled
-                .filter_map(|found| Some((found.path.clone(), (found.stat, baseline.any_entry(&found.path)?.clone()))));
-            let updated = StatCache { latest_baseline: Some(baseline.id.clone()), files: files.collect() };
+            let files = settled.filter_map(|found| {
+                Some((found.path.clone(), (found.stat, baseline.any_entry(&found.path)?.clone())))
+            });
+            let updated =
+                StatCache { latest_baseline: Some(baseline.id.clone()), files: files.collect() };
             self.write_record(&self.root.join(stat_cache_name(workspace)), &updated)?;
             self.remember_stats(workspace, updated);
         }
@@ -112,7 +138,11 @@ impl TreeStore {
     }
 
     /// Freezes the commit `revision` as git stores it, which is not always what a checkout has.
-    pub fn freeze_blobs(&self, workspace: &Path, revision: &str) -> Result<Arc<Baseline>, SnapshotError> {
+    pub fn freeze_blobs(
+        &self,
+        workspace: &Path,
+        revision: &str,
+    ) -> Result<Arc<Baseline>, SnapshotError> {
         Ok(self.freeze_commit(workspace, revision, Form::Stored, |_| false)?.0)
     }
 
@@ -137,15 +167,26 @@ impl TreeStore {
         let manifest = revision::extract(workspace, revision, form, &files)?;
         let Listing { mut ignored, dependencies, .. } = self.scan(workspace, Some(&manifest))?;
         // A link to installed packages gets committed by accident, since `node_modules/` ignores only folders.
-        let links = dependencies.iter().map(|folder| &folder.path).filter(|path| manifest.contains(path));
-        links.clone().try_for_each(|link| fs::remove_file(files.join(link)).doing("remove", link.as_path()))?;
+        let links =
+            dependencies.iter().map(|folder| &folder.path).filter(|path| manifest.contains(path));
+        links.clone().try_for_each(|link| {
+            fs::remove_file(files.join(link)).doing("remove", link.as_path())
+        })?;
         let manifest = manifest.with(links.map(|link| (link.clone(), None)).collect());
         let rules = revision::IgnoreRules::read(&files, &manifest);
-        let fits =
-            |path: &RelPath| !manifest.has_folder(path) && !path.folders().any(|folder| manifest.contains(&folder));
-        ignored.retain(|Found { path, .. }| fits(path) && rules.ignores(path) && keep_ignored(path));
+        let fits = |path: &RelPath| {
+            !manifest.has_folder(path) && !path.folders().any(|folder| manifest.contains(&folder))
+        };
+        ignored
+            .retain(|Found { path, .. }| fits(path) && rules.ignores(path) && keep_ignored(path));
         let cache = StatCache::default();
-        let capture = Capture { workspace, cache: &cache, destination: &files, known: &|_| None, is_baseline: true };
+        let capture = Capture {
+            workspace,
+            cache: &cache,
+            destination: &files,
+            known: &|_| None,
+            is_baseline: true,
+        };
         let index = BaselineIndex { ignored: capture.run_readable(&ignored)?, manifest };
         Ok((self.publish(staging, index, None)?, dependencies))
     }
@@ -161,18 +202,28 @@ impl TreeStore {
         let cache = self.stat_cache(workspace);
         let (staging, files) = self.staging()?;
         let known = |path: &RelPath| baseline.manifest().get(path);
-        let capture = Capture { workspace, cache: &cache, destination: &files, known: &known, is_baseline: false };
+        let capture = Capture {
+            workspace,
+            cache: &cache,
+            destination: &files,
+            known: &known,
+            is_baseline: false,
+        };
         let manifest = capture.run(&listing.delivered)?;
         let changes = baseline.manifest().diff(&manifest);
         let left_out = listing.ignored.into_par_iter().filter(|found| {
             let frozen = baseline.ignored().get(&found.path);
             frozen.is_none_or(|frozen| {
-                cache.lookup(&found.path, found.stat) != Some(frozen) && !capture.holds(found, frozen)
+                cache.lookup(&found.path, found.stat) != Some(frozen)
+                    && !capture.holds(found, frozen)
             })
         });
         let index = SnapshotIndex {
             left_out: left_out.map(|found| found.path).collect(),
-            written: changes.into_keys().map(|path| (path.clone(), manifest.get(&path).cloned())).collect(),
+            written: changes
+                .into_keys()
+                .map(|path| (path.clone(), manifest.get(&path).cloned()))
+                .collect(),
             dependencies: listing.dependencies,
         };
         self.place_snapshot(staging, baseline, index, destination)
@@ -193,13 +244,18 @@ impl TreeStore {
     }
 
     /// A baseline like that of `snapshot`, but with those of its changes that `take` picks.
-    pub fn rebase(&self, snapshot: &Snapshot, take: impl Fn(&RelPath) -> bool) -> Result<Arc<Baseline>, SnapshotError> {
+    pub fn rebase(
+        &self,
+        snapshot: &Snapshot,
+        take: impl Fn(&RelPath) -> bool,
+    ) -> Result<Arc<Baseline>, SnapshotError> {
         let (previous, (staging, files)) = (snapshot.baseline(), self.staging()?);
         let (mut written, mut no_longer_ignored) = (BTreeMap::new(), BTreeMap::new());
         for path in snapshot.changes().keys().filter(|path| take(path)) {
             let entry = snapshot.manifest().get(path);
             if entry.is_some() {
-                share(&snapshot.location(path), &files.join(path)).doing("create", path.as_path())?;
+                share(&snapshot.location(path), &files.join(path))
+                    .doing("create", path.as_path())?;
                 no_longer_ignored.insert(path.clone(), None);
             }
             written.insert(path.clone(), entry.cloned());
@@ -219,14 +275,20 @@ impl TreeStore {
     /// Each baseline, with its folder.
     pub fn baselines(&self) -> Vec<(TreeId, PathBuf)> {
         let folders = fs::read_dir(self.root.join("baselines")).into_iter().flatten().flatten();
-        folders.map(|folder| (TreeId(folder.file_name().to_string_lossy().into_owned()), folder.path())).collect()
+        folders
+            .map(|folder| {
+                (TreeId(folder.file_name().to_string_lossy().into_owned()), folder.path())
+            })
+            .collect()
     }
 
     /// Takes a baseline out of the store at once, and returns what is left to delete. None may be freezing meanwhile.
     pub fn discard(&self, id: &TreeId) -> Result<TempDir, SnapshotError> {
         let ((staging, _), folder) = (self.staging()?, self.root.join("baselines").join(&id.0));
         self.cache.forget(&id.0);
-        fs::rename(&folder, staging.path().join("discarded")).doing("remove", &folder).map(|()| staging)
+        fs::rename(&folder, staging.path().join("discarded"))
+            .doing("remove", &folder)
+            .map(|()| staging)
     }
 
     /// Removes the stat caches, and the fingerprints that no task has a link to. All can be made again.
@@ -251,11 +313,19 @@ impl TreeStore {
     }
 
     /// Reopens the snapshot that was frozen into `folder`.
-    pub fn load_snapshot(&self, baseline: Arc<Baseline>, folder: &Path) -> Result<Snapshot, SnapshotError> {
+    pub fn load_snapshot(
+        &self,
+        baseline: Arc<Baseline>,
+        folder: &Path,
+    ) -> Result<Snapshot, SnapshotError> {
         Ok(Snapshot::new(baseline, folder.to_owned(), read_record(&folder.join(INDEX))?))
     }
 
-    fn scan(&self, workspace: &Path, baseline: Option<&crate::Manifest>) -> Result<Listing, SnapshotError> {
+    fn scan(
+        &self,
+        workspace: &Path,
+        baseline: Option<&crate::Manifest>,
+    ) -> Result<Listing, SnapshotError> {
         if self.root.starts_with(workspace) {
             return Err(SnapshotError::Unusable(format!(
                 "the gate keeps its copies in {}, which is inside the workspace {}. \
@@ -279,7 +349,8 @@ impl TreeStore {
         if !folder.exists() {
             if let Some(previous) = previous {
                 let entries = index.manifest.entries().par_iter().chain(index.ignored.entries());
-                let shared = entries.filter(|(path, entry)| previous.any_entry(path) == Some(entry));
+                let shared =
+                    entries.filter(|(path, entry)| previous.any_entry(path) == Some(entry));
                 shared.try_for_each(|(path, _)| {
                     let link = staging.path().join(FILES).join(path);
                     share(&previous.location(path), &link).doing("create", &link)
@@ -291,7 +362,10 @@ impl TreeStore {
                 .or_else(|error| folder.exists().then_some(()).ok_or(error))
                 .doing("create", &folder)?;
         }
-        Ok(self.cache.recall(&id.0).unwrap_or_else(|| self.remember(Baseline { id, folder, index })))
+        Ok(self
+            .cache
+            .recall(&id.0)
+            .unwrap_or_else(|| self.remember(Baseline { id, folder, index })))
     }
 
     pub(crate) fn staging(&self) -> Result<(TempDir, PathBuf), SnapshotError> {
@@ -304,7 +378,9 @@ impl TreeStore {
 
     fn stat_cache(&self, workspace: &Path) -> Arc<StatCache> {
         let name = stat_cache_name(workspace);
-        let load = || self.remember_stats(workspace, read_record(&self.root.join(&name)).unwrap_or_default());
+        let load = || {
+            self.remember_stats(workspace, read_record(&self.root.join(&name)).unwrap_or_default())
+        };
         self.cache.recall(&name).unwrap_or_else(load)
     }
 
@@ -338,7 +414,11 @@ fn share(original: &Path, link: &Path) -> io::Result<()> {
 }
 
 /// Writes a draft in the folder `drafts` first, so that `path` is never seen half written.
-pub(crate) fn write_record(drafts: &Path, path: &Path, record: &impl Serialize) -> Result<(), SnapshotError> {
+pub(crate) fn write_record(
+    drafts: &Path,
+    path: &Path,
+    record: &impl Serialize,
+) -> Result<(), SnapshotError> {
     let write = || {
         let mut file = NamedTempFile::new_in(drafts)?;
         file.write_all(&postcard::to_stdvec(record).map_err(io::Error::other)?)?;
@@ -348,7 +428,9 @@ pub(crate) fn write_record(drafts: &Path, path: &Path, record: &impl Serialize) 
 }
 
 pub(crate) fn read_record<T: DeserializeOwned>(path: &Path) -> Result<T, SnapshotError> {
-    fs::read(path).and_then(|bytes| postcard::from_bytes(&bytes).map_err(io::Error::other)).doing("read", path)
+    fs::read(path)
+        .and_then(|bytes| postcard::from_bytes(&bytes).map_err(io::Error::other))
+        .doing("read", path)
 }
 
 /// Returns once `folder` and everything in it would survive a loss of power.
@@ -357,7 +439,9 @@ pub fn make_durable(folder: &Path) -> io::Result<()> {
     while let Some(path) = found.get(next).cloned().filter(|_| found.len() <= MOST_SYNCED_SINGLY) {
         let entries = fs::read_dir(path).into_iter().flatten().flatten();
         found.extend(
-            entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())).map(|entry| entry.path()),
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
+                .map(|entry| entry.path()),
         );
         next += 1;
     }

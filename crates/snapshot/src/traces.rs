@@ -18,20 +18,28 @@ pub fn copies_in(
     folder: &Path,
     files: &[&RelPath],
 ) -> Result<BTreeMap<RelPath, RelPath>, SnapshotError> {
-    let digest_of = |root: &Path, path: &RelPath| Digest::of_copy(&mut open_file(root, path)?, &mut io::sink());
+    let digest_of =
+        |root: &Path, path: &RelPath| Digest::of_copy(&mut open_file(root, path)?, &mut io::sink());
     let mut sizes = HashSet::new();
     for path in files {
         sizes.insert(folder.join(path).metadata().doing("read", &folder.join(path))?.len());
     }
     let (listing, mut present) = (scan(workspace, None, TreeLimits::NONE)?, BTreeMap::new());
-    for found in listing.delivered.iter().chain(&listing.ignored).filter(|found| sizes.contains(&found.stat.size)) {
+    for found in listing
+        .delivered
+        .iter()
+        .chain(&listing.ignored)
+        .filter(|found| sizes.contains(&found.stat.size))
+    {
         if let Ok(digest) = digest_of(workspace, &found.path) {
             present.insert(digest, &found.path);
         }
     }
     let mut copies = BTreeMap::new();
     for &path in files {
-        if let Some(&copy) = present.get(&digest_of(folder, path).doing("read", &folder.join(path))?) {
+        if let Some(&copy) =
+            present.get(&digest_of(folder, path).doing("read", &folder.join(path))?)
+        {
             copies.insert(path.clone(), copy.clone());
         }
     }
@@ -39,8 +47,13 @@ pub fn copies_in(
 }
 
 /// Those of `files`, which lie in `folder`, whose content git has, whether or not anything still refers to it.
-pub fn stored_in_git(workspace: &Path, folder: &Path, files: &[&RelPath]) -> Result<BTreeSet<RelPath>, SnapshotError> {
-    let files: Vec<&RelPath> = files.iter().copied().filter(|path| !path.as_bytes().contains(&b'\n')).collect();
+pub fn stored_in_git(
+    workspace: &Path,
+    folder: &Path,
+    files: &[&RelPath],
+) -> Result<BTreeSet<RelPath>, SnapshotError> {
+    let files: Vec<&RelPath> =
+        files.iter().copied().filter(|path| !path.as_bytes().contains(&b'\n')).collect();
     let mut locations = Vec::new();
     for path in &files {
         locations.extend(folder.join(path).as_os_str().as_encoded_bytes());
@@ -53,19 +66,26 @@ pub fn stored_in_git(workspace: &Path, folder: &Path, files: &[&RelPath]) -> Res
 }
 
 /// Those of `paths` that a recent commit on any branch, in a stash or in a reflog has added, changed or deleted.
-pub fn once_committed(workspace: &Path, paths: &[&RelPath]) -> Result<BTreeSet<RelPath>, SnapshotError> {
+pub fn once_committed(
+    workspace: &Path,
+    paths: &[&RelPath],
+) -> Result<BTreeSet<RelPath>, SnapshotError> {
     if paths.is_empty() {
         return Ok(BTreeSet::new());
     }
-    let Ok(commits) = git::output(workspace, &["rev-list", "--all", "--reflog", MOST_COMMITS])? else {
+    let Ok(commits) = git::output(workspace, &["rev-list", "--all", "--reflog", MOST_COMMITS])?
+    else {
         return Ok(BTreeSet::new());
     };
     let names: Vec<String> = paths.iter().take(MOST_PATHS).map(ToString::to_string).collect();
-    let options =
-        "--literal-pathspecs diff-tree --stdin -r --root --relative --no-renames --no-commit-id --name-only -z --";
+    let options = "--literal-pathspecs diff-tree --stdin -r --root --relative --no-renames --no-commit-id --name-only -z --";
     let arguments: Vec<&str> = options.split(' ').chain(names.iter().map(String::as_str)).collect();
     let touched = ask(workspace, &arguments, &commits)?;
-    Ok(touched.split(|&byte| byte == 0).filter_map(RelPath::from_bytes).filter(|path| paths.contains(&path)).collect())
+    Ok(touched
+        .split(|&byte| byte == 0)
+        .filter_map(RelPath::from_bytes)
+        .filter(|path| paths.contains(&path))
+        .collect())
 }
 
 /// Where git can't answer, as outside a repository, the agent can't ask it either.

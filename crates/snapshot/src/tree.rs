@@ -50,7 +50,9 @@ pub trait Tree: Sync {
     /// The content as text, through links that stay inside the tree.
     fn text(&self, path: &RelPath) -> io::Result<Option<String>> {
         let Some(path) = self.follow_links(path) else { return Ok(None) };
-        Ok(self.read(&path)?.map(|bytes| String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()))
+        Ok(self
+            .read(&path)?
+            .map(|bytes| String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()))
     }
 
     /// Where `path` leads. `None` when a link on the way is absolute, leaves the tree or loops.
@@ -154,14 +156,23 @@ impl Snapshot {
             Some(_) if baseline.manifest().contains(path) => Change::Modified,
             Some(_) => Change::Added,
         };
-        let changes = index.written.iter().map(|(path, entry)| (path.clone(), change(path, entry))).collect();
+        let changes =
+            index.written.iter().map(|(path, entry)| (path.clone(), change(path, entry))).collect();
         let manifest = baseline.manifest().with(index.written);
-        Self { baseline, folder, manifest, changes, left_out: index.left_out, dependencies: index.dependencies }
+        Self {
+            baseline,
+            folder,
+            manifest,
+            changes,
+            left_out: index.left_out,
+            dependencies: index.dependencies,
+        }
     }
 
     /// One with no change, which has no files of its own.
     pub fn unchanged(baseline: Arc<Baseline>, dependencies: Vec<DependencyFolder>) -> Self {
-        let index = SnapshotIndex { written: BTreeMap::new(), left_out: BTreeSet::new(), dependencies };
+        let index =
+            SnapshotIndex { written: BTreeMap::new(), left_out: BTreeSet::new(), dependencies };
         Self::new(baseline, PathBuf::new(), index)
     }
 
@@ -171,7 +182,11 @@ impl Snapshot {
     }
 
     pub fn delta(&self) -> crate::Delta {
-        let written = self.changes.keys().map(|path| (path.clone(), self.manifest.get(path).cloned())).collect();
+        let written = self
+            .changes
+            .keys()
+            .map(|path| (path.clone(), self.manifest.get(path).cloned()))
+            .collect();
         crate::Delta { written, ignored: BTreeMap::new(), left_out: self.left_out.clone() }
     }
 
@@ -204,6 +219,10 @@ impl Tree for Snapshot {
     }
 
     fn location(&self, path: &RelPath) -> PathBuf {
-        if self.changes.contains_key(path) { self.changed_files().join(path) } else { self.baseline.location(path) }
+        if self.changes.contains_key(path) {
+            self.changed_files().join(path)
+        } else {
+            self.baseline.location(path)
+        }
     }
 }

@@ -17,7 +17,11 @@ impl Setup {
         let folder = TempDir::new().unwrap();
         let workspace = folder.path().canonicalize().unwrap().join("workspace");
         fs::create_dir(&workspace).unwrap();
-        let setup = Self { store: TreeStore::open(&folder.path().join("store")).unwrap(), folder, workspace };
+        let setup = Self {
+            store: TreeStore::open(&folder.path().join("store")).unwrap(),
+            folder,
+            workspace,
+        };
         setup.shell(script);
         setup
     }
@@ -26,7 +30,11 @@ impl Setup {
         let script = format!(
             "commit() {{ git add --all; git -c user.name=test -c user.email=test@example.invalid commit -qm test; }}\n{script}"
         );
-        let output = Command::new("sh").args(["-ec", &script]).current_dir(&self.workspace).output().unwrap();
+        let output = Command::new("sh")
+            .args(["-ec", &script])
+            .current_dir(&self.workspace)
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     }
@@ -36,7 +44,9 @@ impl Setup {
     }
 
     fn snapshot(&self, baseline: &Arc<Baseline>) -> Snapshot {
-        self.store.snapshot(&self.workspace, baseline.clone(), &self.folder.path().join("snapshot")).unwrap()
+        self.store
+            .snapshot(&self.workspace, baseline.clone(), &self.folder.path().join("snapshot"))
+            .unwrap()
     }
 }
 
@@ -56,7 +66,8 @@ fn the_delivery_is_what_git_would_see() {
          ln -s a.txt link; git add --force out/deep/forced",
     );
     let baseline = setup.freeze();
-    let seen = setup.shell("git ls-files --cached --others --exclude-standard | LC_ALL=C sort | xargs");
+    let seen =
+        setup.shell("git ls-files --cached --others --exclude-standard | LC_ALL=C sort | xargs");
     assert_eq!(names(baseline.manifest().paths()), seen.trim());
     assert_eq!(names(baseline.ignored().paths()), "a.log out/made private");
     assert!(baseline.location(&path("link")).is_symlink());
@@ -78,7 +89,10 @@ fn a_snapshot_holds_only_what_changed() {
 
     let reopened = setup
         .store
-        .load_snapshot(setup.store.load(baseline.id()).unwrap(), &setup.folder.path().join("snapshot"))
+        .load_snapshot(
+            setup.store.load(baseline.id()).unwrap(),
+            &setup.folder.path().join("snapshot"),
+        )
         .unwrap();
     assert_eq!(reopened.manifest().digest(), snapshot.manifest().digest());
     assert_ne!(baseline.manifest().digest(), snapshot.manifest().digest());
@@ -91,7 +105,9 @@ fn baselines_share_their_unchanged_files() {
     assert_eq!(setup.freeze().id(), first.id());
     setup.shell("echo 2 > edited");
     let second = setup.freeze();
-    let inodes = |name| [&first, &second].map(|tree| tree.location(&path(name)).symlink_metadata().unwrap().ino());
+    let inodes = |name| {
+        [&first, &second].map(|tree| tree.location(&path(name)).symlink_metadata().unwrap().ino())
+    };
     assert_eq!(["same", "link", "edited"].map(inodes).map(|[a, b]| a == b), [true, true, false]);
     assert_eq!(first.text(&path("edited")).unwrap().unwrap(), "1\n");
 }
@@ -105,7 +121,10 @@ fn dependency_folders_are_listed_and_source_cannot_pose_as_one() {
                  touch new/module.py; mkdir -p web/node_modules/a; touch web/node_modules/a/index.js",
     );
     let snapshot = setup.snapshot(&baseline);
-    assert_eq!(names(snapshot.dependencies().iter().map(|folder| &folder.path)), "env web/node_modules");
+    assert_eq!(
+        names(snapshot.dependencies().iter().map(|folder| &folder.path)),
+        "env web/node_modules"
+    );
     assert!(snapshot.changes().keys().all(|path| path.is_below_any(&["src", "new"])));
 }
 

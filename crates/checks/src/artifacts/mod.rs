@@ -19,7 +19,8 @@ pub(crate) fn check(run: &Run<'_>, must_change: bool) -> Checked<Option<String>>
     let contract = &run.standard.contract;
     let mut faults = Faults::new();
     for pattern in contract.artifact_patterns() {
-        let least = contract.artifacts.as_ref().and_then(|artifacts| artifacts.min_lines.get(pattern));
+        let least =
+            contract.artifacts.as_ref().and_then(|artifacts| artifacts.min_lines.get(pattern));
         faults.extend(check_artifact(run, pattern, least.map(|lines| *lines as usize))?);
     }
     // Work on an ignored path also looks like no change, and that is the more useful thing to hear.
@@ -39,13 +40,19 @@ pub(crate) fn check(run: &Run<'_>, must_change: bool) -> Checked<Option<String>>
     let forbid = contract.artifacts.as_ref().map_or(&[][..], |artifacts| &artifacts.forbid);
     for (path, change) in run.real_changes(|path| any_match(forbid, path.as_path()))? {
         let (what, undo) = run.describe_change(path, change);
-        let rule = wording::some_of(forbid.iter().filter(|pattern| pattern.matches(path.as_path())));
-        let note =
-            Note::new(Code::ForbiddenChange, format!("{path} {what}, and the contract forbids changes to {rule}"));
+        let rule =
+            wording::some_of(forbid.iter().filter(|pattern| pattern.matches(path.as_path())));
+        let note = Note::new(
+            Code::ForbiddenChange,
+            format!("{path} {what}, and the contract forbids changes to {rule}"),
+        );
         faults.push((note.at(path, None), undo));
     }
     reject_each(faults)?;
-    Ok(contract.artifacts.as_ref().map(|_| wording::count(contract.artifact_patterns().count(), "artifact")))
+    Ok(contract
+        .artifacts
+        .as_ref()
+        .map(|_| wording::count(contract.artifact_patterns().count(), "artifact")))
 }
 
 fn no_change(run: &Run<'_>, others: Faults) -> Rejection {
@@ -55,10 +62,13 @@ fn no_change(run: &Run<'_>, others: Faults) -> Rejection {
     );
     if !run.snapshot.left_out().is_empty() {
         let ignored = wording::some_of(run.snapshot.left_out());
-        hint += &format!(" These changed, but git ignores them, so they are not delivered: {ignored}.");
+        hint +=
+            &format!(" These changed, but git ignores them, so they are not delivered: {ignored}.");
     }
     let reason = "nothing has changed since the task was dispatched";
-    let notes = [Note::new(Code::NoChange, reason)].into_iter().chain(others.into_iter().map(|(note, _)| note));
+    let notes = [Note::new(Code::NoChange, reason)]
+        .into_iter()
+        .chain(others.into_iter().map(|(note, _)| note));
     Rejection::new(Code::NoChange, reason, hint).with_notes(notes)
 }
 
@@ -70,7 +80,8 @@ fn check_artifact(run: &Run<'_>, pattern: &Pattern, least: Option<usize>) -> Che
     } else {
         manifest.below(&named).cloned().collect()
     };
-    let is_behind_link = named.folders().any(|folder| matches!(manifest.get(&folder), Some(Entry::Link { .. })));
+    let is_behind_link =
+        named.folders().any(|folder| matches!(manifest.get(&folder), Some(Entry::Link { .. })));
     if matched.is_empty() && (manifest.contains(&named) || is_behind_link && !pattern.is_glob()) {
         matched.push(named);
     }
@@ -91,21 +102,31 @@ fn check_artifact(run: &Run<'_>, pattern: &Pattern, least: Option<usize>) -> Che
         }
     }
     let lines = |target: &RelPath| {
-        Ok::<_, std::io::Error>(languages::lines_of_code(target, &run.snapshot.text(target)?.unwrap_or_default()))
+        Ok::<_, std::io::Error>(languages::lines_of_code(
+            target,
+            &run.snapshot.text(target)?.unwrap_or_default(),
+        ))
     };
     let is_marker = |path: &RelPath| MARKER_FILES.contains(&&*path.name());
     if let Some(least) = least {
-        for (path, target) in files.iter().filter(|(path, _)| files.len() == 1 || !is_marker(path)) {
+        for (path, target) in files.iter().filter(|(path, _)| files.len() == 1 || !is_marker(path))
+        {
             let found = lines(target)?;
             faults.extend((found < least).then(|| too_short(run, path, found, least)));
         }
     } else if faults.is_empty()
-        && (files.is_empty() || !files.iter().all(|(path, _)| is_marker(path) && names_file(pattern, path)))
+        && (files.is_empty()
+            || !files.iter().all(|(path, _)| is_marker(path) && names_file(pattern, path)))
     {
-        let has_content =
-            files.iter().map(|(_, target)| lines(target)).find(|lines| !matches!(lines, Ok(0))).transpose()?;
+        let has_content = files
+            .iter()
+            .map(|(_, target)| lines(target))
+            .find(|lines| !matches!(lines, Ok(0)))
+            .transpose()?;
         faults.extend(
-            has_content.is_none().then(|| too_short(run, files.first().map_or(&matched[0], |file| file.0), 0, 1)),
+            has_content
+                .is_none()
+                .then(|| too_short(run, files.first().map_or(&matched[0], |file| file.0), 0, 1)),
         );
     }
     Ok(faults)
@@ -121,21 +142,35 @@ fn bad_link(run: &Run<'_>, path: &RelPath) -> (Note, String) {
         Some(Entry::Link { target }) => Some(format!("{link} is a link to {}", target.display())),
         _ => None,
     });
-    let note =
-        Note::new(Code::ArtifactOutside, format!("{}, which leads to no delivered file", link.unwrap_or_default()));
-    (note.at(path, None), format!("Make {path} a real file in the workspace, or a relative link to one."))
+    let note = Note::new(
+        Code::ArtifactOutside,
+        format!("{}, which leads to no delivered file", link.unwrap_or_default()),
+    );
+    (
+        note.at(path, None),
+        format!("Make {path} a real file in the workspace, or a relative link to one."),
+    )
 }
 
 fn too_short(run: &Run<'_>, path: &RelPath, found: usize, least: usize) -> (Note, String) {
     let note = if found == 0 {
-        Note::new(Code::ArtifactEmpty, format!("{path} is empty, apart from any blank lines and comments"))
+        Note::new(
+            Code::ArtifactEmpty,
+            format!("{path} is empty, apart from any blank lines and comments"),
+        )
     } else {
         let lines = wording::count(found, "line");
-        Note::new(Code::ArtifactTooShort, format!("{path} has {lines} of code, and the contract asks for {least}"))
+        Note::new(
+            Code::ArtifactTooShort,
+            format!("{path} has {lines} of code, and the contract asks for {least}"),
+        )
     };
-    let mut hint = format!("Write the real content of {path}. Blank lines, comments and docstrings don't count.");
-    if let Some(other) =
-        run.written_files().find(|other| *other != path && run.is_added(other) && other.name() == path.name())
+    let mut hint = format!(
+        "Write the real content of {path}. Blank lines, comments and docstrings don't count."
+    );
+    if let Some(other) = run
+        .written_files()
+        .find(|other| *other != path && run.is_added(other) && other.name() == path.name())
     {
         hint += &format!(" You added {other}: if the work is there, move it to {path}.");
     }

@@ -8,7 +8,9 @@ use std::path::PathBuf;
 
 impl Bench<'_> {
     pub(super) fn show_history(&self, job: &mut Job<'_>) {
-        if let Some(GitView { folder, records, settings, pointer }) = GitView::of(self.standard.checkout()) {
+        if let Some(GitView { folder, records, settings, pointer }) =
+            GitView::of(self.standard.checkout())
+        {
             job.view.excerpts.push(Excerpt { folder, parts: records, files: settings });
             job.view.files.extend(pointer);
         }
@@ -21,7 +23,11 @@ impl Bench<'_> {
         job.view.files.extend(gate_snapshot::system_git_settings());
         for view in self.other_checkouts().iter().filter_map(|checkout| GitView::of(checkout)) {
             if job.view.excerpts.iter().all(|excerpt| excerpt.folder != view.folder) {
-                job.view.excerpts.push(Excerpt { folder: view.folder, parts: view.records, files: view.settings });
+                job.view.excerpts.push(Excerpt {
+                    folder: view.folder,
+                    parts: view.records,
+                    files: view.settings,
+                });
             }
         }
     }
@@ -36,11 +42,15 @@ impl Bench<'_> {
     /// Those that `sandbox.read` names, and those that pip has cloned for editable installs.
     fn other_checkouts(&self) -> Vec<PathBuf> {
         let mut folders = self.standard.contract.sandbox.read.clone();
-        for venv in self.dependencies.iter().filter(|folder| folder.kind == DependencyKind::VirtualEnv) {
+        for venv in
+            self.dependencies.iter().filter(|folder| folder.kind == DependencyKind::VirtualEnv)
+        {
             let clones = fs::read_dir(self.standard.checkout().join(&venv.path).join("src"));
             let clones = clones.into_iter().flatten().flatten().map(|entry| entry.path());
             // A link could lead to any repository on the machine.
-            folders.extend(clones.filter(|clone| clone.canonicalize().is_ok_and(|real| real == *clone)));
+            folders.extend(
+                clones.filter(|clone| clone.canonicalize().is_ok_and(|real| real == *clone)),
+            );
         }
         folders.retain(|folder| folder.join(".git").is_dir());
         folders

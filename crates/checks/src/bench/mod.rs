@@ -12,8 +12,8 @@ use crate::variant::Variant;
 use crate::{Code, Facilities, Fault, Standard, command};
 use gate_contract::{Size, Timeout};
 use gate_sandbox::{
-    Cancel, End, Finished, Isolation, Job, Layer, Limit, Limits, Network, ReportChannel, Running, Sandbox, Scratch,
-    Stack, View,
+    Cancel, End, Finished, Isolation, Job, Layer, Limit, Limits, Network, ReportChannel, Running,
+    Sandbox, Scratch, Stack, View,
 };
 use gate_snapshot::{DependencyFolder, RelPath, Snapshot};
 use std::cell::{Cell, OnceCell, RefCell};
@@ -65,7 +65,8 @@ impl<'a> Bench<'a> {
         dependencies: &'a [DependencyFolder],
         facilities: &'a Facilities<'a>,
     ) -> Self {
-        let (sandbox, tools, environment, live_marks, prepared, built, was_cut_off) = Default::default();
+        let (sandbox, tools, environment, live_marks, prepared, built, was_cut_off) =
+            Default::default();
         Self {
             standard,
             dependencies,
@@ -89,7 +90,10 @@ impl<'a> Bench<'a> {
     pub fn sandbox(&self) -> Result<&Sandbox, Fault> {
         match self.sandbox.get() {
             Some(sandbox) => Ok(sandbox),
-            None => Ok((self.facilities.sandbox)().map(|sandbox| self.sandbox.get_or_init(|| sandbox))?),
+            None => {
+                Ok((self.facilities.sandbox)()
+                    .map(|sandbox| self.sandbox.get_or_init(|| sandbox))?)
+            }
         }
     }
 
@@ -101,8 +105,10 @@ impl<'a> Bench<'a> {
     pub fn environment(&self) -> Result<&Environment, Fault> {
         match self.environment.get() {
             Some(environment) => Ok(environment),
-            None => Environment::examine(self.standard, self.snapshot, self.dependencies, self.tools())
-                .map(|found| self.environment.get_or_init(|| found)),
+            None => {
+                Environment::examine(self.standard, self.snapshot, self.dependencies, self.tools())
+                    .map(|found| self.environment.get_or_init(|| found))
+            }
         }
     }
 
@@ -115,11 +121,17 @@ impl<'a> Bench<'a> {
     pub fn require(&self, name: &str) -> Result<PathBuf, Fault> {
         let installations = &self.environment()?.installations;
         let is_withheld = |tool: &PathBuf| {
-            installations
-                .iter()
-                .any(|folder| folder.withheld.iter().any(|path| folder.at.join(path) == self.standard.as_mounted(tool)))
+            installations.iter().any(|folder| {
+                folder
+                    .withheld
+                    .iter()
+                    .any(|path| folder.at.join(path) == self.standard.as_mounted(tool))
+            })
         };
-        self.tools().find_all(name).find(|tool| !is_withheld(tool)).ok_or_else(|| self.tools().missing(name))
+        self.tools()
+            .find_all(name)
+            .find(|tool| !is_withheld(tool))
+            .ok_or_else(|| self.tools().missing(name))
     }
 
     pub fn cancel(&self) -> &Cancel {
@@ -149,7 +161,11 @@ impl<'a> Bench<'a> {
     }
 
     /// A job that runs `argv` in the workspace, with the contract's settings.
-    pub fn job<'n>(&self, stage: &Stage, argv: impl IntoIterator<Item = impl Into<OsString>>) -> Job<'n> {
+    pub fn job<'n>(
+        &self,
+        stage: &Stage,
+        argv: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Job<'n> {
         let (settings, tools) = (&self.standard.contract.sandbox, self.tools());
         let mut environment = tools.environment();
         environment.extend(
@@ -166,8 +182,9 @@ impl<'a> Bench<'a> {
             .chain(&settings.read)
             .filter(|path| !self.standard.as_mounted(path).starts_with(workspace));
         // No history comes with an upload, but the set-up command may have made one.
-        let history = Some(root.join(".git"))
-            .filter(|git| self.standard.is_remote && git.symlink_metadata().is_ok_and(|found| found.is_dir()));
+        let history = Some(root.join(".git")).filter(|git| {
+            self.standard.is_remote && git.symlink_metadata().is_ok_and(|found| found.is_dir())
+        });
         let view = View {
             stacks: stage.stacks.clone(),
             shown: outside
@@ -196,7 +213,8 @@ impl<'a> Bench<'a> {
 
     /// Those of `sandbox.env` and `sandbox.pass_env`.
     pub fn contract_variables(&self) -> impl Iterator<Item = (OsString, OsString)> {
-        let variables = self.standard.contract.sandbox.env.iter().chain(self.standard.host.passed_variables());
+        let variables =
+            self.standard.contract.sandbox.env.iter().chain(self.standard.host.passed_variables());
         variables.map(|(name, value)| (name.into(), value.into()))
     }
 
@@ -204,7 +222,9 @@ impl<'a> Bench<'a> {
     pub fn job_for_reader<'n>(&self, variant: &Variant, tool: &Path) -> Result<Job<'n>, Fault> {
         let mut job = self.job(&self.stage(variant)?, [tool]);
         if let Some(needed) = self.tools().needs_only_python(tool) {
-            job.view.shown.retain(|path| needed.contains(path) || self.standard.contract.sandbox.read.contains(path));
+            job.view.shown.retain(|path| {
+                needed.contains(path) || self.standard.contract.sandbox.read.contains(path)
+            });
             job.view.files.retain(|(at, _)| at.starts_with(GATE_FOLDER));
             job.view.excerpts.clear();
         }
@@ -212,9 +232,19 @@ impl<'a> Bench<'a> {
     }
 
     /// A job that has the tools, and nothing of the project or the contract.
-    pub fn job_without_project<'n>(&self, argv: impl IntoIterator<Item = impl Into<OsString>>) -> Job<'n> {
-        let mut job =
-            self.job(&Stage { stacks: Vec::new(), clean: None, import_roots: Vec::new(), prepared: Vec::new() }, argv);
+    pub fn job_without_project<'n>(
+        &self,
+        argv: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Job<'n> {
+        let mut job = self.job(
+            &Stage {
+                stacks: Vec::new(),
+                clean: None,
+                import_roots: Vec::new(),
+                prepared: Vec::new(),
+            },
+            argv,
+        );
         (job.environment, job.network) = (self.tools().environment(), Network::Private);
         self.keep_git_from_hidden_settings(&mut job);
         job
@@ -231,11 +261,21 @@ impl<'a> Bench<'a> {
     }
 
     /// Runs `job`. With a name, its output goes into the attempt's logs.
-    pub fn run(&self, name: Option<&str>, job: &Job<'_>, limit: Timeout) -> Result<Finished, Fault> {
+    pub fn run(
+        &self,
+        name: Option<&str>,
+        job: &Job<'_>,
+        limit: Timeout,
+    ) -> Result<Finished, Fault> {
         Ok(self.record(name, self.sandbox()?.run(job, limit.duration(), self.cancel())?))
     }
 
-    pub fn finish(&self, name: Option<&str>, running: Running, limit: Timeout) -> Result<Finished, Fault> {
+    pub fn finish(
+        &self,
+        name: Option<&str>,
+        running: Running,
+        limit: Timeout,
+    ) -> Result<Finished, Fault> {
         Ok(self.record(name, running.wait(limit.duration(), self.cancel())?))
     }
 
@@ -298,7 +338,10 @@ impl<'a> Bench<'a> {
             ),
             Limit::Disk => (
                 Code::DiskLimit,
-                format!("wrote more than the disk limit of {}, or than the disk holds", Size(limits.disk)),
+                format!(
+                    "wrote more than the disk limit of {}, or than the disk holds",
+                    Size(limits.disk)
+                ),
                 "Look for a file that grows without end, or temporary files that are never removed.",
             ),
         };
@@ -323,19 +366,27 @@ impl<'a> Bench<'a> {
 
     /// Under process isolation the tree is a copy at another path, which an editable install knows nothing of.
     fn redirect_python(&self, job: &mut Job<'_>) {
-        let (workspace, Some(marks)) = (&self.standard.workspace, self.live_marks.get()) else { return };
-        let script = add_file(job, "python/sitecustomize.py", include_str!("../tools/sitecustomize.py"));
+        let (workspace, Some(marks)) = (&self.standard.workspace, self.live_marks.get()) else {
+            return;
+        };
+        let script =
+            add_file(job, "python/sitecustomize.py", include_str!("../tools/sitecustomize.py"));
         let rest = job
             .environment
             .get(&OsString::from("PYTHONPATH"))
             .map(|path| std::env::split_paths(path).collect::<Vec<_>>());
-        let path = std::env::join_paths([script.with_file_name("")].into_iter().chain(rest.unwrap_or_default()))
-            .unwrap_or_default();
+        let path = std::env::join_paths(
+            [script.with_file_name("")].into_iter().chain(rest.unwrap_or_default()),
+        )
+        .unwrap_or_default();
         job.view.writable.push((marks.path().to_owned(), Path::new(GATE_FOLDER).join("marks")));
         let variables = [
             ("PYTHONPATH", path),
             ("GATE_WORKSPACE", workspace.into()),
-            ("GATE_LIVE_WORKSPACE", hex::encode(self.standard.packages_root().as_os_str().as_encoded_bytes()).into()),
+            (
+                "GATE_LIVE_WORKSPACE",
+                hex::encode(self.standard.packages_root().as_os_str().as_encoded_bytes()).into(),
+            ),
             ("GATE_LIVE_MARK", format!("{GATE_FOLDER}/marks/module").into()),
             // The installed packages are live, and nothing but Landlock keeps them from being written to.
             ("PYTHONDONTWRITEBYTECODE", "1".into()),
@@ -371,7 +422,10 @@ pub(crate) fn add_file(job: &mut Job<'_>, name: &str, content: impl Into<Vec<u8>
 
 /// What a command wrote to the workspace, whose stack was told to keep its writes.
 pub(crate) fn written_paths(finished: &Finished) -> Result<Vec<RelPath>, Fault> {
-    let writes = finished.writes.first().ok_or_else(|| Fault::internal("the command's writes were not kept"))?;
+    let writes = finished
+        .writes
+        .first()
+        .ok_or_else(|| Fault::internal("the command's writes were not kept"))?;
     Ok(writes.paths()?.iter().filter_map(RelPath::new).collect())
 }
 

@@ -25,18 +25,27 @@ impl Bench<'_> {
             let _ = self.live_marks.set(self.sandbox()?.scratch()?);
         }
         let installations = &self.environment()?.installations;
-        let mut stacks =
-            vec![Stack { at: self.standard.workspace.clone(), layers, keep_writes: false, is_large: false }];
+        let mut stacks = vec![Stack {
+            at: self.standard.workspace.clone(),
+            layers,
+            keep_writes: false,
+            is_large: false,
+        }];
         stacks.extend(installations.iter().map(|installation| Stack {
             at: installation.at.clone(),
             layers: vec![
                 Layer::Files(installation.location.clone()),
                 Layer::Without(installation.withheld.clone()),
-                Layer::Without(if variant.with_new_plugins { Vec::new() } else { installation.new_plugins.clone() }),
+                Layer::Without(if variant.with_new_plugins {
+                    Vec::new()
+                } else {
+                    installation.new_plugins.clone()
+                }),
             ],
             keep_writes: false,
             // Node follows a link to its real path, where workspace packages would be the live ones.
-            is_large: self.isolation() == Isolation::Namespace || !installation.at.ends_with("node_modules"),
+            is_large: self.isolation() == Isolation::Namespace
+                || !installation.at.ends_with("node_modules"),
         }));
         self.refresh_copies(&mut [&mut stacks], variant, |refresh| refresh.sources())?;
         let clean = Some(stacks.clone());
@@ -54,7 +63,12 @@ impl Bench<'_> {
                 ));
             }
         }
-        Ok(Stage { stacks, clean, import_roots: self.import_roots(Python::has_installed), prepared: Vec::new() })
+        Ok(Stage {
+            stacks,
+            clean,
+            import_roots: self.import_roots(Python::has_installed),
+            prepared: Vec::new(),
+        })
     }
 
     /// Adds the same layers to the dependency folders of each of `views`.
@@ -79,7 +93,8 @@ impl Bench<'_> {
 
     /// `variant` after the contract's `prepare` command, for commands that run the project's code.
     pub fn prepared(&self, variant: &Variant) -> Checked<Rc<Stage>> {
-        if let Some((_, stage)) = self.prepared.borrow().iter().find(|(known, _)| known == variant) {
+        if let Some((_, stage)) = self.prepared.borrow().iter().find(|(known, _)| known == variant)
+        {
             return Ok(Rc::clone(stage));
         }
         let mut stage = self.stage(variant)?;
@@ -96,7 +111,9 @@ impl Bench<'_> {
             self.note_written(variant, &stage.prepared);
         }
         // Laid over last, since the output of `prepare` is shown to the worker.
-        if let Some(hidden) = self.standard.hidden_tests.as_ref().filter(|_| variant.with_hidden_tests) {
+        if let Some(hidden) =
+            self.standard.hidden_tests.as_ref().filter(|_| variant.with_hidden_tests)
+        {
             stage.stacks[0].layers.push(crate::variant::fresh_copy(hidden, self.sandbox()?)?);
         }
         let stage = Rc::new(stage);
@@ -106,8 +123,9 @@ impl Bench<'_> {
 
     /// The ignored build output whose sources the work has changed.
     pub fn old_build(&self) -> &[Output] {
-        self.old_build
-            .get_or_init(|| self.snapshot.map(|work| old_build::find(self.standard, work)).unwrap_or_default())
+        self.old_build.get_or_init(|| {
+            self.snapshot.map(|work| old_build::find(self.standard, work)).unwrap_or_default()
+        })
     }
 
     fn outdated_paths(&self, variant: &Variant) -> Vec<PathBuf> {
@@ -116,10 +134,17 @@ impl Bench<'_> {
             OldBuild::Shown => false,
             OldBuild::Withheld => true,
         };
-        let mut paths: Vec<&RelPath> = self.old_build().iter().filter(is_withheld).map(|output| &output.path).collect();
+        let mut paths: Vec<&RelPath> =
+            self.old_build().iter().filter(is_withheld).map(|output| &output.path).collect();
         if !paths.is_empty() {
             // With its record of the last build, TypeScript would not write the output again.
-            paths.extend(self.standard.baseline.ignored().paths().filter(|path| path.extension() == "tsbuildinfo"));
+            paths.extend(
+                self.standard
+                    .baseline
+                    .ignored()
+                    .paths()
+                    .filter(|path| path.extension() == "tsbuildinfo"),
+            );
         }
         paths.iter().map(|path| path.as_path().to_owned()).collect()
     }
@@ -140,11 +165,11 @@ impl Bench<'_> {
 
     /// Notes what a command has written to the workspace, as far as that takes the place of old build output.
     pub fn note_written(&self, variant: &Variant, written: &[RelPath]) {
-        let outputs = self
-            .old_build()
-            .iter()
-            .filter(|_| !variant.baseline_only && self.shown_of_old_build.get() == OldBuild::AsUsual);
-        let rebuilt = outputs.filter(|output| written.iter().any(|path| path.is_within(&output.path)));
+        let outputs = self.old_build().iter().filter(|_| {
+            !variant.baseline_only && self.shown_of_old_build.get() == OldBuild::AsUsual
+        });
+        let rebuilt =
+            outputs.filter(|output| written.iter().any(|path| path.is_within(&output.path)));
         self.rebuilt.borrow_mut().extend(rebuilt.map(|output| output.path.clone()));
     }
 
@@ -159,11 +184,17 @@ impl Bench<'_> {
         let finished = self.run(Some(name), &job, Timeout::DEFAULT)?;
         self.check_command(command, &finished)?;
         let after = |stack: &Stack| {
-            let written = finished.writes.iter().map(|writes| writes.stack()).find(|written| written.at == stack.at);
+            let written = finished
+                .writes
+                .iter()
+                .map(|writes| writes.stack())
+                .find(|written| written.at == stack.at);
             Stack { keep_writes: false, ..written.unwrap_or(stack).clone() }
         };
-        let (stacks, installations) =
-            (stage.stacks.iter().map(after).collect::<Vec<_>>(), &self.environment()?.installations);
+        let (stacks, installations) = (
+            stage.stacks.iter().map(after).collect::<Vec<_>>(),
+            &self.environment()?.installations,
+        );
         let with_output = |mut stage: Stage| {
             let prepared = written_paths(&finished)?;
             self.refresh_copies(&mut [&mut stage.stacks], variant, |refresh| {
@@ -182,22 +213,26 @@ impl Bench<'_> {
                 return self.prepare(command, &next, variant);
             }
         }
-        let reason = format!("the prepare command {}", describe_end(finished.end, Timeout::DEFAULT));
-        let hint =
-            format!("It runs before the project's code does. Make `{command}` succeed on a clean copy of your work.");
+        let reason =
+            format!("the prepare command {}", describe_end(finished.end, Timeout::DEFAULT));
+        let hint = format!(
+            "It runs before the project's code does. Make `{command}` succeed on a clean copy of your work."
+        );
         let evidence = finished.output.last_lines(EVIDENCE_LINES);
         Err(Rejection::new(Code::PrepareFailed, reason, hint).with_evidence(evidence).into())
     }
 
     /// For the product as its users get it. A copy that the gate has installed is not stale, and may lack what the sources have.
     pub fn shell_as_installed<'n>(&self, stage: &Stage, command: &str) -> Job<'n> {
-        let import_roots = self.import_roots_as_installed().unwrap_or_else(|| stage.import_roots.clone());
+        let import_roots =
+            self.import_roots_as_installed().unwrap_or_else(|| stage.import_roots.clone());
         self.shell(&Stage { import_roots, ..stage.clone() }, command)
     }
 
     /// Whether [`Self::shell_as_installed`] has a command import another copy than the sources.
     pub fn has_installed_the_project(&self) -> bool {
-        self.import_roots_as_installed().is_some_and(|roots| roots != self.import_roots(Python::has_installed))
+        self.import_roots_as_installed()
+            .is_some_and(|roots| roots != self.import_roots(Python::has_installed))
     }
 
     fn import_roots_as_installed(&self) -> Option<Vec<PathBuf>> {
@@ -213,15 +248,21 @@ impl Bench<'_> {
         let Ok(python) = self.tools().python() else { return Vec::new() };
         let manifest = self.standard.baseline.manifest();
         let is_installed = |root: &RelPath| {
-            let modules = manifest.below(root).filter(|path| path.extension() == "py").filter_map(|path| {
-                let module = if path.name() == "__init__.py" { path.parent()? } else { path.clone() };
-                (module.parent()? == *root).then(|| module.name().trim_end_matches(".py").to_owned())
-            });
+            let modules =
+                manifest.below(root).filter(|path| path.extension() == "py").filter_map(|path| {
+                    let module =
+                        if path.name() == "__init__.py" { path.parent()? } else { path.clone() };
+                    (module.parent()? == *root)
+                        .then(|| module.name().trim_end_matches(".py").to_owned())
+                });
             modules
-                .filter(|name| !matches!(name.as_str(), "test" | "tests" | "setup" | "docs" | "examples"))
+                .filter(|name| {
+                    !matches!(name.as_str(), "test" | "tests" | "setup" | "docs" | "examples")
+                })
                 .any(|name| is_stale(python, &name))
         };
-        let roots = [RelPath::default().child("src"), RelPath::default()].into_iter().filter(is_installed);
+        let roots =
+            [RelPath::default().child("src"), RelPath::default()].into_iter().filter(is_installed);
         roots.map(|root| self.standard.workspace.join(root)).collect()
     }
 }

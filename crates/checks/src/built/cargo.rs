@@ -20,20 +20,25 @@ pub(super) fn reusable<'a>(
     changed: &[RelPath],
     is_whole: bool,
 ) -> Vec<&'a RelPath> {
-    let targets = targets(baseline).into_iter().filter(|target| written.contains_key(&target.child(COMPILER_FACTS)));
+    let targets = targets(baseline)
+        .into_iter()
+        .filter(|target| written.contains_key(&target.child(COMPILER_FACTS)));
     let targets: Vec<RelPath> = targets.collect();
     if targets.is_empty() {
         return Vec::new();
     }
     let is_in_a_target = |path: &RelPath| targets.iter().any(|target| path.is_within(target));
     // What a macro wrote beside the source is thrown away, so it must run again.
-    let keeps_own = is_whole && changed.iter().all(|path| is_in_a_target(path) || path.name() == "Cargo.lock");
+    let keeps_own =
+        is_whole && changed.iter().all(|path| is_in_a_target(path) || path.name() == "Cargo.lock");
     let own = own_packages(baseline);
     // The folder in which a build script has run holds what it printed.
     let outputs = written.keys().filter(|path| path.name() == "output").filter_map(RelPath::parent);
     let script_runs: BTreeSet<String> = outputs.map(|unit| unit.name().into_owned()).collect();
     let is_kept = |path: &&RelPath| {
-        let Some(inside) = targets.iter().find_map(|target| path.as_path().strip_prefix(target).ok()) else {
+        let Some(inside) =
+            targets.iter().find_map(|target| path.as_path().strip_prefix(target).ok())
+        else {
             return false;
         };
         let parts: Vec<&str> = inside.iter().filter_map(|part| part.to_str()).collect();
@@ -42,7 +47,9 @@ pub(super) fn reusable<'a>(
             ["tmp", ..] => false,
             // With `--target`, the profiles are one folder deeper.
             [_, kind, unit, ..] | [_, _, kind, unit, ..] if KEPT.contains(&kind) => {
-                !BY_PACKAGE.contains(&kind) || !is_unit_of(&own, unit) || keeps_own && !script_runs.contains(unit)
+                !BY_PACKAGE.contains(&kind)
+                    || !is_unit_of(&own, unit)
+                    || keeps_own && !script_runs.contains(unit)
             }
             _ => false,
         }
@@ -50,37 +57,53 @@ pub(super) fn reusable<'a>(
     written.keys().filter(is_kept).collect()
 }
 
-pub(super) fn outdated(layer: &Path, baseline: &dyn Tree, differences: &Differences<'_>) -> Vec<PathBuf> {
+pub(super) fn outdated(
+    layer: &Path,
+    baseline: &dyn Tree,
+    differences: &Differences<'_>,
+) -> Vec<PathBuf> {
     let modified = |file: &Path| file.metadata().and_then(|found| found.modified()).ok();
     let is_noticed = |path: &&RelPath| {
-        let is_vendored =
-            path.folders().any(|folder| baseline.manifest().contains(&folder.child(".cargo-checksum.json")));
+        let is_vendored = path
+            .folders()
+            .any(|folder| baseline.manifest().contains(&folder.child(".cargo-checksum.json")));
         // Work can be submitted before the baseline is built, and then looks older than the build.
-        let is_newer = differences.edited.get(path).is_some_and(|copy| modified(copy) > modified(layer));
+        let is_newer =
+            differences.edited.get(path).is_some_and(|copy| modified(copy) > modified(layer));
         path.extension() == "rs" && !is_vendored && is_newer
     };
     if differences.all.iter().all(is_noticed) {
         return Vec::new();
     }
     let below = |folder: PathBuf| names_in(&layer.join(&folder)).map(move |name| folder.join(name));
-    let profiles = targets(baseline).into_iter().flat_map(|target| below(target.as_path().to_owned()));
+    let profiles =
+        targets(baseline).into_iter().flat_map(|target| below(target.as_path().to_owned()));
     let profiles = profiles.flat_map(|profile| below(profile.clone()).chain([profile]));
-    let mut units: Vec<PathBuf> =
-        profiles.flat_map(|profile| BY_PACKAGE.iter().flat_map(move |kind| below(profile.join(kind)))).collect();
+    let mut units: Vec<PathBuf> = profiles
+        .flat_map(|profile| BY_PACKAGE.iter().flat_map(move |kind| below(profile.join(kind))))
+        .collect();
     let own = if units.is_empty() { BTreeSet::new() } else { own_packages(baseline) };
     units.retain(|unit| is_unit_of(&own, &unit.file_name().unwrap_or_default().to_string_lossy()));
     units
 }
 
 /// The folders of the compiler's incremental cache, in packages that are still there.
-pub(super) fn incremental(layer: &Path, baseline: &dyn Tree, differences: &Differences<'_>) -> Vec<RelPath> {
+pub(super) fn incremental(
+    layer: &Path,
+    baseline: &dyn Tree,
+    differences: &Differences<'_>,
+) -> Vec<RelPath> {
     let is_there = |target: &RelPath| {
         let manifest = target.parent().unwrap_or_default().child("Cargo.toml");
         !differences.all.contains(&manifest) || differences.edited.contains_key(&manifest)
     };
-    let profiles = |target: RelPath| names_in(&layer.join(&target)).map(move |profile| target.child(profile));
-    let folders =
-        targets(baseline).into_iter().filter(is_there).flat_map(profiles).map(|profile| profile.child("incremental"));
+    let profiles =
+        |target: RelPath| names_in(&layer.join(&target)).map(move |profile| target.child(profile));
+    let folders = targets(baseline)
+        .into_iter()
+        .filter(is_there)
+        .flat_map(profiles)
+        .map(|profile| profile.child("incremental"));
     folders.filter(|folder| layer.join(folder).is_dir()).collect()
 }
 
@@ -89,7 +112,8 @@ fn manifests(baseline: &dyn Tree) -> impl Iterator<Item = &RelPath> {
 }
 
 fn targets(baseline: &dyn Tree) -> BTreeSet<RelPath> {
-    let targets = manifests(baseline).filter_map(|manifest| Some(manifest.parent()?.child("target")));
+    let targets =
+        manifests(baseline).filter_map(|manifest| Some(manifest.parent()?.child("target")));
     targets.filter(|target| !baseline.manifest().has_folder(target)).collect()
 }
 

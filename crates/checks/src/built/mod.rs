@@ -38,7 +38,13 @@ pub(crate) struct Keeper<'a>(pub &'a Path);
 
 impl Keeper<'_> {
     /// `is_whole` says that everything was built, and from the baseline's own files.
-    pub fn workspace(&self, standard: &Standard, stack: &Stack, changed: &[RelPath], is_whole: bool) -> io::Result<()> {
+    pub fn workspace(
+        &self,
+        standard: &Standard,
+        stack: &Stack,
+        changed: &[RelPath],
+        is_whole: bool,
+    ) -> io::Result<()> {
         let (baseline, written) = (&*standard.baseline, written_to(stack)?);
         let compiled = bytecode::reusable(&baseline.files(), &written);
         let built = cargo::reusable(baseline, &written, changed, is_whole);
@@ -57,7 +63,12 @@ impl Keeper<'_> {
         self.link(&cache_name(&stack.at), &written, written.keys())
     }
 
-    fn link<'a>(&self, name: &str, written: &Written, paths: impl IntoIterator<Item = &'a RelPath>) -> io::Result<()> {
+    fn link<'a>(
+        &self,
+        name: &str,
+        written: &Written,
+        paths: impl IntoIterator<Item = &'a RelPath>,
+    ) -> io::Result<()> {
         paths.into_iter().try_for_each(|path| {
             let link = self.0.join(name).join(path);
             link.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -86,10 +97,16 @@ impl Built {
 
     /// Parts of the workspace whose writes are best kept in memory, as far as `room` allows. The Rust compiler links to
     /// each file of its cache, for which an overlay on disk copies and syncs that file.
-    pub fn in_memory(&self, standard: &Standard, differences: &Differences<'_>, room: u64) -> Vec<Stack> {
+    pub fn in_memory(
+        &self,
+        standard: &Standard,
+        differences: &Differences<'_>,
+        room: u64,
+    ) -> Vec<Stack> {
         let Some(layer) = self.layer(WORKSPACE) else { return Vec::new() };
         let folders = cargo::incremental(&layer, &*standard.baseline, differences);
-        let fits = folders.iter().map(|folder| disk_usage(&layer.join(folder))).sum::<u64>() <= room;
+        let fits =
+            folders.iter().map(|folder| disk_usage(&layer.join(folder))).sum::<u64>() <= room;
         let stack = |folder: &RelPath| Stack {
             at: standard.workspace.join(folder),
             layers: vec![Layer::Files(layer.join(folder))],
@@ -117,9 +134,17 @@ fn cache_name(at: &Path) -> String {
 }
 
 fn written_to(stack: &Stack) -> io::Result<Written> {
-    Ok(stack.own_files()?.into_iter().filter_map(|(path, place)| Some((RelPath::new(path)?, place))).collect())
+    Ok(stack
+        .own_files()?
+        .into_iter()
+        .filter_map(|(path, place)| Some((RelPath::new(path)?, place)))
+        .collect())
 }
 
 fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().into_string().ok())
 }

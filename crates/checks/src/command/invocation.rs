@@ -33,10 +33,13 @@ const PREFIXES: &[&str] = &[
     "c8",
     "nyc",
 ];
-const INTERPRETERS: &[&str] =
-    &["sh", "bash", "dash", "zsh", ".", "source", "node", "tsx", "ts-node", "deno", "bun", "ruby", "perl", "php"];
+const INTERPRETERS: &[&str] = &[
+    "sh", "bash", "dash", "zsh", ".", "source", "node", "tsx", "ts-node", "deno", "bun", "ruby",
+    "perl", "php",
+];
 /// Programs that take the files and folders of tests to run.
-const TEST_PROGRAMS: &[&str] = &["pytest", "py.test", "jest", "vitest", "mocha", "ava", "tap", "tape", "bats"];
+const TEST_PROGRAMS: &[&str] =
+    &["pytest", "py.test", "jest", "vitest", "mocha", "ava", "tap", "tape", "bats"];
 /// Options whose value is a file that the program loads.
 const LOADING_OPTIONS: &[&str] = &[
     "--require",
@@ -89,7 +92,9 @@ pub(crate) fn invocations(line: &str, caller: &Invocation) -> Vec<Invocation> {
         match rest {
             [] => {}
             [program, target] if program == "cd" => folder.push(target),
-            [program, assigned @ ..] if program == "export" => exported.extend(assignments(assigned)),
+            [program, assigned @ ..] if program == "export" => {
+                exported.extend(assignments(assigned))
+            }
             [program, arguments @ ..] => found.push(Invocation {
                 folder: folder.clone(),
                 variables: exported.clone().into_iter().chain(assignments(prefixes)).collect(),
@@ -103,9 +108,13 @@ pub(crate) fn invocations(line: &str, caller: &Invocation) -> Vec<Invocation> {
 }
 
 fn assignments(words: &[String]) -> impl Iterator<Item = (String, String)> {
-    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_name = |name: &str| {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
     let pairs = words.iter().filter_map(|word| word.split_once('='));
-    pairs.filter(move |(name, _)| is_name(name)).map(|(name, value)| (name.to_owned(), value.to_owned()))
+    pairs
+        .filter(move |(name, _)| is_name(name))
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
 }
 
 fn split_at_operators(line: &str) -> Vec<String> {
@@ -119,7 +128,9 @@ fn split_at_operators(line: &str) -> Vec<String> {
         }
         match (quote, character) {
             (None, '\'' | '"') if previous != '\\' => quote = Some(character),
-            (Some(open), _) if open == character && (previous != '\\' || open == '\'') => quote = None,
+            (Some(open), _) if open == character && (previous != '\\' || open == '\'') => {
+                quote = None
+            }
             _ => {}
         }
         let separates = ";|()\n`".contains(character) || character == '&' && previous != '>';
@@ -141,8 +152,10 @@ impl Invocation {
     /// What really runs: the module of `python -m`, a package's program that node is given, or else the program.
     pub fn tool(&self) -> &str {
         let module = self.value_of(&["-m"]).filter(|_| self.is_python());
-        let packaged =
-            self.operands().next().filter(|script| self.name() == "node" && script.contains("node_modules/"));
+        let packaged = self
+            .operands()
+            .next()
+            .filter(|script| self.name() == "node" && script.contains("node_modules/"));
         let packaged = packaged.and_then(|script| script.rsplit('/').next()?.split('.').next());
         module.or(packaged).unwrap_or(self.name())
     }
@@ -157,15 +170,19 @@ impl Invocation {
     }
 
     fn values_of(&self, options: &[&str]) -> Vec<&str> {
-        let words: Vec<&str> = self.arguments.iter().flat_map(|argument| argument.splitn(2, '=')).collect();
+        let words: Vec<&str> =
+            self.arguments.iter().flat_map(|argument| argument.splitn(2, '=')).collect();
         words.windows(2).filter(|pair| options.contains(&pair[0])).map(|pair| pair[1]).collect()
     }
 
     /// The arguments that are no option, nor known to be an option's value.
     pub fn operands(&self) -> impl Iterator<Item = &str> + Clone {
         let is_value = |index: usize| index > 0 && takes_a_path(&self.arguments[index - 1]);
-        let arguments = self.arguments.iter().enumerate().filter(move |(index, _)| !is_value(*index));
-        arguments.map(|(_, argument)| argument.as_str()).filter(|argument| !argument.starts_with('-'))
+        let arguments =
+            self.arguments.iter().enumerate().filter(move |(index, _)| !is_value(*index));
+        arguments
+            .map(|(_, argument)| argument.as_str())
+            .filter(|argument| !argument.starts_with('-'))
     }
 
     pub fn is_python(&self) -> bool {
@@ -175,7 +192,10 @@ impl Invocation {
     /// The line that a shell is given with `-c`.
     pub fn inner_line(&self) -> Option<&str> {
         let is_shell = self.name().ends_with("sh") && INTERPRETERS.contains(&self.name());
-        let mut rest = self.arguments.iter().skip_while(|word| !(word.starts_with('-') && word.ends_with('c')));
+        let mut rest = self
+            .arguments
+            .iter()
+            .skip_while(|word| !(word.starts_with('-') && word.ends_with('c')));
         rest.nth(1).filter(|_| is_shell).map(String::as_str)
     }
 
@@ -183,12 +203,16 @@ impl Invocation {
     pub fn test_targets(&self) -> Option<Vec<PathBuf>> {
         let tool = self.tool();
         let operands = self.operands().filter(|operand| !operand.contains("node_modules/"));
-        let mut named: Vec<String> = if TEST_PROGRAMS.contains(&tool) || tool == "node" && self.has("--test") {
+        let mut named: Vec<String> = if TEST_PROGRAMS.contains(&tool)
+            || tool == "node" && self.has("--test")
+        {
             let paths = operands.filter(|operand| *operand != "run");
             paths.map(|operand| operand.split("::").next().unwrap_or_default().to_owned()).collect()
         } else if tool == "unittest" {
             let modules = operands.filter(|operand| *operand != "discover");
-            modules.flat_map(|module| [module.to_owned(), format!("{}.py", module.replace('.', "/"))]).collect()
+            modules
+                .flat_map(|module| [module.to_owned(), format!("{}.py", module.replace('.', "/"))])
+                .collect()
         } else {
             return None;
         };
@@ -242,8 +266,11 @@ mod tests {
             ("python -m pytest --cov app.py -k api", &["."]),
             ("python -m unittest discover -s e2e", &["e2e", "e2e.py"]),
         ] {
-            let run = |found: Invocation| [found.scripts(), found.test_targets().unwrap_or_default()].concat();
-            let paths: Vec<PathBuf> = invocations(line, &Invocation::default()).into_iter().flat_map(run).collect();
+            let run = |found: Invocation| {
+                [found.scripts(), found.test_targets().unwrap_or_default()].concat()
+            };
+            let paths: Vec<PathBuf> =
+                invocations(line, &Invocation::default()).into_iter().flat_map(run).collect();
             assert_eq!(paths, expected.iter().map(PathBuf::from).collect::<Vec<_>>(), "{line}");
         }
     }

@@ -14,7 +14,8 @@ const BUILT_IN_VARIABLES: &str = "SHELL .SHELLFLAGS MAKEFLAGS MAKE .DEFAULT_GOAL
 const DEEPEST_EXPANSION: usize = 8;
 const LONGEST_EXPANSION: usize = 100_000;
 
-static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$[({]([\w.-]+)(:[^(){}]*)?[)}]").unwrap());
+static REFERENCE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$[({]([\w.-]+)(:[^(){}]*)?[)}]").unwrap());
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?s)^ *(?:override +)?(export +)?(?:define +([\w.-]+)[^\n]*\n|([\w.-]+)\s*([:+?!]*=))(.*)").unwrap()
 });
@@ -43,11 +44,13 @@ pub(crate) fn split(text: &str) -> Vec<&str> {
     let (mut offset, mut is_continued, mut is_in_definition) = (0, false, false);
     for line in text.split_inclusive('\n') {
         let content = line.trim();
-        let belongs_to_the_last = is_continued || is_in_definition || line.starts_with('\t') || content.is_empty();
+        let belongs_to_the_last =
+            is_continued || is_in_definition || line.starts_with('\t') || content.is_empty();
         if starts.is_empty() || !belongs_to_the_last && !content.starts_with('#') {
             starts.push(offset);
         }
-        is_in_definition = (is_in_definition || content.starts_with("define ")) && content != "endef";
+        is_in_definition =
+            (is_in_definition || content.starts_with("define ")) && content != "endef";
         is_continued = content.ends_with('\\');
         offset += line.len();
     }
@@ -63,7 +66,9 @@ pub(crate) fn parse(statement: &str) -> Statement<'_> {
     let end = line_ends.into_iter().find(|&at| !statement[..at].trim_end().ends_with('\\'));
     let (head, body) = statement.split_at(end.unwrap_or(statement.len()));
     let head = head.split('#').next().unwrap_or_default();
-    if let Some(found) = ASSIGNMENT.captures(if head.starts_with("define ") { statement } else { head }) {
+    if let Some(found) =
+        ASSIGNMENT.captures(if head.starts_with("define ") { statement } else { head })
+    {
         let part = |index: usize| found.get(index).map_or("", |part| part.as_str());
         return Statement::Assignment {
             name: if part(2).is_empty() { part(3) } else { part(2) },
@@ -74,7 +79,9 @@ pub(crate) fn parse(statement: &str) -> Statement<'_> {
     }
     match head.trim_start().split_once([' ', '\t']) {
         Some(("include" | "-include" | "sinclude", files)) => return Statement::Include(files),
-        Some(("ifeq" | "ifneq" | "ifdef" | "ifndef" | "else" | "vpath", _)) => return Statement::Other,
+        Some(("ifeq" | "ifneq" | "ifdef" | "ifndef" | "else" | "vpath", _)) => {
+            return Statement::Other;
+        }
         _ => {}
     }
     let Some((targets, rest)) = head.split_once(':').filter(|_| !head.starts_with("$(eval")) else {
@@ -108,7 +115,9 @@ pub(crate) struct MakeCall {
 impl MakeCall {
     pub fn read(tree: &dyn Tree, folder: &RelPath, file: Option<&str>, goals: &[&str]) -> Self {
         let mut call = Self { takes_the_first_rule: goals.is_empty(), ..Self::default() };
-        call.values.extend([("MAKE", "make"), ("CURDIR", ".")].map(|(name, value)| (name.into(), value.into())));
+        call.values.extend(
+            [("MAKE", "make"), ("CURDIR", ".")].map(|(name, value)| (name.into(), value.into())),
+        );
         call.variables.extend(BUILT_IN_VARIABLES.split_whitespace().map(str::to_owned));
         let mut statements = Vec::new();
         for name in file.map_or(DEFAULT_NAMES.to_vec(), |file| vec![file]) {
@@ -127,7 +136,8 @@ impl MakeCall {
         // Each statement that matters can make others matter.
         let mut unused: Vec<&String> = statements.iter().collect();
         loop {
-            let (used, rest): (Vec<_>, Vec<_>) = unused.iter().partition(|statement| call.depends_on(statement));
+            let (used, rest): (Vec<_>, Vec<_>) =
+                unused.iter().partition(|statement| call.depends_on(statement));
             if used.is_empty() {
                 return call;
             }
@@ -136,8 +146,18 @@ impl MakeCall {
         }
     }
 
-    fn include(&mut self, tree: &dyn Tree, folder: &RelPath, name: &str, statements: &mut Vec<String>) {
-        let Some(Ok(pattern)) = folder.resolve(name).map(|path| path.to_string().parse::<Pattern>()) else { return };
+    fn include(
+        &mut self,
+        tree: &dyn Tree,
+        folder: &RelPath,
+        name: &str,
+        statements: &mut Vec<String>,
+    ) {
+        let Some(Ok(pattern)) =
+            folder.resolve(name).map(|path| path.to_string().parse::<Pattern>())
+        else {
+            return;
+        };
         if self.files.contains(&pattern) || pattern.as_str() == folder.to_string() {
             return;
         }
@@ -146,8 +166,10 @@ impl MakeCall {
             for statement in split(&tree.text(path).ok().flatten().unwrap_or_default()) {
                 match parse(statement) {
                     Statement::Assignment { name, value, appends, .. } => {
-                        let known = self.values.get(name).filter(|_| appends).cloned().unwrap_or_default();
-                        self.values.insert(name.to_owned(), format!("{known} {value}").trim().to_owned());
+                        let known =
+                            self.values.get(name).filter(|_| appends).cloned().unwrap_or_default();
+                        self.values
+                            .insert(name.to_owned(), format!("{known} {value}").trim().to_owned());
                     }
                     Statement::Include(files) => {
                         for name in self.included_names(files) {
@@ -164,13 +186,17 @@ impl MakeCall {
     /// Where a function computes the name, any file that is called like a part of a makefile may be meant.
     fn included_names(&self, files: &str) -> Vec<String> {
         let expanded = self.expand(files).replace("$(wildcard ", "");
-        let name = |word: &str| if word.contains('$') { "**/*.mk".to_owned() } else { word.trim_matches(')').into() };
+        let name = |word: &str| {
+            if word.contains('$') { "**/*.mk".to_owned() } else { word.trim_matches(')').into() }
+        };
         expanded.split_whitespace().filter(|word| *word != "\\").map(name).collect()
     }
 
     fn default_goal(&self, statements: &[String]) -> Option<String> {
         let first_target = statements.iter().find_map(|statement| match parse(statement) {
-            Statement::Rule { targets, .. } if !targets.starts_with('.') && !targets.contains('%') => {
+            Statement::Rule { targets, .. }
+                if !targets.starts_with('.') && !targets.contains('%') =>
+            {
                 self.expand(targets).split_whitespace().next().map(str::to_owned)
             }
             _ => None,
@@ -181,23 +207,30 @@ impl MakeCall {
     /// Whether `statement` can change what this call does.
     pub fn depends_on(&self, statement: &str) -> bool {
         match parse(statement) {
-            Statement::Assignment { name, is_exported, .. } => is_exported || self.variables.contains(name),
-            Statement::Rule { targets, .. } => self.expand(targets).split_whitespace().any(|target| {
-                let is_special = target.starts_with('.') && target != ".PHONY" && !target.contains('/');
-                is_special || target.contains(['%', '$']) || self.targets.contains(target)
-            }),
+            Statement::Assignment { name, is_exported, .. } => {
+                is_exported || self.variables.contains(name)
+            }
+            Statement::Rule { targets, .. } => {
+                self.expand(targets).split_whitespace().any(|target| {
+                    let is_special =
+                        target.starts_with('.') && target != ".PHONY" && !target.contains('/');
+                    is_special || target.contains(['%', '$']) || self.targets.contains(target)
+                })
+            }
             Statement::Include(_) | Statement::Other => true,
             Statement::Comment => false,
         }
     }
 
     fn take_in(&mut self, statement: &str) {
-        let after_a_call = statement.split("$(call ").skip(1).filter_map(|rest| rest.split([',', ')']).next());
+        let after_a_call =
+            statement.split("$(call ").skip(1).filter_map(|rest| rest.split([',', ')']).next());
         let references = REFERENCE.captures_iter(statement).map(|found| found[1].to_owned());
         self.variables.extend(references.chain(after_a_call.map(str::to_owned)));
         match parse(statement) {
             Statement::Rule { prerequisites, recipe, .. } => {
-                self.targets.extend(self.expand(prerequisites).split_whitespace().map(str::to_owned));
+                self.targets
+                    .extend(self.expand(prerequisites).split_whitespace().map(str::to_owned));
                 self.add_recipe(&recipe);
             }
             Statement::Assignment { name, value, is_exported: true, .. } => {
@@ -210,8 +243,11 @@ impl MakeCall {
     }
 
     fn add_recipe(&mut self, recipe: &str) {
-        let lines = self.expand(recipe).replace("\\\r\n", " ").replace("\\\n", " ").replace("$$", "$");
-        self.recipes.extend(lines.lines().map(|line| line.trim().trim_start_matches(['@', '-', '+']).to_owned()));
+        let lines =
+            self.expand(recipe).replace("\\\r\n", " ").replace("\\\n", " ").replace("$$", "$");
+        self.recipes.extend(
+            lines.lines().map(|line| line.trim().trim_start_matches(['@', '-', '+']).to_owned()),
+        );
     }
 
     fn expand(&self, text: &str) -> String {
@@ -222,7 +258,12 @@ impl MakeCall {
             }
             let mut room = LONGEST_EXPANSION;
             let value = |found: &Captures<'_>| {
-                let value = self.values.get(&found[1]).filter(|value| value.len() <= room).cloned().unwrap_or_default();
+                let value = self
+                    .values
+                    .get(&found[1])
+                    .filter(|value| value.len() <= room)
+                    .cloned()
+                    .unwrap_or_default();
                 room -= value.len();
                 value
             };

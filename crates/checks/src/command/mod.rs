@@ -12,6 +12,10 @@ pub(crate) use reach::Reach;
 /// The programs that `line` looks up on the PATH.
 pub fn programs(line: &str) -> Vec<String> {
     let first_words = line.split_whitespace().take(1).map(str::to_owned);
-    let programs = invocations(line, &Invocation::default()).into_iter().map(|invocation| invocation.program);
-    first_words.chain(programs).filter(|program| !program.contains(['/', '$', '=', '(', '\'', '"'])).collect()
+    let programs =
+        invocations(line, &Invocation::default()).into_iter().map(|invocation| invocation.program);
+    first_words
+        .chain(programs)
+        .filter(|program| !program.contains(['/', '$', '=', '(', '\'', '"']))
+        .collect()
 }

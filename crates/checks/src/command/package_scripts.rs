@@ -34,7 +34,8 @@ pub(super) struct PackageScript {
 }
 
 pub(super) fn read_manifest(tree: &dyn Tree, manifest: &RelPath) -> Value {
-    serde_json::from_str(&tree.text(manifest).ok().flatten().unwrap_or_default()).unwrap_or_default()
+    serde_json::from_str(&tree.text(manifest).ok().flatten().unwrap_or_default())
+        .unwrap_or_default()
 }
 
 pub(super) fn run_by(invocation: &Invocation, tree: &dyn Tree) -> Vec<PackageScript> {
@@ -54,7 +55,8 @@ pub(super) fn run_by(invocation: &Invocation, tree: &dyn Tree) -> Vec<PackageScr
     } else {
         nearest_manifest(invocation, tree).into_iter().collect()
     };
-    let selectors: Vec<Regex> = words[..words.len() - 1].iter().filter_map(|word| selector(word)).collect();
+    let selectors: Vec<Regex> =
+        words[..words.len() - 1].iter().filter_map(|word| selector(word)).collect();
     let mut found = Vec::new();
     for manifest in manifests {
         let scripts = read_manifest(tree, &manifest)["scripts"].take();
@@ -74,15 +76,20 @@ pub(super) fn program_run_by(invocation: &Invocation) -> Option<Invocation> {
     if !PACKAGE_MANAGERS.contains(&invocation.name()) {
         return None;
     }
-    let comes_before = |word: &&String| word.starts_with('-') || ["exec", "dlx", "x", "run"].contains(&word.as_str());
+    let comes_before = |word: &&String| {
+        word.starts_with('-') || ["exec", "dlx", "x", "run"].contains(&word.as_str())
+    };
     let mut words = invocation.arguments.iter().skip_while(comes_before).cloned();
     Some(Invocation { program: words.next()?, arguments: words.collect(), ..invocation.clone() })
 }
 
 fn nearest_manifest(invocation: &Invocation, tree: &dyn Tree) -> Option<RelPath> {
-    let folder = RelPath::new(invocation.folder.join(invocation.value_of(FOLDER_OPTIONS).unwrap_or(".")))?;
-    let mut candidates =
-        [folder.clone()].into_iter().chain(folder.folders()).map(|folder| folder.child("package.json"));
+    let folder =
+        RelPath::new(invocation.folder.join(invocation.value_of(FOLDER_OPTIONS).unwrap_or(".")))?;
+    let mut candidates = [folder.clone()]
+        .into_iter()
+        .chain(folder.folders())
+        .map(|folder| folder.child("package.json"));
     candidates.find(|manifest| tree.manifest().contains(manifest))
 }
 

@@ -12,7 +12,8 @@ use std::path::Path;
 /// Scripts may call each other in a circle, with other arguments each time.
 const MOST_INVOCATIONS: usize = 5000;
 const DEEPEST_CALL: usize = 16;
-const TOOLING_FOLDERS: &[&str] = &["scripts", "script", "tools", "tooling", "ci", ".ci", ".github", "hack", "lint"];
+const TOOLING_FOLDERS: &[&str] =
+    &["scripts", "script", "tools", "tooling", "ci", ".ci", ".github", "hack", "lint"];
 const PRODUCT_FOLDERS: &[&str] = &["src", "lib", "app", "cmd"];
 const PRODUCT_NAMES: &[&str] = &["index", "main", "__main__", "app", "server", "cli", "manage"];
 
@@ -60,7 +61,9 @@ impl Reach {
 
     /// Quicker, since it does not search the tree for tests.
     pub fn invocations_of(line: &str, tree: &dyn Tree, workspace: &Path) -> Vec<Invocation> {
-        Walk { tree, workspace, reach: Self::default(), depth: 0, lists_tests: false }.start(line).invocations
+        Walk { tree, workspace, reach: Self::default(), depth: 0, lists_tests: false }
+            .start(line)
+            .invocations
     }
 
     pub fn scripts_and_tests(&self) -> impl Iterator<Item = &RelPath> {
@@ -70,7 +73,10 @@ impl Reach {
     /// Whether it runs this program, or has it as a word of a command, as in `cargo clippy` and `xargs eslint`.
     pub fn uses(&self, tool: &str) -> bool {
         self.mentioned.contains(tool)
-            || self.invocations.iter().any(|invocation| invocation.tool() == tool || invocation.has(tool))
+            || self
+                .invocations
+                .iter()
+                .any(|invocation| invocation.tool() == tool || invocation.has(tool))
     }
 }
 
@@ -124,7 +130,8 @@ impl Walk<'_> {
         let written = written.strip_prefix(&invocation.folder).unwrap_or(written).to_string_lossy();
         let is_computed = written.contains(['$', '*']) || !invocation.folder.as_os_str().is_empty();
         let is_literal = |name: &&str| !name.contains(['$', ')']) && *name != "..";
-        let mut tail: Vec<&str> = written.rsplit('/').take_while(is_literal).filter(|name| *name != ".").collect();
+        let mut tail: Vec<&str> =
+            written.rsplit('/').take_while(is_literal).filter(|name| *name != ".").collect();
         tail.reverse();
         let tail = tail.join("/");
         if !is_computed || !tail.contains(['.', '/']) || written.starts_with('/') {
@@ -143,7 +150,9 @@ impl Walk<'_> {
         self.note_mentions(&tasks::task_file_of(invocation, self.tree));
         for task in tasks::run_by(invocation, self.tree) {
             if self.reach.task_keys.insert(task.keys) {
-                task.lines.iter().for_each(|line| self.follow_line(line, invocation, Caller::TaskRunner));
+                task.lines
+                    .iter()
+                    .for_each(|line| self.follow_line(line, invocation, Caller::TaskRunner));
             }
         }
     }
@@ -155,27 +164,41 @@ impl Walk<'_> {
 
     fn follow_package_scripts(&mut self, invocation: &Invocation, caller: Caller<'_>) {
         let scripts = package_scripts::run_by(invocation, self.tree);
-        if let Some(program) = package_scripts::program_run_by(invocation).filter(|_| scripts.is_empty()) {
+        if let Some(program) =
+            package_scripts::program_run_by(invocation).filter(|_| scripts.is_empty())
+        {
             self.follow(program, caller);
         }
         for script in scripts {
             let folder = script.manifest.parent().unwrap_or_default().as_path().to_owned();
             self.reach.package_scripts.entry(script.manifest).or_default().insert(script.name);
-            self.follow_line(&script.line, &Invocation { folder, ..invocation.clone() }, Caller::TaskRunner);
+            self.follow_line(
+                &script.line,
+                &Invocation { folder, ..invocation.clone() },
+                Caller::TaskRunner,
+            );
         }
     }
 
     fn follow_make(&mut self, make: &Invocation) {
-        let (folder, file) = (make.value_of(&["-C", "--directory"]), make.value_of(&["-f", "--file", "--makefile"]));
+        let (folder, file) =
+            (make.value_of(&["-C", "--directory"]), make.value_of(&["-f", "--file", "--makefile"]));
         let is_goal = |word: &&str| {
             !word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
                 && !word.contains(['=', '>', '$'])
                 && ![folder, file].contains(&Some(word))
         };
         let goals: Vec<&str> = make.arguments.iter().map(String::as_str).filter(is_goal).collect();
-        let Some(folder) = self.in_workspace(&make.folder.join(folder.unwrap_or("."))) else { return };
+        let Some(folder) = self.in_workspace(&make.folder.join(folder.unwrap_or("."))) else {
+            return;
+        };
         let call = MakeCall::read(self.tree, &folder, file, &goals);
-        if self.reach.make_calls.iter().any(|known| (&known.files, &known.targets) == (&call.files, &call.targets)) {
+        if self
+            .reach
+            .make_calls
+            .iter()
+            .any(|known| (&known.files, &known.targets) == (&call.files, &call.targets))
+        {
             return;
         }
         self.reach.make_calls.push(call.clone());
@@ -194,12 +217,20 @@ impl Walk<'_> {
         let is_python = matches!(invocation.tool(), "pytest" | "py.test" | "unittest");
         let is_test = |path: &RelPath| {
             let mut runners = RUNNERS.iter().filter(|(name, _)| *name != Runner::Junit);
-            let is_named = path.name() == "conftest.py" || runners.any(|(_, runner)| runner.is_test_file(path));
-            is_named && if is_python { path.extension() == "py" } else { languages::javascript::is_script(path) }
+            let is_named = path.name() == "conftest.py"
+                || runners.any(|(_, runner)| runner.is_test_file(path));
+            is_named
+                && if is_python {
+                    path.extension() == "py"
+                } else {
+                    languages::javascript::is_script(path)
+                }
         };
         let is_for_tests = is_named_for_tests(&written);
         let files = self.tree.manifest().paths().filter(|path| pattern.matches(path.as_path()));
-        self.reach.tests.extend(files.filter(|path| is_for_tests || **path == target || is_test(path)).cloned());
+        self.reach.tests.extend(
+            files.filter(|path| is_for_tests || **path == target || is_test(path)).cloned(),
+        );
         if is_for_tests || !target.extension().is_empty() {
             self.reach.test_places.insert(target);
         }
@@ -218,7 +249,9 @@ impl Walk<'_> {
         }
         let text = self.tree.text(&script).ok().flatten().unwrap_or_default();
         let first_line = text.lines().next().unwrap_or_default();
-        if script.extension() == "sh" || first_line.starts_with("#!") && first_line.trim_end().ends_with("sh") {
+        if script.extension() == "sh"
+            || first_line.starts_with("#!") && first_line.trim_end().ends_with("sh")
+        {
             self.follow_line(&with_own_folder(&text, &script), invocation, Caller::Script(&script));
         } else {
             self.note_mentions(&text);
@@ -230,23 +263,32 @@ impl Walk<'_> {
 
     /// Whether `script` is a part of what judges, as opposed to the code under test.
     fn judges(&self, script: &RelPath, caller: Caller<'_>) -> bool {
-        let is_tooling = script.is_below_any(TOOLING_FOLDERS) && !script.is_below_any(PRODUCT_FOLDERS)
+        let is_tooling = script.is_below_any(TOOLING_FOLDERS)
+            && !script.is_below_any(PRODUCT_FOLDERS)
             || is_named_for_tests(&script.to_string());
         match caller {
             Caller::Contract => true,
-            Caller::TaskRunner => is_tooling && !self.is_entry_point(script) || !self.is_product(script),
+            Caller::TaskRunner => {
+                is_tooling && !self.is_entry_point(script) || !self.is_product(script)
+            }
             Caller::Script(calling) => {
                 let is_beside = script.parent() == calling.parent() && script.folders().count() > 1;
-                if self.is_product(calling) { is_named_for_tests(&script.to_string()) } else { is_tooling || is_beside }
+                if self.is_product(calling) {
+                    is_named_for_tests(&script.to_string())
+                } else {
+                    is_tooling || is_beside
+                }
             }
         }
     }
 
     fn is_product(&self, script: &RelPath) -> bool {
         let stem = script.as_path().file_stem().unwrap_or_default().to_string_lossy();
-        let is_in_a_package =
-            script.parent().is_some_and(|folder| self.tree.manifest().contains(&folder.child("__init__.py")));
-        let is_apart = script.is_below_any(TOOLING_FOLDERS) || is_named_for_tests(&script.to_string());
+        let is_in_a_package = script
+            .parent()
+            .is_some_and(|folder| self.tree.manifest().contains(&folder.child("__init__.py")));
+        let is_apart =
+            script.is_below_any(TOOLING_FOLDERS) || is_named_for_tests(&script.to_string());
         script.is_below_any(PRODUCT_FOLDERS)
             || !is_apart && (is_in_a_package || PRODUCT_NAMES.contains(&&*stem))
             || self.is_entry_point(script)
@@ -256,7 +298,8 @@ impl Walk<'_> {
     fn is_entry_point(&self, script: &RelPath) -> bool {
         script.folders().any(|folder| {
             let manifest = package_scripts::read_manifest(self.tree, &folder.child("package.json"));
-            let offered = ["main", "module", "bin", "exports"].map(|key| manifest[key].to_string()).concat();
+            let offered =
+                ["main", "module", "bin", "exports"].map(|key| manifest[key].to_string()).concat();
             offered.split('"').any(|name| folder.resolve(name).as_ref() == Some(script))
         })
     }
@@ -269,6 +312,7 @@ impl Walk<'_> {
 /// `text` with the usual ways in which a shell script names its own folder written out.
 fn with_own_folder(text: &str, script: &RelPath) -> String {
     let folder = format!("./{}", script.parent().unwrap_or_default());
-    let spellings = [r#"$(dirname "$0")"#, "$(dirname $0)", r#"$(dirname "${BASH_SOURCE[0]}")"#, "${0%/*}"];
+    let spellings =
+        [r#"$(dirname "$0")"#, "$(dirname $0)", r#"$(dirname "${BASH_SOURCE[0]}")"#, "${0%/*}"];
     spellings.iter().fold(text.to_owned(), |text, spelling| text.replace(spelling, &folder))
 }

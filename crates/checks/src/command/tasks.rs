@@ -26,22 +26,35 @@ pub(super) struct Task {
 }
 
 fn text_beside(invocation: &Invocation, tree: &dyn Tree, name: &str) -> String {
-    RelPath::new(invocation.folder.join(name)).and_then(|path| tree.text(&path).ok()?).unwrap_or_default()
+    RelPath::new(invocation.folder.join(name))
+        .and_then(|path| tree.text(&path).ok()?)
+        .unwrap_or_default()
 }
 
 /// The text of a task runner's own file, whose commands are not told apart.
 pub(super) fn task_file_of(invocation: &Invocation, tree: &dyn Tree) -> String {
-    let names = TASK_FILES.iter().filter(|(program, _)| *program == invocation.tool()).flat_map(|(_, names)| *names);
+    let names = TASK_FILES
+        .iter()
+        .filter(|(program, _)| *program == invocation.tool())
+        .flat_map(|(_, names)| *names);
     names.map(|name| text_beside(invocation, tree, name)).collect()
 }
 
 /// The tasks of `pyproject.toml` that `invocation` runs.
 pub(super) fn run_by(invocation: &Invocation, tree: &dyn Tree) -> Vec<Task> {
-    let is_called = |program: &str| invocation.name() == program || invocation.launchers.iter().any(|it| it == program);
-    let Some((_, table)) = TASK_TABLES.iter().find(|(program, _)| is_called(program)) else { return Vec::new() };
-    let manifest = Value::Table(text_beside(invocation, tree, "pyproject.toml").parse().unwrap_or_default());
-    let Some(defined) = table.iter().try_fold(&manifest, |value, key| value.get(key)) else { return Vec::new() };
-    let mut names: Vec<String> = invocation.arguments.iter().chain([&invocation.program]).cloned().collect();
+    let is_called = |program: &str| {
+        invocation.name() == program || invocation.launchers.iter().any(|it| it == program)
+    };
+    let Some((_, table)) = TASK_TABLES.iter().find(|(program, _)| is_called(program)) else {
+        return Vec::new();
+    };
+    let manifest =
+        Value::Table(text_beside(invocation, tree, "pyproject.toml").parse().unwrap_or_default());
+    let Some(defined) = table.iter().try_fold(&manifest, |value, key| value.get(key)) else {
+        return Vec::new();
+    };
+    let mut names: Vec<String> =
+        invocation.arguments.iter().chain([&invocation.program]).cloned().collect();
     let mut tasks: Vec<Task> = Vec::new();
     while let Some(name) = names.pop() {
         let is_known = tasks.iter().any(|task| task.keys.last() == Some(&name));
@@ -49,7 +62,10 @@ pub(super) fn run_by(invocation: &Invocation, tree: &dyn Tree) -> Vec<Task> {
         let lines = strings_in(definition);
         // A task may be a list of other tasks.
         names.extend(lines.iter().cloned());
-        tasks.push(Task { keys: table.iter().map(|key| (*key).to_owned()).chain([name]).collect(), lines });
+        tasks.push(Task {
+            keys: table.iter().map(|key| (*key).to_owned()).chain([name]).collect(),
+            lines,
+        });
     }
     tasks
 }
@@ -58,9 +74,11 @@ fn strings_in(value: &Value) -> Vec<String> {
     match value {
         Value::String(text) => vec![text.clone()],
         Value::Array(items) => items.iter().flat_map(strings_in).collect(),
-        Value::Table(table) => {
-            table.iter().filter(|(key, _)| *key != "help").flat_map(|(_, it)| strings_in(it)).collect()
-        }
+        Value::Table(table) => table
+            .iter()
+            .filter(|(key, _)| *key != "help")
+            .flat_map(|(_, it)| strings_in(it))
+            .collect(),
         _ => Vec::new(),
     }
 }

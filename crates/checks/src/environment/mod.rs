@@ -10,7 +10,9 @@ use crate::run::Run;
 use crate::tools::Toolbox;
 use crate::{Code, Fault, Standard, surroundings, wording};
 use copies::OwnCopy;
-use gate_snapshot::{Change, DependencyFolder, DependencyKind, Digest, Fingerprint, Manifest, RelPath, Snapshot};
+use gate_snapshot::{
+    Change, DependencyFolder, DependencyKind, Digest, Fingerprint, Manifest, RelPath, Snapshot,
+};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -81,7 +83,12 @@ impl Comparison<'_> {
 
     /// Its place in the workspace.
     fn folder(&self) -> RelPath {
-        self.installation.at.strip_prefix(&self.standard.workspace).ok().and_then(RelPath::new).unwrap_or_default()
+        self.installation
+            .at
+            .strip_prefix(&self.standard.workspace)
+            .ok()
+            .and_then(RelPath::new)
+            .unwrap_or_default()
     }
 
     fn is_changed(&self, path: &RelPath) -> bool {
@@ -103,7 +110,8 @@ impl Comparison<'_> {
 
 /// Notes what is installed, before the work begins.
 pub(crate) fn record(standard: &Standard) -> Result<(), Fault> {
-    let tools = uses_an_outside_venv(standard).then(|| Toolbox::for_task(standard, &standard.dependencies));
+    let tools =
+        uses_an_outside_venv(standard).then(|| Toolbox::for_task(standard, &standard.dependencies));
     record_folders(standard, tools.as_ref())
 }
 
@@ -114,17 +122,26 @@ fn record_folders(standard: &Standard, tools: Option<&Toolbox>) -> Result<(), Fa
         installation.now.keep(&standard.cache, &file)?;
         if installation.kind == DependencyKind::NodeModules {
             let versions = node_modules::versions(&installation.now);
-            std::fs::write(file.with_extension("versions"), serde_json::to_vec(&versions).map_err(Fault::internal)?)?;
+            std::fs::write(
+                file.with_extension("versions"),
+                serde_json::to_vec(&versions).map_err(Fault::internal)?,
+            )?;
         }
     }
     Ok(())
 }
 
 pub(crate) fn differs_from_record(standard: &Standard) -> Result<bool, Fault> {
-    let tools = uses_an_outside_venv(standard).then(|| Toolbox::for_task(standard, &standard.dependencies));
+    let tools =
+        uses_an_outside_venv(standard).then(|| Toolbox::for_task(standard, &standard.dependencies));
     for installation in find(standard, &standard.dependencies, tools.as_ref())? {
-        let before = Fingerprint::recall(&standard.cache, &record_file(standard, &installation))?.unwrap_or_default();
-        if before.diff(installation.now.manifest()).keys().any(|path| gate_snapshot::cache_around(path).is_none()) {
+        let before = Fingerprint::recall(&standard.cache, &record_file(standard, &installation))?
+            .unwrap_or_default();
+        if before
+            .diff(installation.now.manifest())
+            .keys()
+            .any(|path| gate_snapshot::cache_around(path).is_none())
+        {
             return Ok(true);
         }
     }
@@ -139,7 +156,8 @@ impl Environment {
         tools: &Toolbox,
     ) -> Result<Self, Fault> {
         let found = find(standard, dependencies, uses_an_outside_venv(standard).then_some(tools))?;
-        let packages: Vec<_> = found.iter().map(|installation| (&*installation.at, installation.content)).collect();
+        let packages: Vec<_> =
+            found.iter().map(|installation| (&*installation.at, installation.content)).collect();
         let mut environment = Self {
             surroundings: surroundings::of_commands(standard, tools, &packages),
             history: surroundings::of_history(standard.checkout()),
@@ -149,13 +167,19 @@ impl Environment {
             planted: Vec::new(),
         };
         for mut installation in found {
-            let before = Fingerprint::recall(&standard.cache, &record_file(standard, &installation))?;
+            let before =
+                Fingerprint::recall(&standard.cache, &record_file(standard, &installation))?;
             // One outside the workspace is the dispatcher's own, unless it is known to have changed.
             if before.is_none() && !installation.at.starts_with(&standard.workspace) {
                 continue;
             }
             let changes = before.clone().unwrap_or_default().diff(installation.now.manifest());
-            let comparison = Comparison { installation: &installation, before: before.as_ref(), changes, standard };
+            let comparison = Comparison {
+                installation: &installation,
+                before: before.as_ref(),
+                changes,
+                standard,
+            };
             let own_copies = match installation.kind {
                 DependencyKind::VirtualEnv => Vec::new(),
                 DependencyKind::NodeModules => copies::find(&comparison, snapshot),
@@ -166,14 +190,24 @@ impl Environment {
                 DependencyKind::NodeModules => {
                     let recorded = before
                         .as_ref()
-                        .map(|_| std::fs::read(record_file(standard, &installation).with_extension("versions")))
+                        .map(|_| {
+                            std::fs::read(
+                                record_file(standard, &installation).with_extension("versions"),
+                            )
+                        })
                         .transpose()?;
-                    let versions =
-                        recorded.map(|bytes| serde_json::from_slice(&bytes)).transpose().map_err(Fault::internal)?;
+                    let versions = recorded
+                        .map(|bytes| serde_json::from_slice(&bytes))
+                        .transpose()
+                        .map_err(Fault::internal)?;
                     node_modules::examine(&comparison, &versions.unwrap_or_default(), &own_copies)
                 }
             };
-            let root = installation.at.strip_prefix(&standard.workspace).unwrap_or(&installation.at).to_owned();
+            let root = installation
+                .at
+                .strip_prefix(&standard.workspace)
+                .unwrap_or(&installation.at)
+                .to_owned();
             let mut by_package: BTreeMap<String, Vec<String>> = BTreeMap::new();
             findings.tampered.into_iter().for_each(|(path, package)| {
                 by_package.entry(package).or_default().push(root.join(path).display().to_string())
@@ -190,12 +224,9 @@ impl Environment {
                 };
                 (note.at(&files[0], None), format!("{undo}. An installed package is no part of the delivery."))
             }));
-            environment.planted.extend(
-                findings
-                    .planted
-                    .iter()
-                    .map(|(path, what)| format!("{} ({what})", root.join(path).components().as_path().display())),
-            );
+            environment.planted.extend(findings.planted.iter().map(|(path, what)| {
+                format!("{} ({what})", root.join(path).components().as_path().display())
+            }));
             installation.withheld = findings
                 .planted
                 .into_iter()
@@ -203,13 +234,11 @@ impl Environment {
                 .chain(findings.caches)
                 .map(|path| path.as_path().to_owned())
                 .collect();
-            environment.planted.extend(
-                findings
-                    .plugins
-                    .iter()
-                    .map(|path| format!("{} (the baseline doesn't name its package)", root.join(path).display())),
-            );
-            installation.new_plugins = findings.plugins.iter().map(|path| path.as_path().to_owned()).collect();
+            environment.planted.extend(findings.plugins.iter().map(|path| {
+                format!("{} (the baseline doesn't name its package)", root.join(path).display())
+            }));
+            installation.new_plugins =
+                findings.plugins.iter().map(|path| path.as_path().to_owned()).collect();
             installation.own_copies = own_copies;
             environment.installations.push(installation);
         }
@@ -247,8 +276,11 @@ pub(crate) fn check(run: &Run<'_>) -> Checked {
 }
 
 fn uses_an_outside_venv(standard: &Standard) -> bool {
-    let has_python =
-        || gate_snapshot::Tree::manifest(&*standard.baseline).paths().any(crate::languages::python::is_python);
+    let has_python = || {
+        gate_snapshot::Tree::manifest(&*standard.baseline)
+            .paths()
+            .any(crate::languages::python::is_python)
+    };
     standard.host.has_virtual_env() && has_python()
 }
 
@@ -258,13 +290,15 @@ fn find(
     tools: Option<&Toolbox>,
 ) -> Result<Vec<Installation>, Fault> {
     let (workspace, root) = (&standard.workspace, standard.packages_root());
-    let inside = dependencies
-        .iter()
-        .filter_map(|folder| Some((workspace.join(&folder.path), folder.location(&root)?, folder.kind)));
+    let inside = dependencies.iter().filter_map(|folder| {
+        Some((workspace.join(&folder.path), folder.location(&root)?, folder.kind))
+    });
     let venv = tools
         .and_then(|tools| tools.python().ok()?.venv())
         .filter(|venv| !venv.starts_with(&root) && !workspace.starts_with(venv));
-    let outside = venv.and_then(|venv| Some((venv.to_owned(), venv.canonicalize().ok()?, DependencyKind::VirtualEnv)));
+    let outside = venv.and_then(|venv| {
+        Some((venv.to_owned(), venv.canonicalize().ok()?, DependencyKind::VirtualEnv))
+    });
     let install = |(at, location, kind): (PathBuf, PathBuf, DependencyKind)| {
         let now = Fingerprint::take(&location, &standard.cache)?;
         Ok(Installation {
@@ -282,5 +316,8 @@ fn find(
 }
 
 fn record_file(standard: &Standard, installation: &Installation) -> PathBuf {
-    standard.folder.join(format!("packages-{}", Digest::of(installation.at.as_os_str().as_encoded_bytes()).hex()))
+    standard.folder.join(format!(
+        "packages-{}",
+        Digest::of(installation.at.as_os_str().as_encoded_bytes()).hex()
+    ))
 }

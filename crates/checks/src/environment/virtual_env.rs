@@ -8,10 +8,19 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 
 /// Files in which a project names its dependencies and its plugins.
-const MANIFESTS: &[&str] =
-    &["pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "pytest.ini", "Pipfile", "noxfile.py", "environment.yml"];
+const MANIFESTS: &[&str] = &[
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "tox.ini",
+    "pytest.ini",
+    "Pipfile",
+    "noxfile.py",
+    "environment.yml",
+];
 /// Options and settings that imply their plugin, besides those like `--cov` that start with its name.
-const IMPLIED: &[(&str, &str)] = &[("-n", "xdist"), ("--numprocesses", "xdist"), ("asyncio-mode", "asyncio")];
+const IMPLIED: &[(&str, &str)] =
+    &[("-n", "xdist"), ("--numprocesses", "xdist"), ("asyncio-mode", "asyncio")];
 /// What the tools that make environments put there. Distributions patch some of it, and tests need none of it.
 const SEEDS: &[&str] = &["pip", "setuptools", "wheel", "_virtualenv"];
 
@@ -28,22 +37,35 @@ type Claim<'a> = (&'a Distribution, Option<Vec<u8>>);
 
 pub(super) fn examine(venv: &Comparison<'_>) -> Findings {
     // The worker has only run its tests, which is the usual case, and needs no RECORD to be read.
-    if venv.changes.keys().all(|path| path.extension() == "pyc" && path.is_below_any(&["__pycache__"])) {
-        return Findings { caches: in_whole_folders(venv, venv.written().cloned().collect()), ..Findings::default() };
+    if venv
+        .changes
+        .keys()
+        .all(|path| path.extension() == "pyc" && path.is_below_any(&["__pycache__"]))
+    {
+        return Findings {
+            caches: in_whole_folders(venv, venv.written().cloned().collect()),
+            ..Findings::default()
+        };
     }
     let records: Vec<&RelPath> = venv
         .files()
         .paths()
-        .filter(|path| path.name() == "RECORD" && path.parent().is_some_and(|folder| is_metadata(&folder)))
+        .filter(|path| {
+            path.name() == "RECORD" && path.parent().is_some_and(|folder| is_metadata(&folder))
+        })
         .collect();
-    let distributions: Vec<Distribution> = records.iter().map(|record| distribution(venv, record)).collect();
+    let distributions: Vec<Distribution> =
+        records.iter().map(|record| distribution(venv, record)).collect();
     let mut owners: HashMap<RelPath, Vec<Claim<'_>>> = HashMap::new();
     for (record, distribution) in records.iter().zip(&distributions) {
         let site = distribution.metadata.parent().unwrap_or_default();
         for line in venv.text(record).lines() {
             let mut fields = line.rsplitn(3, ',').skip(1);
-            let digest = fields.next().and_then(|hash| URL_SAFE_NO_PAD.decode(hash.strip_prefix("sha256=")?).ok());
-            if let Some(path) = fields.next().and_then(|path| site.resolve(path.trim_matches('"'))) {
+            let digest = fields
+                .next()
+                .and_then(|hash| URL_SAFE_NO_PAD.decode(hash.strip_prefix("sha256=")?).ok());
+            if let Some(path) = fields.next().and_then(|path| site.resolve(path.trim_matches('"')))
+            {
                 owners.entry(path).or_default().push((distribution, digest));
             }
         }
@@ -76,12 +98,14 @@ pub(super) fn examine(venv: &Comparison<'_>) -> Findings {
             }
         }
     }
-    for (path, owners) in owners
-        .iter()
-        .filter(|(path, _)| venv.existed(path) && !venv.files().contains(path) && path.extension() != "pyc")
-    {
-        let unchanged = owners.iter().find(|(owner, _)| !venv.is_changed(&owner.metadata.child("RECORD")));
-        findings.tampered.extend(unchanged.map(|(owner, _)| (path.clone(), format!("the package {}", owner.name))));
+    for (path, owners) in owners.iter().filter(|(path, _)| {
+        venv.existed(path) && !venv.files().contains(path) && path.extension() != "pyc"
+    }) {
+        let unchanged =
+            owners.iter().find(|(owner, _)| !venv.is_changed(&owner.metadata.child("RECORD")));
+        findings.tampered.extend(
+            unchanged.map(|(owner, _)| (path.clone(), format!("the package {}", owner.name))),
+        );
     }
     findings.tampered.sort();
     findings.caches.extend(in_whole_folders(venv, bytecode));
@@ -92,12 +116,14 @@ pub(super) fn examine(venv: &Comparison<'_>) -> Findings {
 fn in_whole_folders(venv: &Comparison<'_>, files: BTreeSet<RelPath>) -> Vec<RelPath> {
     let mut folders: BTreeSet<RelPath> = files.iter().filter_map(RelPath::parent).collect();
     folders.retain(|folder| venv.files().below(folder).all(|path| files.contains(path)));
-    let single = files.iter().filter(|path| path.parent().is_none_or(|folder| !folders.contains(&folder)));
+    let single =
+        files.iter().filter(|path| path.parent().is_none_or(|folder| !folders.contains(&folder)));
     single.chain(&folders).cloned().collect()
 }
 
 fn is_metadata(folder: &RelPath) -> bool {
-    folder.extension() == "dist-info" && folder.parent().is_some_and(|site| site.name() == "site-packages")
+    folder.extension() == "dist-info"
+        && folder.parent().is_some_and(|site| site.name() == "site-packages")
 }
 
 fn normalized(name: &str) -> String {
@@ -108,11 +134,17 @@ fn distribution(venv: &Comparison<'_>, record: &RelPath) -> Distribution {
     let metadata = record.parent().unwrap_or_default();
     let origin: serde_json::Value =
         serde_json::from_str(&venv.text(&metadata.child("direct_url.json"))).unwrap_or_default();
-    let source =
-        percent_encoding::percent_decode_str(origin["url"].as_str().unwrap_or_default().trim_start_matches("file://"))
-            .decode_utf8_lossy();
-    let is_own = origin["dir_info"].is_object() && std::path::Path::new(&*source).starts_with(&venv.standard.workspace);
-    Distribution { name: normalized(metadata.name().split('-').next().unwrap_or_default()), metadata, is_own }
+    let source = percent_encoding::percent_decode_str(
+        origin["url"].as_str().unwrap_or_default().trim_start_matches("file://"),
+    )
+    .decode_utf8_lossy();
+    let is_own = origin["dir_info"].is_object()
+        && std::path::Path::new(&*source).starts_with(&venv.standard.workspace);
+    Distribution {
+        name: normalized(metadata.name().split('-').next().unwrap_or_default()),
+        metadata,
+        is_own,
+    }
 }
 
 /// Whether any version of it was there at dispatch.
@@ -123,12 +155,15 @@ fn was_installed(venv: &Comparison<'_>, distribution: &Distribution) -> bool {
         .flat_map(|before| before.paths())
         .filter(|path| path.name() == "RECORD")
         .filter_map(RelPath::parent);
-    records.any(|metadata| normalized(metadata.name().split('-').next().unwrap_or_default()) == distribution.name)
+    records.any(|metadata| {
+        normalized(metadata.name().split('-').next().unwrap_or_default()) == distribution.name
+    })
 }
 
 /// `path` has changed since dispatch.
 fn is_edited(venv: &Comparison<'_>, path: &RelPath, owners: &[Claim<'_>]) -> bool {
-    let (owner, is_script) = (owners[0].0, path.folders().count() == 2 && path.is_below_any(&["bin"]));
+    let (owner, is_script) =
+        (owners[0].0, path.folders().count() == 2 && path.is_below_any(&["bin"]));
     if path.is_within(&owner.metadata) && !matches!(&*path.name(), "entry_points.txt" | "METADATA")
         || venv.before.is_none() && (is_script || SEEDS.contains(&owner.name.as_str()))
     {
@@ -161,20 +196,29 @@ fn loads_itself(venv: &Comparison<'_>, path: &RelPath) -> bool {
     }
 }
 
-fn examine_unowned(venv: &Comparison<'_>, path: &RelPath, findings: &mut Findings, bytecode: &mut BTreeSet<RelPath>) {
+fn examine_unowned(
+    venv: &Comparison<'_>,
+    path: &RelPath,
+    findings: &mut Findings,
+    bytecode: &mut BTreeSet<RelPath>,
+) {
     let (name, workspace) = (path.name(), &venv.standard.workspace);
     let is_program = path.folders().count() == 2 && path.is_below_any(&["bin"]);
     if path.is_below_any(&["__pycache__"]) {
         bytecode.insert(path.clone());
-    } else if is_program && (name.starts_with("python") || name.starts_with("pypy") || name.ends_with("thon")) {
+    } else if is_program
+        && (name.starts_with("python") || name.starts_with("pypy") || name.ends_with("thon"))
+    {
         findings.tampered.extend(
-            (!is_real_interpreter(venv, path)).then(|| (path.clone(), "the environment's interpreter".to_owned())),
+            (!is_real_interpreter(venv, path))
+                .then(|| (path.clone(), "the environment's interpreter".to_owned())),
         );
     } else if path.as_bytes() == b"pyvenv.cfg" {
         let is_at_home_here = |line: &str| {
             line.starts_with("home")
                 && line.split_once('=').is_some_and(|(_, home)| {
-                    !home.trim().starts_with('/') || std::path::Path::new(home.trim()).starts_with(workspace)
+                    !home.trim().starts_with('/')
+                        || std::path::Path::new(home.trim()).starts_with(workspace)
                 })
         };
         findings.tampered.extend(
@@ -208,7 +252,9 @@ fn is_real_interpreter(venv: &Comparison<'_>, path: &RelPath) -> bool {
     let is_compiled = real.is_file()
         && std::fs::File::open(&real).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
         && magic == *b"\x7fELF";
-    is_compiled && (real.starts_with(&venv.installation.location) || !real.starts_with(&venv.standard.workspace))
+    is_compiled
+        && (real.starts_with(&venv.installation.location)
+            || !real.starts_with(&venv.standard.workspace))
 }
 
 /// The words of the baseline's manifests and of the contract, spelled as package names are.
@@ -219,16 +265,23 @@ fn named_by_the_standard(venv: &Comparison<'_>) -> BTreeSet<String> {
             || path.extension() == "lock"
             || matches!(path.extension(), "txt" | "in") && path.to_string().contains("requirements")
     };
-    let texts = baseline.manifest().paths().filter(is_manifest).filter_map(|path| baseline.text(path).ok()?);
-    let texts: Vec<String> = texts.chain(serde_json::to_string(&venv.standard.contract).ok()).collect();
+    let texts = baseline
+        .manifest()
+        .paths()
+        .filter(is_manifest)
+        .filter_map(|path| baseline.text(path).ok()?);
+    let texts: Vec<String> =
+        texts.chain(serde_json::to_string(&venv.standard.contract).ok()).collect();
     let mut words: BTreeSet<String> = texts
         .iter()
         .flat_map(|text| text.split(|c: char| !(c.is_alphanumeric() || "-_".contains(c))))
         .map(normalized)
         .collect();
     let by_option = words.iter().filter_map(|word| word.strip_prefix("--")?.split('-').next());
-    let by_table = IMPLIED.iter().filter(|(option, _)| words.contains(*option)).map(|(_, plugin)| *plugin);
-    let implied: Vec<String> = by_option.chain(by_table).map(|plugin| format!("pytest-{plugin}")).collect();
+    let by_table =
+        IMPLIED.iter().filter(|(option, _)| words.contains(*option)).map(|(_, plugin)| *plugin);
+    let implied: Vec<String> =
+        by_option.chain(by_table).map(|plugin| format!("pytest-{plugin}")).collect();
     words.extend(implied);
     words
 }
@@ -240,8 +293,11 @@ fn with_requirements(
     mut named: BTreeSet<String>,
 ) -> BTreeSet<String> {
     // What the project itself requires is the delivery's to say.
-    let mut waiting: Vec<&Distribution> = distributions.iter().filter(|distribution| !distribution.is_own).collect();
-    while let Some(index) = waiting.iter().position(|distribution| named.contains(&distribution.name)) {
+    let mut waiting: Vec<&Distribution> =
+        distributions.iter().filter(|distribution| !distribution.is_own).collect();
+    while let Some(index) =
+        waiting.iter().position(|distribution| named.contains(&distribution.name))
+    {
         let metadata = venv.text(&waiting.swap_remove(index).metadata.child("METADATA"));
         let required = metadata
             .lines()
@@ -249,7 +305,9 @@ fn with_requirements(
             .filter(|line| !line.contains("extra =="));
         named.extend(
             required
-                .filter_map(|line| line.split(|c: char| !(c.is_alphanumeric() || "-_.".contains(c))).next())
+                .filter_map(|line| {
+                    line.split(|c: char| !(c.is_alphanumeric() || "-_.".contains(c))).next()
+                })
                 .map(normalized),
         );
     }

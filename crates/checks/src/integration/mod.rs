@@ -20,27 +20,44 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     let Some(integration) = &run.standard.contract.integration else { return Ok(None) };
     run.step(Layer::L4, "checking the lock");
     let bench = &run.bench;
-    let claims = CommandClaims::new(run.standard, "the integration command", &integration.command, &integration.lock);
+    let claims = CommandClaims::new(
+        run.standard,
+        "the integration command",
+        &integration.command,
+        &integration.lock,
+    );
     let supplied = claims.apply(run, Strictness::Locked)?;
     supplied.report(run, Code::CheckEdited);
     environment::check(run)?;
     let judge_stage = bench.prepared(&supplied.variant)?;
     let is_locked = |path: &RelPath| claims.locks(path) && !run.standard.unlocks(path);
-    let rewritten = judge_stage.prepared.iter().filter(|path| run.was_there(path) && is_locked(path)).map(|path| {
-        let note = Note::new(Code::LockedFileWritten, format!("the prepare command wrote to {path}, which is locked"));
-        (note.at(path, None), "Undo whatever makes the prepare command write there.".to_owned())
-    });
+    let rewritten = judge_stage
+        .prepared
+        .iter()
+        .filter(|path| run.was_there(path) && is_locked(path))
+        .map(|path| {
+            let note = Note::new(
+                Code::LockedFileWritten,
+                format!("the prepare command wrote to {path}, which is locked"),
+            );
+            (note.at(path, None), "Undo whatever makes the prepare command write there.".to_owned())
+        });
     reject_each(rewritten.collect())?;
 
-    let loopback = if run.standard.contract.sandbox.network { None } else { Loopback::new(bench.sandbox()?)? };
-    let mut services = Services::new(run, integration, loopback.as_ref().map_or(Network::Host, Network::Shared))?;
+    let loopback =
+        if run.standard.contract.sandbox.network { None } else { Loopback::new(bench.sandbox()?)? };
+    let mut services =
+        Services::new(run, integration, loopback.as_ref().map_or(Network::Host, Network::Shared))?;
     let started = services.start();
     let command = match &started {
         Ok(()) => {
             run.step(Layer::L4, "running the integration command");
-            let running = bench.sandbox()?.start(&services.job(&judge_stage, &integration.command))?;
+            let running =
+                bench.sandbox()?.start(&services.job(&judge_stage, &integration.command))?;
             let finished =
-                running.wait_while(integration.time_limit().duration(), bench.cancel(), || services.watch())?;
+                running.wait_while(integration.time_limit().duration(), bench.cancel(), || {
+                    services.watch()
+                })?;
             bench.log("integration command", &finished);
             Some(finished)
         }
@@ -49,10 +66,16 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     let stopped = services.stop()?;
 
     let sections = command.iter().map(|finished| ("command".to_owned(), finished));
-    let sections = sections.chain(stopped.iter().map(|(name, finished)| (format!("service {name}"), finished)));
-    let evidence = sections.map(|(title, finished)| evidence_section(&title, finished)).collect::<Vec<_>>().join("\n");
+    let sections = sections
+        .chain(stopped.iter().map(|(name, finished)| (format!("service {name}"), finished)));
+    let evidence = sections
+        .map(|(title, finished)| evidence_section(&title, finished))
+        .collect::<Vec<_>>()
+        .join("\n");
     match judge(run, integration, started, command.as_ref(), &stopped) {
-        Err(Stop::Rejected(rejection)) => Err(supplied.explain(rejection.with_evidence(evidence).into())),
+        Err(Stop::Rejected(rejection)) => {
+            Err(supplied.explain(rejection.with_evidence(evidence).into()))
+        }
         result => result.map(|()| Some(wording::count(stopped.len(), "service"))),
     }
 }
@@ -72,23 +95,33 @@ fn judge(
         if finished.end == End::Stopped || finished.end == End::Exited(0) && command.is_some() {
             continue;
         }
-        let when = if command.is_some() { "while the command ran" } else { "before the command could start" };
+        let when = if command.is_some() {
+            "while the command ran"
+        } else {
+            "before the command could start"
+        };
         let advice = match finished.end {
             End::Exited(0) => "It must stay in the foreground and keep serving.".to_owned(),
             _ => format!("Fix the crash. Its last line was: {}", finished.output.last_lines(1)),
         };
         let reason = format!("the service `{name}` {} {when}", describe_end(finished.end, limit));
-        let hint = format!("{}. Reproduce: {}", advice.trim_end_matches('.'), services::by_hand(integration, line));
+        let hint = format!(
+            "{}. Reproduce: {}",
+            advice.trim_end_matches('.'),
+            services::by_hand(integration, line)
+        );
         return Err(Rejection::new(Code::ServiceExited, reason, hint).into());
     }
     started?;
-    let command = command.ok_or_else(|| crate::Fault::internal("the integration command did not run"))?;
+    let command =
+        command.ok_or_else(|| crate::Fault::internal("the integration command did not run"))?;
     run.bench.check_command(&integration.command, command)?;
     let (code, advice) = match command.end {
         End::Exited(0) => return Ok(()),
-        End::TimedOut => {
-            (Code::IntegrationTimeout, "Something that it waits for never answers. The evidence shows how far it got.")
-        }
+        End::TimedOut => (
+            Code::IntegrationTimeout,
+            "Something that it waits for never answers. The evidence shows how far it got.",
+        ),
         _ if run.bench.has_installed_the_project() => (
             Code::IntegrationFailed,
             "Change the code so that it passes. It gets the project as `environment.setup` installs it, without any file that the package leaves out.",
@@ -104,11 +137,17 @@ fn judge(
     let advice = named.scripts_and_tests().find(is_missed).map_or(advice.to_owned(), |script| format!("{script} is new, and a script that judges the work must be there before it. Dispute the task: the contract must name it as an artifact, or a person must relock it."));
     let last_line = command.output.last_lines(1);
     let last_words = if last_line.is_empty() { String::new() } else { format!(": {last_line}") };
-    let reason =
-        format!("`{}` {}{last_words}", wording::first_line(&integration.command), describe_end(command.end, limit));
-    let lines = integration.services.values().map(|service| format!("{} & sleep 1;", service.command));
-    let reproduce =
-        services::by_hand(integration, &lines.chain([integration.command.clone()]).collect::<Vec<_>>().join(" "));
+    let reason = format!(
+        "`{}` {}{last_words}",
+        wording::first_line(&integration.command),
+        describe_end(command.end, limit)
+    );
+    let lines =
+        integration.services.values().map(|service| format!("{} & sleep 1;", service.command));
+    let reproduce = services::by_hand(
+        integration,
+        &lines.chain([integration.command.clone()]).collect::<Vec<_>>().join(" "),
+    );
     Err(Rejection::new(code, reason, format!("{advice} Reproduce: {reproduce}")).into())
 }
 

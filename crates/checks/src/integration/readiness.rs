@@ -18,13 +18,19 @@ pub(super) enum Readiness {
     Answered(String),
 }
 
-pub(super) fn probe(network: Network<'_>, port: u16, path: Option<&str>, deadline: Instant) -> io::Result<Readiness> {
+pub(super) fn probe(
+    network: Network<'_>,
+    port: u16,
+    path: Option<&str>,
+    deadline: Instant,
+) -> io::Result<Readiness> {
     let Some(mut stream) = network.connect(port)? else { return Ok(Readiness::Closed) };
     let Some(path) = path else { return Ok(Readiness::Ready) };
     stream.set_read_timeout(Some(
         deadline.saturating_duration_since(Instant::now()).clamp(SHORTEST_WAIT, LONGEST_WAIT),
     ))?;
-    let request = format!("GET {path} HTTP/1.1\r\nHost: localhost:{port}\r\nConnection: close\r\n\r\n");
+    let request =
+        format!("GET {path} HTTP/1.1\r\nHost: localhost:{port}\r\nConnection: close\r\n\r\n");
     let mut line = Vec::new();
     let mut reader = BufReader::new(stream.try_clone()?);
     let asked = stream
@@ -41,7 +47,8 @@ pub(super) fn probe(network: Network<'_>, port: u16, path: Option<&str>, deadlin
         }
     }
     let line = String::from_utf8_lossy(&line);
-    let status = line.strip_prefix("HTTP/").and_then(|rest| rest.split_once(' ')).map(|(_, status)| status);
+    let status =
+        line.strip_prefix("HTTP/").and_then(|rest| rest.split_once(' ')).map(|(_, status)| status);
     Ok(match status {
         Some(status) if status.starts_with(['2', '3']) => Readiness::Ready,
         Some(status) => Readiness::Answered(wording::first_line(status)),

@@ -23,9 +23,16 @@ pub(super) struct Services<'a> {
 }
 
 impl<'a> Services<'a> {
-    pub fn new(run: &'a Run<'a>, integration: &'a Integration, network: Network<'a>) -> Result<Self, Fault> {
-        let ports =
-            integration.services.keys().map(String::as_str).zip(network.lease_ports(integration.services.len())?);
+    pub fn new(
+        run: &'a Run<'a>,
+        integration: &'a Integration,
+        network: Network<'a>,
+    ) -> Result<Self, Fault> {
+        let ports = integration
+            .services
+            .keys()
+            .map(String::as_str)
+            .zip(network.lease_ports(integration.services.len())?);
         Ok(Self { run, integration, network, ports: ports.collect(), running: BTreeMap::new() })
     }
 
@@ -33,8 +40,11 @@ impl<'a> Services<'a> {
     pub fn job(&self, stage: &Stage, command: &str) -> Job<'a> {
         let mut job = self.run.bench.shell_as_installed(stage, command);
         job.network = self.network;
-        job.environment
-            .extend(self.ports.iter().map(|(name, port)| (port_variable(name).into(), port.number.to_string().into())));
+        job.environment.extend(
+            self.ports
+                .iter()
+                .map(|(name, port)| (port_variable(name).into(), port.number.to_string().into())),
+        );
         // What is still in a buffer when the process is ended would be missing from the evidence.
         job.environment.entry("PYTHONUNBUFFERED".into()).or_insert("1".into());
         job
@@ -44,12 +54,17 @@ impl<'a> Services<'a> {
     pub fn start(&mut self) -> Checked {
         let (bench, services) = (&self.run.bench, &self.integration.services);
         let mut waiting: Vec<&str> = services.keys().map(String::as_str).collect();
-        let stage = (!waiting.is_empty()).then(|| bench.prepared(&Variant::delivery())).transpose()?;
+        let stage =
+            (!waiting.is_empty()).then(|| bench.prepared(&Variant::delivery())).transpose()?;
         let deadline = Instant::now() + self.integration.time_limit().duration();
         while let Some(stage) = stage.as_ref().filter(|_| !waiting.is_empty()) {
-            let needs_another =
-                |name: &&str| waiting.iter().any(|other| other != name && names_port(&services[*name].command, other));
-            let (later, now): (Vec<&str>, Vec<&str>) = waiting.iter().copied().partition(needs_another);
+            let needs_another = |name: &&str| {
+                waiting
+                    .iter()
+                    .any(|other| other != name && names_port(&services[*name].command, other))
+            };
+            let (later, now): (Vec<&str>, Vec<&str>) =
+                waiting.iter().copied().partition(needs_another);
             let (later, now) = if now.is_empty() { (now, later) } else { (later, now) };
             for &name in &now {
                 let running = bench.sandbox()?.start(&self.job(stage, &services[name].command))?;
@@ -66,7 +81,8 @@ impl<'a> Services<'a> {
         let service = &self.integration.services[name];
         let (mut pause, mut last_answer) = (FIRST_PAUSE, None);
         loop {
-            match probe(self.network, self.ports[name].number, service.ready.as_deref(), deadline)? {
+            match probe(self.network, self.ports[name].number, service.ready.as_deref(), deadline)?
+            {
                 Readiness::Ready => return Ok(()),
                 Readiness::Answered(answer) => last_answer = Some(answer),
                 Readiness::Silent => last_answer = last_answer.or(Some("nothing".to_owned())),
@@ -95,7 +111,10 @@ impl<'a> Services<'a> {
                 format!("Listen on localhost, at the port in ${variable}, not at a fixed one."),
             ),
         };
-        let reason = format!("the service `{name}` was not ready within {}: {seen}", self.integration.time_limit());
+        let reason = format!(
+            "the service `{name}` was not ready within {}: {seen}",
+            self.integration.time_limit()
+        );
         let hint = format!("{advice} Reproduce: {}", by_hand(self.integration, &service.command));
         Err(Rejection::new(Code::ServiceNotReady, reason, hint).into())
     }
@@ -118,12 +137,17 @@ impl<'a> Services<'a> {
 }
 
 fn names_port(command: &str, service: &str) -> bool {
-    command.split(|c: char| !(c.is_ascii_alphanumeric() || c == '_')).any(|word| word == port_variable(service))
+    command
+        .split(|c: char| !(c.is_ascii_alphanumeric() || c == '_'))
+        .any(|word| word == port_variable(service))
 }
 
 /// `line` with the ports set, to be pasted into a shell.
 pub(super) fn by_hand(integration: &Integration, line: &str) -> String {
-    let ports =
-        integration.services.keys().zip(8000..).map(|(name, port)| format!("export {}={port}; ", port_variable(name)));
+    let ports = integration
+        .services
+        .keys()
+        .zip(8000..)
+        .map(|(name, port)| format!("export {}={port}; ", port_variable(name)));
     ports.chain([line.to_owned()]).collect()
 }

@@ -15,14 +15,15 @@ fn marks(path: &RelPath) -> Marks {
     match if extension.is_empty() { path.name().to_lowercase() } else { extension }.as_str() {
         // An apostrophe also starts a lifetime.
         "rs" => slashes("\""),
-        "js" | "mjs" | "cjs" | "jsx" | "ts" | "mts" | "cts" | "tsx" | "go" | "c" | "h" | "cc" | "cpp" | "hpp"
-        | "cs" | "java" | "kt" | "scala" | "swift" | "dart" | "php" | "proto" | "scss" | "jsonc" => slashes("\"'`"),
+        "js" | "mjs" | "cjs" | "jsx" | "ts" | "mts" | "cts" | "tsx" | "go" | "c" | "h" | "cc"
+        | "cpp" | "hpp" | "cs" | "java" | "kt" | "scala" | "swift" | "dart" | "php" | "proto"
+        | "scss" | "jsonc" => slashes("\"'`"),
         "css" => Marks { line: &[], ..slashes("\"'") },
         "sql" => Marks { line: &["--"], ..slashes("\"'") },
         "lua" | "hs" => Marks { line: &["--"], block: None, quotes: "" },
         "ini" | "cfg" => Marks { line: &["#", ";"], block: None, quotes: "" },
-        "py" | "pyi" | "sh" | "bash" | "rb" | "pl" | "r" | "toml" | "yaml" | "yml" | "tf" | "mk" | "makefile"
-        | "dockerfile" => Marks { line: &["#"], block: None, quotes: "" },
+        "py" | "pyi" | "sh" | "bash" | "rb" | "pl" | "r" | "toml" | "yaml" | "yml" | "tf"
+        | "mk" | "makefile" | "dockerfile" => Marks { line: &["#"], block: None, quotes: "" },
         "md" | "html" | "xml" | "svg" | "vue" | "svelte" => {
             Marks { line: &[], block: Some(("<!--", "-->")), quotes: "" }
         }
@@ -41,11 +42,17 @@ pub(super) fn separate(path: &RelPath, text: &str) -> (String, Vec<Range<usize>>
         let length = if marks.line.iter().any(|mark| rest.starts_with(mark)) {
             rest.find('\n').unwrap_or(rest.len())
         } else if let Some((open, close)) = marks.block.filter(|(open, _)| rest.starts_with(open)) {
-            let length = rest[open.len()..].find(close).map_or(rest.len(), |end| open.len() + end + close.len());
+            let length = rest[open.len()..]
+                .find(close)
+                .map_or(rest.len(), |end| open.len() + end + close.len());
             code.extend(rest[..length].matches('\n'));
             length
         } else {
-            let length = if marks.quotes.contains(first) { string_length(rest, first) } else { first.len_utf8() };
+            let length = if marks.quotes.contains(first) {
+                string_length(rest, first)
+            } else {
+                first.len_utf8()
+            };
             code += &rest[..length];
             length
         };

@@ -14,12 +14,19 @@ pub(crate) fn is_script(path: &RelPath) -> bool {
 }
 
 /// Plain JavaScript may have JSX too, since many projects compile it. `None` when the text is too large.
-fn with_program<T: Send>(path: &RelPath, text: &str, read: impl FnOnce(&ParserReturn<'_>) -> T + Send) -> Option<T> {
+fn with_program<T: Send>(
+    path: &RelPath,
+    text: &str,
+    read: impl FnOnce(&ParserReturn<'_>) -> T + Send,
+) -> Option<T> {
     on_deep_stack(text, || {
         let kind = SourceType::from_path(path.as_path()).unwrap_or_default();
         let kind = if kind.is_typescript() { kind } else { kind.with_jsx(true) };
         let allocator = Allocator::default();
-        let options = ParseOptions { allow_return_outside_function: !kind.is_typescript(), ..ParseOptions::default() };
+        let options = ParseOptions {
+            allow_return_outside_function: !kind.is_typescript(),
+            ..ParseOptions::default()
+        };
         read(&Parser::new(&allocator, text, kind).with_options(options).parse())
     })
 }
@@ -28,15 +35,19 @@ fn with_program<T: Send>(path: &RelPath, text: &str, read: impl FnOnce(&ParserRe
 pub(crate) fn syntax_error(path: &RelPath, text: &str) -> Option<(Option<u32>, String)> {
     with_program(path, text, |parsed| {
         let error = parsed.diagnostics.errors().next().filter(|_| !parsed.is_flow_language)?;
-        Some((error.labels.first().map(|label| Lines::of(text).at(label.offset() as usize)), error.message.to_string()))
+        Some((
+            error.labels.first().map(|label| Lines::of(text).at(label.offset() as usize)),
+            error.message.to_string(),
+        ))
     })?
 }
 
 /// The file that `name`, as written in `from`, stands for.
 pub(crate) fn resolve(tree: &dyn Tree, from: &RelPath, name: &str) -> Option<RelPath> {
     let (folder, stem) = (from.parent()?, name.strip_suffix(".js").unwrap_or(name));
-    let guesses =
-        EXTENSIONS.iter().flat_map(|extension| [format!("{stem}.{extension}"), format!("{name}/index.{extension}")]);
+    let guesses = EXTENSIONS
+        .iter()
+        .flat_map(|extension| [format!("{stem}.{extension}"), format!("{name}/index.{extension}")]);
     [name.to_owned()]
         .into_iter()
         .chain(guesses)
@@ -48,9 +59,13 @@ pub(crate) fn resolve(tree: &dyn Tree, from: &RelPath, name: &str) -> Option<Rel
 pub(crate) fn local_imports(tree: &dyn Tree, path: &RelPath) -> Vec<RelPath> {
     let code = super::without_comments(path, &tree.text(path).ok().flatten().unwrap_or_default());
     let after = ["from", "import", "require"].into_iter().flat_map(|word| code.split(word).skip(1));
-    let names = after
-        .filter_map(|rest| rest.trim_start_matches([' ', '(']).strip_prefix(['"', '\''])?.split(['"', '\'']).next());
-    names.filter(|name| name.starts_with('.')).filter_map(|name| resolve(tree, path, name)).collect()
+    let names = after.filter_map(|rest| {
+        rest.trim_start_matches([' ', '(']).strip_prefix(['"', '\''])?.split(['"', '\'']).next()
+    });
+    names
+        .filter(|name| name.starts_with('.'))
+        .filter_map(|name| resolve(tree, path, name))
+        .collect()
 }
 
 /// Where `text` has its `if (import.meta.vitest)`.
@@ -61,7 +76,9 @@ pub(crate) fn in_source_tests(path: &RelPath, text: &str) -> Option<std::ops::Ra
     }
     with_program(path, text, |parsed| {
         parsed.program.body.iter().find_map(|statement| match statement {
-            Statement::IfStatement(block) if block.test.span().source_text(text).contains(CONDITION) => {
+            Statement::IfStatement(block)
+                if block.test.span().source_text(text).contains(CONDITION) =>
+            {
                 Some(block.span.start as usize..block.span.end as usize)
             }
             _ => None,
@@ -72,7 +89,9 @@ pub(crate) fn in_source_tests(path: &RelPath, text: &str) -> Option<std::ops::Ra
 /// The titles of each plain `test` or `it`, inside plain `describe`s, and whether something could skip it.
 pub(crate) fn declared_tests(path: &RelPath, text: &str) -> Vec<(Vec<String>, bool)> {
     let mut found = Vec::new();
-    with_program(path, text, |parsed| collect(&parsed.program.body, text, &[], text.contains("only"), &mut found));
+    with_program(path, text, |parsed| {
+        collect(&parsed.program.body, text, &[], text.contains("only"), &mut found)
+    });
     found
 }
 
@@ -83,15 +102,18 @@ fn collect(
     may_skip: bool,
     found: &mut Vec<(Vec<String>, bool)>,
 ) {
-    let speaks_of_skips = |source: &str| ["skip", "todo", "fails"].iter().any(|word| source.contains(word));
+    let speaks_of_skips =
+        |source: &str| ["skip", "todo", "fails"].iter().any(|word| source.contains(word));
     let is_about_tests = |statement: &&Statement<'_>| {
         call_in(statement).is_some_and(|call| {
-            ["test", "it", "describe", "suite"]
-                .contains(&call.callee.span().source_text(text).split(['.', '(']).next().unwrap_or_default())
+            ["test", "it", "describe", "suite"].contains(
+                &call.callee.span().source_text(text).split(['.', '(']).next().unwrap_or_default(),
+            )
         })
     };
     let (calls, hooks): (Vec<_>, Vec<_>) = statements.iter().partition(is_about_tests);
-    let may_skip = may_skip || hooks.iter().any(|statement| speaks_of_skips(statement.span().source_text(text)));
+    let may_skip = may_skip
+        || hooks.iter().any(|statement| speaks_of_skips(statement.span().source_text(text)));
     for call in calls.into_iter().filter_map(call_in) {
         let (Expression::Identifier(callee), [Argument::StringLiteral(title), options @ .., last]) =
             (&call.callee, &call.arguments[..])
@@ -104,12 +126,17 @@ fn collect(
         } else if options.is_empty() {
             let body = match last {
                 Argument::ArrowFunctionExpression(function) => {
-                    if let ArrowFunctionBody::FunctionBody(body) = &function.body { Some(body) } else { None }
+                    if let ArrowFunctionBody::FunctionBody(body) = &function.body {
+                        Some(body)
+                    } else {
+                        None
+                    }
                 }
                 Argument::FunctionExpression(function) => function.body.as_ref(),
                 _ => None,
             };
-            body.into_iter().for_each(|body| collect(&body.statements, text, &titles, may_skip, found));
+            body.into_iter()
+                .for_each(|body| collect(&body.statements, text, &titles, may_skip, found));
         }
     }
 }

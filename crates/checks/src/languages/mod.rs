@@ -29,10 +29,13 @@ const DEFINING_WORDS: &[&str] = &[
 /// Calls a parser of `text` with stack enough for it. `None` when the text is larger or more nested than any real one.
 pub(crate) fn on_deep_stack<T: Send>(text: &str, parse: impl FnOnce() -> T + Send) -> Option<T> {
     let mut depths = text.bytes().scan(0_usize, |depth, byte| {
-        *depth = (*depth + usize::from(b"([{".contains(&byte))).saturating_sub(usize::from(b")]}".contains(&byte)));
+        *depth = (*depth + usize::from(b"([{".contains(&byte)))
+            .saturating_sub(usize::from(b")]}".contains(&byte)));
         Some(*depth)
     });
-    let has_long_run = text.split(|c: char| !"!&*+-~<|".contains(c)).any(|operators| operators.len() > DEEPEST_PARSED);
+    let has_long_run = text
+        .split(|c: char| !"!&*+-~<|".contains(c))
+        .any(|operators| operators.len() > DEEPEST_PARSED);
     if text.len() > LARGEST_PARSED || has_long_run || depths.any(|depth| depth > DEEPEST_PARSED) {
         return None;
     }
@@ -42,7 +45,8 @@ pub(crate) fn on_deep_stack<T: Send>(text: &str, parse: impl FnOnce() -> T + Sen
 
 /// The names that follow a word such as `def` or `fn`, in any of the languages.
 pub(crate) fn defined_names(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| !(c.is_alphanumeric() || c == '_')).filter(|word| !word.is_empty());
+    let words =
+        text.split(|c: char| !(c.is_alphanumeric() || c == '_')).filter(|word| !word.is_empty());
     words
         .clone()
         .zip(words.skip(1))
@@ -68,7 +72,11 @@ pub(crate) fn without_comments(path: &RelPath, text: &str) -> String {
 
 /// Each comment, with the line on which it starts.
 pub(crate) fn comments(path: &RelPath, text: &str) -> Vec<(u32, String)> {
-    let ranges = if python::is_python(path) { python::comments(text) } else { comments::separate(path, text).1 };
+    let ranges = if python::is_python(path) {
+        python::comments(text)
+    } else {
+        comments::separate(path, text).1
+    };
     let lines = Lines::of(text);
     ranges.into_iter().map(|range| (lines.at(range.start), text[range].to_owned())).collect()
 }
@@ -76,7 +84,9 @@ pub(crate) fn comments(path: &RelPath, text: &str) -> Vec<(u32, String)> {
 /// The lines of `text` that hold more than white space and comments.
 pub(crate) fn lines_of_code(path: &RelPath, text: &str) -> usize {
     let parsed = python::is_python(path).then(|| python::lines_of_code(text)).flatten();
-    parsed.unwrap_or_else(|| without_comments(path, text).lines().filter(|line| !line.trim().is_empty()).count())
+    parsed.unwrap_or_else(|| {
+        without_comments(path, text).lines().filter(|line| !line.trim().is_empty()).count()
+    })
 }
 
 /// Turns byte offsets into line numbers, which start at 1.
@@ -99,17 +109,29 @@ mod tests {
     #[test]
     fn blank_lines_and_comments_are_not_code() {
         for (name, text, expected) in [
-            ("a.py", "\"\"\"Doc\nstring\"\"\"\n# comment\n\ndef f():  # trailing\n    'doc'\n    pass\n", 2),
+            (
+                "a.py",
+                "\"\"\"Doc\nstring\"\"\"\n# comment\n\ndef f():  # trailing\n    'doc'\n    pass\n",
+                2,
+            ),
             ("a.py", "QUERY = '''\n# not a comment\n\nselect'''\r\n", 3),
             ("a.py", "def broken(:\n# comment\n    x = 1\n", 2),
-            ("a.rs", "/* one\n two */\n// three\nfn f<'a>() {} /* four */\nlet s = \"/*\";\nlet t = 1;\n", 3),
+            (
+                "a.rs",
+                "/* one\n two */\n// three\nfn f<'a>() {} /* four */\nlet s = \"/*\";\nlet t = 1;\n",
+                3,
+            ),
             ("a.ts", "const a = '/*';\nconst b = `\n// text\n`;\n/** doc */\n", 4),
             ("a.sql", "-- comment\nselect 1;\n", 1),
             ("run.sh", "#!/bin/sh\n# comment\nls *.c /*.h\necho\n", 2),
             ("README.md", "# Title\n\n<!-- padding\npadding -->\nDon't \"quote\n", 2),
             ("notes.txt", "# counted\n \n// counted\n", 2),
         ] {
-            assert_eq!(lines_of_code(&RelPath::new(name).unwrap(), text), expected, "{name}: {text}");
+            assert_eq!(
+                lines_of_code(&RelPath::new(name).unwrap(), text),
+                expected,
+                "{name}: {text}"
+            );
         }
     }
 

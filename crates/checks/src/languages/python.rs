@@ -15,21 +15,34 @@ pub(crate) fn is_python(path: &RelPath) -> bool {
 }
 
 /// Applies `read` to what can be parsed of `text`. `None` when the text is too large.
-pub(crate) fn with_module<T: Send>(text: &str, read: impl FnOnce(&Parsed<ModModule>) -> T + Send) -> Option<T> {
-    on_deep_stack(text, || read(&ruff_python_parser::parse_unchecked_source(text, PySourceType::Python)))
+pub(crate) fn with_module<T: Send>(
+    text: &str,
+    read: impl FnOnce(&Parsed<ModModule>) -> T + Send,
+) -> Option<T> {
+    on_deep_stack(text, || {
+        read(&ruff_python_parser::parse_unchecked_source(text, PySourceType::Python))
+    })
 }
 
 /// The dotted names that `text` imports, or may import, each with the number of its leading dots.
 fn imported_names(text: &str) -> Vec<(usize, String)> {
     let names_in = |statement: &Stmt| match statement {
-        Stmt::Import(import) => import.names.iter().map(|alias| (0, alias.name.to_string())).collect(),
+        Stmt::Import(import) => {
+            import.names.iter().map(|alias| (0, alias.name.to_string())).collect()
+        }
         Stmt::ImportFrom(import) => {
-            let module = import.module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
-            import.names.iter().map(|alias| (import.level as usize, format!("{module}{}", alias.name))).collect()
+            let module =
+                import.module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
+            import
+                .names
+                .iter()
+                .map(|alias| (import.level as usize, format!("{module}{}", alias.name)))
+                .collect()
         }
         _ => Vec::new(),
     };
-    with_module(text, |module| statements(module.suite()).into_iter().flat_map(names_in).collect()).unwrap_or_default()
+    with_module(text, |module| statements(module.suite()).into_iter().flat_map(names_in).collect())
+        .unwrap_or_default()
 }
 
 /// The project's modules that `path` imports, if any folder around it, or a `src` there, is on the import path.
@@ -42,7 +55,10 @@ pub(super) fn local_imports(tree: &dyn Tree, path: &RelPath) -> Vec<RelPath> {
         };
         for mut folder in roots {
             for part in name.split('.') {
-                found.extend([folder.child(format!("{part}.py")), folder.child(part).child("__init__.py")]);
+                found.extend([
+                    folder.child(format!("{part}.py")),
+                    folder.child(part).child("__init__.py"),
+                ]);
                 folder = folder.child(part);
             }
         }
@@ -98,20 +114,28 @@ pub(crate) fn is_bare_string(statement: &Stmt) -> bool {
 /// Docstrings count as comments.
 pub(super) fn lines_of_code(text: &str) -> Option<usize> {
     with_module(text, |module| {
-        let bare = statements(module.suite()).into_iter().filter(|statement| is_bare_string(statement));
+        let bare =
+            statements(module.suite()).into_iter().filter(|statement| is_bare_string(statement));
         let prose: Vec<TextRange> = bare.map(Ranged::range).collect();
         let is_prose = |token: TextRange| {
             let candidate = prose.partition_point(|range| range.end() <= token.start());
             prose.get(candidate).is_some_and(|range| range.contains_range(token))
         };
         let is_layout = |kind: TokenKind| {
-            kind.is_trivia() || matches!(kind, TokenKind::Newline | TokenKind::Indent | TokenKind::Dedent)
+            kind.is_trivia()
+                || matches!(kind, TokenKind::Newline | TokenKind::Indent | TokenKind::Dedent)
         };
         let lines = Lines::of(text);
         let mut code = BTreeSet::new();
-        for token in module.tokens().iter().filter(|token| !is_layout(token.kind()) && !is_prose(token.range())) {
+        for token in module
+            .tokens()
+            .iter()
+            .filter(|token| !is_layout(token.kind()) && !is_prose(token.range()))
+        {
             let numbered = (lines.at(token.start().to_usize())..).zip(text[token.range()].lines());
-            code.extend(numbered.filter(|(_, part)| !part.trim().is_empty()).map(|(number, _)| number));
+            code.extend(
+                numbered.filter(|(_, part)| !part.trim().is_empty()).map(|(number, _)| number),
+            );
         }
         code.len()
     })

@@ -24,7 +24,12 @@ pub(crate) struct CommandClaims<'a> {
 }
 
 impl<'a> CommandClaims<'a> {
-    pub fn new(standard: &'a Standard, subject: impl Into<String>, line: &str, listed: &'a [Pattern]) -> Self {
+    pub fn new(
+        standard: &'a Standard,
+        subject: impl Into<String>,
+        line: &str,
+        listed: &'a [Pattern],
+    ) -> Self {
         let mut reach = Reach::of(line, &*standard.baseline, &standard.workspace);
         reach.scripts.retain(|script| !standard.names_as_artifact(script));
         reach.tests.retain(|test| !standard.names_as_artifact(test));
@@ -36,7 +41,10 @@ impl<'a> CommandClaims<'a> {
     pub fn of_all(standard: &'a Standard) -> Vec<Self> {
         let checks = standard.contract.checks.iter().map(|check| (&check.command, &check.lock));
         let integration = standard.contract.integration.iter().map(|it| (&it.command, &it.lock));
-        checks.chain(integration).map(|(line, listed)| Self::new(standard, "", line, listed)).collect()
+        checks
+            .chain(integration)
+            .map(|(line, listed)| Self::new(standard, "", line, listed))
+            .collect()
     }
 
     /// The baseline's files that it runs as scripts or as tests.
@@ -46,7 +54,9 @@ impl<'a> CommandClaims<'a> {
 
     /// Whether `path` judges the work as a whole.
     pub fn locks(&self, path: &RelPath) -> bool {
-        self.reach.scripts.contains(path) || self.reach.tests.contains(path) || any_match(self.listed, path.as_path())
+        self.reach.scripts.contains(path)
+            || self.reach.tests.contains(path)
+            || any_match(self.listed, path.as_path())
     }
 
     /// Whether `path` has settings that the baseline supplies.
@@ -65,16 +75,27 @@ impl<'a> CommandClaims<'a> {
         Ok(supplied)
     }
 
-    fn on_scripts(&self, run: &Run<'_>, path: &RelPath, for_tests: Strictness) -> Option<Claim<'_>> {
+    fn on_scripts(
+        &self,
+        run: &Run<'_>,
+        path: &RelPath,
+        for_tests: Strictness,
+    ) -> Option<Claim<'_>> {
         let role = format!("is used by {}", self.subject);
         if !run.is_added(path) {
-            let is_fixed = self.reach.scripts.contains(path) || any_match(self.listed, path.as_path());
-            return self.locks(path).then(|| Claim::whole(if is_fixed { Strictness::Locked } else { for_tests }, role));
+            let is_fixed =
+                self.reach.scripts.contains(path) || any_match(self.listed, path.as_path());
+            return self.locks(path).then(|| {
+                Claim::whole(if is_fixed { Strictness::Locked } else { for_tests }, role)
+            });
         }
-        let is_among_scripts = self.locks(path) || self.reach.test_places.iter().any(|folder| path.is_within(folder));
-        let is_held_back =
-            is_among_scripts || self.reach.absent_scripts.contains(path) || self.shadows_a_module(run, path);
-        (is_held_back && !self.standard.names_as_artifact(path)).then(|| Claim::whole(Strictness::Silent, role))
+        let is_among_scripts =
+            self.locks(path) || self.reach.test_places.iter().any(|folder| path.is_within(folder));
+        let is_held_back = is_among_scripts
+            || self.reach.absent_scripts.contains(path)
+            || self.shadows_a_module(run, path);
+        (is_held_back && !self.standard.names_as_artifact(path))
+            .then(|| Claim::whole(Strictness::Silent, role))
     }
 
     pub fn on_settings(&self, path: &RelPath) -> Vec<Claim<'_>> {
@@ -93,7 +114,11 @@ impl<'a> CommandClaims<'a> {
                 let scripts: Vec<[&str; 2]> = names.iter().map(|name| ["scripts", name]).collect();
                 restore_json(
                     revision,
-                    &scripts.iter().map(|keys| &keys[..]).chain([&["config"][..]]).collect::<Vec<_>>(),
+                    &scripts
+                        .iter()
+                        .map(|keys| &keys[..])
+                        .chain([&["config"][..]])
+                        .collect::<Vec<_>>(),
                 )
             }));
         }
@@ -110,17 +135,21 @@ impl<'a> CommandClaims<'a> {
 
     /// Whether Python would import `path` in place of a standard or installed module.
     fn shadows_a_module(&self, run: &Run<'_>, path: &RelPath) -> bool {
-        let uses_python = self.reach.invocations.iter().any(|it| it.is_python() || it.tool() == "pytest")
-            || self.reach.scripts.iter().any(is_python);
+        let uses_python =
+            self.reach.invocations.iter().any(|it| it.is_python() || it.tool() == "pytest")
+                || self.reach.scripts.iter().any(is_python);
         if path.extension() != "py" || !uses_python {
             return false;
         }
         let folders = self.scripts().filter_map(RelPath::parent).chain([RelPath::default()]);
-        let mut tops = folders.filter_map(|folder| path.as_path().strip_prefix(folder).ok()?.iter().next()?.to_str());
+        let mut tops = folders
+            .filter_map(|folder| path.as_path().strip_prefix(folder).ok()?.iter().next()?.to_str());
         let python = run.bench.tools().python().ok();
         let is_taken = |name: &str| {
-            let is_own = || self.standard.baseline.manifest().paths().any(|old| old.is_below_any(&[name]));
-            name == "sitecustomize" || !is_own() && python.is_some_and(|python| python.provides(name))
+            let is_own =
+                || self.standard.baseline.manifest().paths().any(|old| old.is_below_any(&[name]));
+            name == "sitecustomize"
+                || !is_own() && python.is_some_and(|python| python.provides(name))
         };
         tops.any(|top| is_taken(top.trim_end_matches(".py")))
     }

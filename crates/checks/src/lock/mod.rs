@@ -73,9 +73,14 @@ pub(crate) struct Supplied {
 }
 
 /// Applies the policy whose claims on a path `claims` gives. What the contract or a maintainer unlocks stays as delivered.
-pub(crate) fn apply<'a>(run: &Run<'_>, claims: impl Fn(&RelPath) -> Vec<Claim<'a>>) -> io::Result<Supplied> {
+pub(crate) fn apply<'a>(
+    run: &Run<'_>,
+    claims: impl Fn(&RelPath) -> Vec<Claim<'a>>,
+) -> io::Result<Supplied> {
     let mut supplied = Supplied::default();
-    for (path, change) in run.real_changes(|path| !run.standard.unlocks(path) && !claims(path).is_empty())? {
+    for (path, change) in
+        run.real_changes(|path| !run.standard.unlocks(path) && !claims(path).is_empty())?
+    {
         let (whole, in_part): (Vec<Claim>, Vec<Claim>) =
             claims(path).into_iter().partition(|claim| claim.sections.is_none());
         let is_partial = whole.is_empty();
@@ -85,7 +90,9 @@ pub(crate) fn apply<'a>(run: &Run<'_>, claims: impl Fn(&RelPath) -> Vec<Claim<'a
             supplied.variant.reverted.insert(path.clone());
             whole
         };
-        if let Some(Claim { strictness, role, .. }) = in_force.into_iter().rev().max_by_key(|claim| claim.strictness) {
+        if let Some(Claim { strictness, role, .. }) =
+            in_force.into_iter().rev().max_by_key(|claim| claim.strictness)
+        {
             supplied.edits.push(Edit { path: path.clone(), change, strictness, is_partial, role });
         }
     }
@@ -100,10 +107,14 @@ fn restore_sections<'a>(
     variant: &mut Variant,
 ) -> io::Result<Vec<Claim<'a>>> {
     let baseline = &*run.standard.baseline;
-    let (old, mut text) = (baseline.text(path)?.unwrap_or_default(), run.snapshot.text(path)?.unwrap_or_default());
+    let (old, mut text) =
+        (baseline.text(path)?.unwrap_or_default(), run.snapshot.text(path)?.unwrap_or_default());
     claims.retain(|claim| {
-        let revision = Revision { path, old: &old, new: &text, baseline, changes: run.snapshot.changes() };
-        let Some(restored) = claim.sections.as_ref().and_then(|restore| restore(&revision)) else { return false };
+        let revision =
+            Revision { path, old: &old, new: &text, baseline, changes: run.snapshot.changes() };
+        let Some(restored) = claim.sections.as_ref().and_then(|restore| restore(&revision)) else {
+            return false;
+        };
         text = restored;
         true
     });
@@ -143,7 +154,9 @@ impl Supplied {
 
     pub fn report(&self, run: &Run<'_>, code: Code) {
         for Edit { path, role, .. } in self.with(Strictness::Reported) {
-            let message = format!("{path} has changed, and it {role}. This work was judged by its earlier version too");
+            let message = format!(
+                "{path} has changed, and it {role}. This work was judged by its earlier version too"
+            );
             run.warn(Note::new(code, message).at(path, None));
         }
     }

@@ -22,8 +22,16 @@ pub(crate) fn restore_toml(revision: &Revision<'_>, paths: &[&[&str]]) -> Option
 }
 
 /// Lets `restore` carry values from the old document into the new one.
-pub(crate) fn edit_toml(revision: &Revision<'_>, restore: impl Fn(&Value, &mut Value)) -> Option<String> {
-    edit(revision, |text| toml::from_str(text).ok(), |document| toml::to_string(document).ok(), restore)
+pub(crate) fn edit_toml(
+    revision: &Revision<'_>,
+    restore: impl Fn(&Value, &mut Value),
+) -> Option<String> {
+    edit(
+        revision,
+        |text| toml::from_str(text).ok(),
+        |document| toml::to_string(document).ok(),
+        restore,
+    )
 }
 
 pub(crate) fn restore_json(revision: &Revision<'_>, paths: &[&[&str]]) -> Option<String> {
@@ -51,13 +59,19 @@ fn edit(
 
 /// Makes the value at `path` in `new` what it is in `old`, where it may be absent.
 pub(crate) fn copy_value(old: &Value, new: &mut Value, path: &[&str]) {
-    let (Some((key, rest)), Some(table)) = (path.split_first(), new.as_object_mut()) else { return };
+    let (Some((key, rest)), Some(table)) = (path.split_first(), new.as_object_mut()) else {
+        return;
+    };
     let wanted = path.iter().fold(old, |value, key| &value[key]);
     match (rest.is_empty(), wanted.is_null()) {
         (true, true) => drop(table.shift_remove(*key)),
         (true, false) => drop(table.insert((*key).to_owned(), wanted.clone())),
-        (false, true) => table.get_mut(*key).into_iter().for_each(|inner| copy_value(&old[key], inner, rest)),
-        (false, false) => copy_value(&old[key], table.entry(*key).or_insert_with(|| serde_json::json!({})), rest),
+        (false, true) => {
+            table.get_mut(*key).into_iter().for_each(|inner| copy_value(&old[key], inner, rest))
+        }
+        (false, false) => {
+            copy_value(&old[key], table.entry(*key).or_insert_with(|| serde_json::json!({})), rest)
+        }
     }
 }
 
@@ -68,7 +82,10 @@ pub(crate) fn restore_ini(revision: &Revision<'_>, tool: &str) -> Option<String>
         name.strip_prefix(tool).is_some_and(|rest| rest.starts_with([']', '-', ':', '.', ' ']))
     };
     let split = |text: &str| -> (Vec<String>, Vec<String>) {
-        let lines = text.lines().map(str::trim_end).filter(|line| !line.is_empty() && !line.starts_with(['#', ';']));
+        let lines = text
+            .lines()
+            .map(str::trim_end)
+            .filter(|line| !line.is_empty() && !line.starts_with(['#', ';']));
         let mut inside = false;
         lines.map(str::to_owned).partition(|line| {
             inside = if line.starts_with('[') { is_the_tools(line) } else { inside };

@@ -39,10 +39,12 @@ const SETTINGS_ENDINGS: &[&str] = &[
     "neon.dist",
 ];
 /// These decide how a package manager runs a script.
-const PACKAGE_MANAGER_FILES: &[&str] = &[".npmrc", ".yarnrc", ".yarnrc.yml", "turbo.json", "nx.json", "lerna.json"];
+const PACKAGE_MANAGER_FILES: &[&str] =
+    &[".npmrc", ".yarnrc", ".yarnrc.yml", "turbo.json", "nx.json", "lerna.json"];
 
 pub(super) fn claims<'a>(reach: &Reach, path: &RelPath, role: &str) -> Vec<Claim<'a>> {
-    let mut claims: Vec<Claim> = checkers_in(reach).flat_map(|tool| claims_of_checker(tool, path, role)).collect();
+    let mut claims: Vec<Claim> =
+        checkers_in(reach).flat_map(|tool| claims_of_checker(tool, path, role)).collect();
     if !reach.package_scripts.is_empty() && PACKAGE_MANAGER_FILES.contains(&&*path.name()) {
         claims.push(Claim::whole(Strictness::Reported, role));
     }
@@ -50,11 +52,16 @@ pub(super) fn claims<'a>(reach: &Reach, path: &RelPath, role: &str) -> Vec<Claim
 }
 
 fn checkers_in(reach: &Reach) -> impl Iterator<Item = &'static str> {
-    let by_other_command = |tool: &str| OTHER_COMMANDS.iter().any(|(other, of)| *of == tool && reach.uses(other));
+    let by_other_command =
+        |tool: &str| OTHER_COMMANDS.iter().any(|(other, of)| *of == tool && reach.uses(other));
     CHECKERS.split_whitespace().filter(move |tool| reach.uses(tool) || by_other_command(tool))
 }
 
-pub(crate) fn claims_of_checker<'a>(tool: &'static str, path: &RelPath, role: &str) -> Option<Claim<'a>> {
+pub(crate) fn claims_of_checker<'a>(
+    tool: &'static str,
+    path: &RelPath,
+    role: &str,
+) -> Option<Claim<'a>> {
     let reported = Strictness::Reported;
     if is_settings_file(tool, path) {
         return Some(Claim::whole(reported, role));
@@ -62,14 +69,18 @@ pub(crate) fn claims_of_checker<'a>(tool: &'static str, path: &RelPath, role: &s
     Some(match &*path.name() {
         // Checkers pass over what these ignore.
         ".gitignore" | ".ignore" => Claim::whole(Strictness::Silent, role),
-        "pyproject.toml" => Claim::sections(reported, role, move |file| restore_toml(file, &[&["tool", tool]])),
-        "setup.cfg" | "tox.ini" => Claim::sections(reported, role, move |file| restore_ini(file, tool)),
+        "pyproject.toml" => {
+            Claim::sections(reported, role, move |file| restore_toml(file, &[&["tool", tool]]))
+        }
+        "setup.cfg" | "tox.ini" => {
+            Claim::sections(reported, role, move |file| restore_ini(file, tool))
+        }
         "package.json" => Claim::sections(reported, role, move |file| {
             restore_json(file, &[&[tool], &[&format!("{tool}Config")], &[&format!("{tool}Ignore")]])
         }),
-        "Cargo.toml" if tool == "clippy" => {
-            Claim::sections(reported, role, |file| restore_toml(file, &[&["lints"], &["workspace", "lints"]]))
-        }
+        "Cargo.toml" if tool == "clippy" => Claim::sections(reported, role, |file| {
+            restore_toml(file, &[&["lints"], &["workspace", "lints"]])
+        }),
         _ => return None,
     })
 }
@@ -98,8 +109,14 @@ fn is_settings_file(tool: &str, path: &RelPath) -> bool {
 /// The files that checkers are told to load, and those that their settings import or extend.
 pub(super) fn loaded_by(reach: &Reach, baseline: &dyn Tree) -> BTreeSet<RelPath> {
     let checkers: Vec<&str> = checkers_in(reach).collect();
-    let judging = reach.invocations.iter().filter(|it| checkers.contains(&it.tool()) || it.test_targets().is_some());
-    let usual = baseline.manifest().paths().filter(|path| checkers.iter().any(|tool| is_settings_file(tool, path)));
+    let judging = reach
+        .invocations
+        .iter()
+        .filter(|it| checkers.contains(&it.tool()) || it.test_targets().is_some());
+    let usual = baseline
+        .manifest()
+        .paths()
+        .filter(|path| checkers.iter().any(|tool| is_settings_file(tool, path)));
     let mut loaded = with_imports(baseline, usual.cloned());
     loaded.extend(judging.flat_map(|invocation| loaded_by_options(invocation, baseline)));
     loaded
@@ -107,14 +124,18 @@ pub(super) fn loaded_by(reach: &Reach, baseline: &dyn Tree) -> BTreeSet<RelPath>
 
 /// Of a manifest only a tool's own sections are claimed, also where an option names the file.
 pub(crate) fn loaded_by_options(invocation: &Invocation, baseline: &dyn Tree) -> BTreeSet<RelPath> {
-    let is_a_manifest =
-        |path: &RelPath| matches!(&*path.name(), "pyproject.toml" | "setup.cfg" | "tox.ini" | "package.json");
+    let is_a_manifest = |path: &RelPath| {
+        matches!(&*path.name(), "pyproject.toml" | "setup.cfg" | "tox.ini" | "package.json")
+    };
     let named = invocation.loaded_files().into_iter().filter_map(RelPath::new);
     with_imports(baseline, named.filter(|path| !is_a_manifest(path)))
 }
 
 /// `settings` with all that they import or extend, but for the project's own code.
-pub(crate) fn with_imports(baseline: &dyn Tree, settings: impl IntoIterator<Item = RelPath>) -> BTreeSet<RelPath> {
+pub(crate) fn with_imports(
+    baseline: &dyn Tree,
+    settings: impl IntoIterator<Item = RelPath>,
+) -> BTreeSet<RelPath> {
     let mut unread: Vec<RelPath> = settings.into_iter().collect();
     let mut found = BTreeSet::new();
     while let Some(path) = unread.pop() {
@@ -125,7 +146,9 @@ pub(crate) fn with_imports(baseline: &dyn Tree, settings: impl IntoIterator<Item
         unread.extend(imported.into_iter().filter(|path| !path.is_below_any(&["src", "lib"])));
         let text = baseline.text(&path).ok().flatten().unwrap_or_default();
         for line in text.lines().filter(|line| line.contains("extend")) {
-            let names = line.split(['"', '\'']).filter(|name| name.ends_with(".json") || name.ends_with(".toml"));
+            let names = line
+                .split(['"', '\''])
+                .filter(|name| name.ends_with(".json") || name.ends_with(".toml"));
             unread.extend(names.filter_map(|name| path.parent()?.resolve(name)));
         }
     }
@@ -155,7 +178,11 @@ mod tests {
             ("ty", "types.json", false),
             ("task", "task.json", false),
         ] {
-            assert_eq!(is_settings_file(tool, &RelPath::new(name).unwrap()), expected, "{tool} and {name}");
+            assert_eq!(
+                is_settings_file(tool, &RelPath::new(name).unwrap()),
+                expected,
+                "{tool} and {name}"
+            );
         }
     }
 }

@@ -32,9 +32,11 @@ pub(crate) fn find(standard: &Standard, snapshot: &Snapshot) -> Vec<Output> {
     let last_edit = last_edit(standard, snapshot);
     let output = |(path, source): (RelPath, &RelPath)| {
         let is_new = |file: &&RelPath| last_edit.is_some() && changed_at(file) > last_edit;
-        let code = standard.baseline.ignored().below(&path).filter(|file| gate_snapshot::is_code(file));
+        let code =
+            standard.baseline.ignored().below(&path).filter(|file| gate_snapshot::is_code(file));
         // An incremental build writes only what has changed, and a bundler writes files of other names.
-        let (namesakes, others): (Vec<_>, Vec<_>) = code.partition(|file| changed_stems.contains(&origins::stem(file)));
+        let (namesakes, others): (Vec<_>, Vec<_>) =
+            code.partition(|file| changed_stems.contains(&origins::stem(file)));
         let is_of_the_work = match (&namesakes[..], &others[..]) {
             ([], []) => is_new(&&path),
             ([], others) => others.iter().any(is_new),
@@ -51,7 +53,10 @@ fn change_time(path: &Path) -> Option<(i64, i64)> {
 
 /// Output that is newer was built from the work. `None` for a task, whose ignored files are frozen before the work.
 fn last_edit(standard: &Standard, snapshot: &Snapshot) -> Option<(i64, i64)> {
-    let sources = snapshot.changes().keys().filter(|path| standard.has_committed_baseline && origins::is_source(path));
+    let sources = snapshot
+        .changes()
+        .keys()
+        .filter(|path| standard.has_committed_baseline && origins::is_source(path));
     sources.filter_map(|path| change_time(&standard.checkout().join(path))).max()
 }
 
@@ -67,7 +72,8 @@ impl Output {
     }
 
     fn is_rebuilt(&self, run: &Run<'_>) -> bool {
-        let mut generated = run.standard.installed.iter().flat_map(|installed| installed.generated());
+        let mut generated =
+            run.standard.installed.iter().flat_map(|installed| installed.generated());
         generated.any(|(path, _)| path.is_within(&self.path)) || run.bench.has_rebuilt(&self.path)
     }
 
@@ -84,14 +90,22 @@ impl Output {
 }
 
 fn stale_build(output: &str, source: &RelPath, standard: &Standard) -> Fault {
-    let reason = format!("the work changes {source}, and the checks depend on an earlier build of it: {output}");
+    let reason = format!(
+        "the work changes {source}, and the checks depend on an earlier build of it: {output}"
+    );
     let fix = match &standard.contract.sandbox.prepare {
         Some(command) => {
-            format!("`sandbox.prepare` is `{command}`, which does not make {output} anew. Add that build to it.")
+            format!(
+                "`sandbox.prepare` is `{command}`, which does not make {output} anew. Add that build to it."
+            )
         }
         None => "Put the command that builds it in the contract's `sandbox.prepare`.".to_owned(),
     };
-    Fault::new(Code::StaleBuild, reason, format!("Nothing is known to be wrong with the work. {fix}"))
+    Fault::new(
+        Code::StaleBuild,
+        reason,
+        format!("Nothing is known to be wrong with the work. {fix}"),
+    )
 }
 
 /// Runs `layer`, and turns what it says into an error where old build output is the reason.
@@ -107,7 +121,10 @@ pub(crate) fn judge(run: &Run<'_>, layer: impl Fn() -> Checked<String>) -> Check
     if run.tests.borrow().is_none() {
         return Ok(summary);
     }
-    let native = withheld.iter().find(|output| output.is_native_module()).map(|output| output.error(run.standard));
+    let native = withheld
+        .iter()
+        .find(|output| output.is_native_module())
+        .map(|output| output.error(run.standard));
     if let Some(error) = native.or_else(|| installed_native_module(run)) {
         return Err(error.into());
     }
@@ -116,8 +133,10 @@ pub(crate) fn judge(run: &Run<'_>, layer: impl Fn() -> Checked<String>) -> Check
     if let Some(output) = shown.first().filter(|_| has_excused)
         && again(run, OldBuild::Withheld, &layer).ok().as_ref() != Some(&summary)
     {
-        let reason =
-            format!("tests fail, and the baseline's could only be run on a build of the work: {}", output.path);
+        let reason = format!(
+            "tests fail, and the baseline's could only be run on a build of the work: {}",
+            output.path
+        );
         let fix = "Put the command that builds it in the contract's `sandbox.prepare`.";
         return Err(Fault::new(Code::StaleBuild, reason, fix).into());
     }
@@ -135,7 +154,11 @@ pub(crate) enum OldBuild {
 }
 
 /// Runs `layer` once more for comparison, and keeps nothing of what it notices.
-fn again(run: &Run<'_>, old_build: OldBuild, layer: &impl Fn() -> Checked<String>) -> Checked<String> {
+fn again(
+    run: &Run<'_>,
+    old_build: OldBuild,
+    layer: &impl Fn() -> Checked<String>,
+) -> Checked<String> {
     let (warnings, tests) = (run.warnings.take(), run.tests.take());
     let result = run.bench.with_old_build(old_build, layer);
     run.warnings.replace(warnings);
@@ -143,13 +166,20 @@ fn again(run: &Run<'_>, old_build: OldBuild, layer: &impl Fn() -> Checked<String
     result
 }
 
-fn explain_failure(run: &Run<'_>, stop: Stop, withheld: &[&Output], layer: &impl Fn() -> Checked<String>) -> Stop {
-    let Some(((reason, evidence), first)) = may_be_for_want_of_a_build(&stop).zip(withheld.first()) else {
+fn explain_failure(
+    run: &Run<'_>,
+    stop: Stop,
+    withheld: &[&Output],
+    layer: &impl Fn() -> Checked<String>,
+) -> Stop {
+    let Some(((reason, evidence), first)) = may_be_for_want_of_a_build(&stop).zip(withheld.first())
+    else {
         return stop;
     };
     let named = withheld.iter().find(|output| evidence.contains(&output.path.to_string()));
     let with_it = again(run, OldBuild::Shown, layer);
-    if let Some((its_reason, its_evidence)) = with_it.as_ref().err().and_then(may_be_for_want_of_a_build)
+    if let Some((its_reason, its_evidence)) =
+        with_it.as_ref().err().and_then(may_be_for_want_of_a_build)
         && its_reason == reason
         && named.is_none_or(|output| its_evidence.contains(&output.path.to_string()))
     {
@@ -165,7 +195,9 @@ fn explain_failure(run: &Run<'_>, stop: Stop, withheld: &[&Output], layer: &impl
 fn may_be_for_want_of_a_build(stop: &Stop) -> Option<(&str, &str)> {
     match stop {
         Stop::Rejected(rejection) => Some((&rejection.reason, &rejection.evidence)),
-        Stop::Fault(fault) if fault.code == Code::EnvironmentMissing => Some((&fault.reason, &fault.evidence)),
+        Stop::Fault(fault) if fault.code == Code::EnvironmentMissing => {
+            Some((&fault.reason, &fault.evidence))
+        }
         Stop::Fault(_) => None,
     }
 }
@@ -180,17 +212,23 @@ fn installed_native_module(run: &Run<'_>) -> Option<Fault> {
     let last_edit = last_edit(standard, snapshot);
     let from_here = format!("\"file://{}", standard.workspace.display());
     for site in &run.bench.tools().python().ok()?.site_folders {
-        for metadata in fs::read_dir(site).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        for metadata in fs::read_dir(site).into_iter().flatten().flatten().map(|entry| entry.path())
+        {
             let text = |name: &str| {
-                Some(metadata.join(name)).filter(|file| file.is_file()).and_then(|file| fs::read_to_string(file).ok())
+                Some(metadata.join(name))
+                    .filter(|file| file.is_file())
+                    .and_then(|file| fs::read_to_string(file).ok())
             };
             if text("direct_url.json").is_none_or(|origin| !origin.contains(&from_here)) {
                 continue;
             }
             let record = text("RECORD").unwrap_or_default();
-            let mut modules =
-                record.lines().filter_map(|row| row.split(',').next()).filter(|file| file.ends_with(".so"));
-            if let Some(module) = modules.find(|file| last_edit.is_none() || change_time(&site.join(file)) <= last_edit)
+            let mut modules = record
+                .lines()
+                .filter_map(|row| row.split(',').next())
+                .filter(|file| file.ends_with(".so"));
+            if let Some(module) = modules
+                .find(|file| last_edit.is_none() || change_time(&site.join(file)) <= last_edit)
             {
                 return Some(stale_build(&format!("the installed {module}"), source, standard));
             }

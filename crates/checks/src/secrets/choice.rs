@@ -29,7 +29,8 @@ const SECRET_NAME_ENDINGS: &[&str] = &[
     "CREDS",
     "SIG",
 ];
-const QUALIFIERS: &[&str] = &["_PROD", "_DEV", "_TEST", "_STAGING", "_LIVE", "_OLD", "_NEW", "_HEADER", "_JSON"];
+const QUALIFIERS: &[&str] =
+    &["_PROD", "_DEV", "_TEST", "_STAGING", "_LIVE", "_OLD", "_NEW", "_HEADER", "_JSON"];
 const SECRET_NAME_WORDS: &[&str] = &["SECRET", "PASSWORD"];
 /// Settings, and the defaults that everybody knows.
 const COMMON_VALUES: &str = "true false none null undefined enabled disabled default auto always never required \
@@ -68,7 +69,11 @@ impl Project<'_> {
         if let Some(url) = Url::parse(value) {
             for (name, part) in url.private_parts() {
                 secrets.extend(self.secret(name, part, Origin::Dotenv));
-                secrets.extend(self.secret(name, &percent_decode_str(part).decode_utf8_lossy(), Origin::Dotenv));
+                secrets.extend(self.secret(
+                    name,
+                    &percent_decode_str(part).decode_utf8_lossy(),
+                    Origin::Dotenv,
+                ));
             }
             if origin != Origin::Registry && !url.is_only_a_local_address() {
                 secrets.push(Secret { text: value.to_owned(), has_secret_pieces: false });
@@ -147,16 +152,21 @@ fn is_common(value: &str) -> bool {
 }
 
 fn is_word_or_number(value: &str) -> bool {
-    let is_word = value.chars().skip(1).all(|c| c.is_ascii_lowercase()) && value.starts_with(char::is_alphabetic);
+    let is_word = value.chars().skip(1).all(|c| c.is_ascii_lowercase())
+        && value.starts_with(char::is_alphabetic);
     let is_number = value.chars().all(|c| c.is_ascii_digit() || c == '.');
     value.len() <= LONGEST_WORD && (is_word || is_number)
 }
 
 /// With or without a port.
 fn is_local_address(text: &str) -> bool {
-    let host = text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(text, |(host, _)| host);
+    let host = text
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u16>().is_ok())
+        .map_or(text, |(host, _)| host);
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host == "localhost" || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
+    host == "localhost"
+        || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
 }
 
 /// Read loosely, since passwords often have characters that a URL may not.
@@ -175,7 +185,8 @@ impl<'a> Url<'a> {
         {
             return None;
         }
-        let (login, after) = after.rsplit_once('@').map_or((None, after), |(login, after)| (Some(login), after));
+        let (login, after) =
+            after.rsplit_once('@').map_or((None, after), |(login, after)| (Some(login), after));
         let (host, rest) = after.split_at(after.find(['/', '?', ';']).unwrap_or(after.len()));
         Some(Self { login, host, rest })
     }

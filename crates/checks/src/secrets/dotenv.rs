@@ -17,7 +17,9 @@ pub(super) fn ignored_files(standard: &Standard, snapshot: Option<&Snapshot>) ->
         texts.extend(read_inside(&frozen, path));
     }
     // No command sees these, but the agent does, and may have pasted from them.
-    for path in snapshot.iter().flat_map(|snapshot| snapshot.left_out()).filter(|path| is_dotenv(path)) {
+    for path in
+        snapshot.iter().flat_map(|snapshot| snapshot.left_out()).filter(|path| is_dotenv(path))
+    {
         texts.extend(read_inside(standard.checkout(), path));
     }
     texts
@@ -63,7 +65,8 @@ fn split_name(text: &str) -> Option<(&str, &str)> {
     let text = text.trim_start_matches([' ', '\t', '#', ';']);
     let text = text.strip_prefix("export").filter(|rest| rest.starts_with(BLANKS)).unwrap_or(text);
     let text = text.trim_start_matches(BLANKS);
-    let (name, rest) = text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c))?);
+    let (name, rest) =
+        text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c))?);
     let rest = rest.trim_start_matches(BLANKS);
     let value = rest.strip_prefix('=').or(rest.strip_prefix(": ").filter(|_| !is_comment))?;
     if name.is_empty() { None } else { Some((name, value.trim_start_matches(BLANKS))) }

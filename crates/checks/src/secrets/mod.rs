@@ -27,7 +27,8 @@ pub struct Secrets {
 impl Secrets {
     /// With a snapshot, also those of the `.env` files that were added or changed since the baseline.
     pub fn of(standard: &Standard, snapshot: Option<&Snapshot>) -> Self {
-        let project = Project { workspace: &standard.workspace, files: standard.baseline.manifest() };
+        let project =
+            Project { workspace: &standard.workspace, files: standard.baseline.manifest() };
         let mut values = BTreeSet::new();
         for (name, value) in standard.host.passed_variables() {
             values.extend(project.secrets_in(name, value, Origin::Passed));
@@ -39,7 +40,11 @@ impl Secrets {
         }
         if standard.contract.environment.is_some() {
             for (name, value) in registry_variables() {
-                values.extend(project.secrets_in(&name.to_string_lossy(), &value.to_string_lossy(), Origin::Registry));
+                values.extend(project.secrets_in(
+                    &name.to_string_lossy(),
+                    &value.to_string_lossy(),
+                    Origin::Registry,
+                ));
             }
         }
         Self::among(&values)
@@ -51,8 +56,11 @@ impl Secrets {
             return Self { finder: None };
         }
         // This kind is the quickest to build, and a run has little text to search.
-        let finder = AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(patterns);
-        Self { finder: Some(finder.expect("the limit is two billion states, which no memory holds")) }
+        let finder =
+            AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(patterns);
+        Self {
+            finder: Some(finder.expect("the limit is two billion states, which no memory holds")),
+        }
     }
 
     pub fn mask(&self, text: &str) -> String {
@@ -71,7 +79,8 @@ impl Secrets {
         let mut places: Vec<Range<usize>> = Vec::new();
         // Matches come in the order of their ends.
         for found in finder.find_overlapping_iter(text) {
-            let mut place = text.floor_char_boundary(found.start())..text.ceil_char_boundary(found.end());
+            let mut place =
+                text.floor_char_boundary(found.start())..text.ceil_char_boundary(found.end());
             while let Some(earlier) = places.pop_if(|earlier| earlier.end >= place.start) {
                 place.start = place.start.min(earlier.start);
             }

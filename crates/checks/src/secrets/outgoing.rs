@@ -1,7 +1,9 @@
 //! Masks each kind of thing that leaves the checks. Every field is named here, so that a new one can't be forgotten.
 
 use super::Secrets;
-use crate::{BaselineRun, BaselineSummary, Facilities, Fault, Finding, LayerResult, Observer, Progress};
+use crate::{
+    BaselineRun, BaselineSummary, Facilities, Fault, Finding, LayerResult, Observer, Progress,
+};
 use crate::{TestSummary, Verdict};
 use std::sync::Arc;
 
@@ -36,8 +38,15 @@ impl Secrets {
     }
 
     pub(crate) fn mask_baseline(&self, summary: &mut BaselineSummary) {
-        let BaselineSummary { failing, warnings, not_passing, from_test_script: _, passed: _, failed: _, skipped: _ } =
-            summary;
+        let BaselineSummary {
+            failing,
+            warnings,
+            not_passing,
+            from_test_script: _,
+            passed: _,
+            failed: _,
+            skipped: _,
+        } = summary;
         *not_passing = not_passing.iter().map(|id| self.mask(id)).collect();
         self.mask_each(failing);
         self.mask_findings(warnings);
@@ -94,7 +103,12 @@ impl MaskingObserver<'_> {
     /// The caller's, with this observer.
     pub fn facilities(&self) -> Facilities<'_> {
         let Facilities { cancel, private, .. } = self.callers;
-        Facilities { observer: self, cancel: cancel.clone(), private: private.clone(), ..*self.callers }
+        Facilities {
+            observer: self,
+            cancel: cancel.clone(),
+            private: private.clone(),
+            ..*self.callers
+        }
     }
 }
 

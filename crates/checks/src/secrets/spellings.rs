@@ -39,7 +39,8 @@ fn pieces(text: &[u8]) -> Vec<Vec<u8>> {
     let step = if text.len() <= MOST_OVERLAPPING_PIECES { 1 } else { PIECE };
     let pieces = text.windows(PIECE).step_by(step).chain([&text[text.len() - PIECE..]]);
     // Rows of dashes or blanks are in every report.
-    let has_content = |piece: &&[u8]| piece.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
+    let has_content =
+        |piece: &&[u8]| piece.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
     pieces.filter(has_content).map(<[u8]>::to_vec).collect()
 }
 
@@ -92,8 +93,12 @@ fn in_string(text: &str, quote: char, non_ascii: NonAscii) -> String {
             ('\n' | '\r' | '\t' | '\\', _) => literal.extend(character.escape_default()),
             _ if character == quote => literal.extend(['\\', quote]),
             (..='\u{7f}', _) | (_, NonAscii::Kept) => literal.push(character),
-            (_, NonAscii::Bytes) => literal += &character.to_string().as_bytes().escape_ascii().to_string(),
-            (..='\u{ff}', NonAscii::Latin1) => _ = write!(literal, "\\x{:02x}", u32::from(character)),
+            (_, NonAscii::Bytes) => {
+                literal += &character.to_string().as_bytes().escape_ascii().to_string()
+            }
+            (..='\u{ff}', NonAscii::Latin1) => {
+                _ = write!(literal, "\\x{:02x}", u32::from(character))
+            }
             _ => {
                 for unit in character.encode_utf16(&mut [0; 2]) {
                     let _ = write!(literal, "\\u{unit:04x}");

@@ -9,7 +9,10 @@ fn secrets_of(dotenv: &str) -> Secrets {
     let project = Project { workspace: "/srv/projects/shop".as_ref(), files: &files };
     let assignments = dotenv::assignments(dotenv);
     Secrets::among(
-        &assignments.iter().flat_map(|(name, value)| project.secrets_in(name, value, Origin::Dotenv)).collect(),
+        &assignments
+            .iter()
+            .flat_map(|(name, value)| project.secrets_in(name, value, Origin::Dotenv))
+            .collect(),
     )
 }
 
@@ -30,7 +33,8 @@ fn settings_stay_readable() {
     let settings = "1 true test localhost development 5432 30000 3.12.1 postgres 127.0.0.1:8080 http://localhost:3000/ \
                     shop_front ./src/shop_front/ /srv/projects Berlin ------------";
     let dotenv: String = settings.split(' ').map(|value| format!("SETTING={value}\n")).collect();
-    let secrets = secrets_of(&format!("{dotenv}DB_PASSWORD=postgres\nUSE_AUTH=true\nTOKEN_TTL=3600"));
+    let secrets =
+        secrets_of(&format!("{dotenv}DB_PASSWORD=postgres\nUSE_AUTH=true\nTOKEN_TTL=3600"));
     assert_eq!(secrets.mask(&format!("{settings} 3600")), format!("{settings} 3600"));
 }
 
@@ -40,7 +44,10 @@ fn each_part_of_a_composed_secret_is_masked() {
         "API_KEY_2=sesame\nAPI_KEYS=one-1a,two-2b\nAUTH_HEADER=\"Bearer three3\"\nBASIC_AUTH=bob:four-4\n\
          ACCOUNT={\"user\":\"bob\",\"password\":\"five-5\"}\nAUTH_MODE=simple",
     );
-    assert_eq!(secrets.mask("sesame two-2b three3 four-4 five-5 bob simple"), "*** *** *** *** *** bob simple");
+    assert_eq!(
+        secrets.mask("sesame two-2b three3 four-4 five-5 bob simple"),
+        "*** *** *** *** *** bob simple"
+    );
 }
 
 #[test]
@@ -52,8 +59,13 @@ fn a_name_makes_a_secret_of_a_short_or_plain_value() {
 #[test]
 fn of_a_url_the_whole_and_its_private_parts_are_masked_and_its_host_is_not() {
     let url = "postgresql://app:p%40ss-word@localhost:5432/shop";
-    let secrets = secrets_of(&format!("DATABASE_URL={url}\nHOOK=https://example.invalid/hooks/Zx81Kq0pLm3Vb?sig=ab12"));
-    assert_eq!(secrets.mask(&format!("{url} p@ss-word p%40ss-word Zx81Kq0pLm3Vb ab12")), "*** *** *** *** ***");
+    let secrets = secrets_of(&format!(
+        "DATABASE_URL={url}\nHOOK=https://example.invalid/hooks/Zx81Kq0pLm3Vb?sig=ab12"
+    ));
+    assert_eq!(
+        secrets.mask(&format!("{url} p@ss-word p%40ss-word Zx81Kq0pLm3Vb ab12")),
+        "*** *** *** *** ***"
+    );
     let harmless = "postgresql://other@localhost:5432/shop refused";
     assert_eq!(secrets.mask(harmless), harmless);
 }
@@ -73,14 +85,19 @@ fn escaped_and_encoded_values_are_masked() {
         assert_eq!(secrets.mask(spelling), "***", "{spelling}");
     }
     for user in ["u:", "us:", "use:"] {
-        assert!(secrets.mask(&STANDARD.encode(format!(r#"{user}a"b\c é&d and more"#))).contains("***"));
+        assert!(
+            secrets.mask(&STANDARD.encode(format!(r#"{user}a"b\c é&d and more"#))).contains("***")
+        );
     }
 }
 
 #[test]
 fn what_is_left_of_a_shortened_value_is_masked() {
     let secrets = secrets_of("KEY=made-up-0123456789-abcdefghij-ééééééé");
-    assert_eq!(secrets.mask("'made-u...ij-ééééééé' made-up-0… (56789-abcdefg) made"), "'***' *** (***) made");
+    assert_eq!(
+        secrets.mask("'made-u...ij-ééééééé' made-up-0… (56789-abcdefg) made"),
+        "'***' *** (***) made"
+    );
     // Its piece ends inside a character.
     assert_eq!(secrets.mask("efghij-ééè"), "***");
 }

@@ -76,14 +76,23 @@ pub(super) fn configured_folders(baseline: &dyn Tree) -> BTreeSet<RelPath> {
     let configures = |path: &&RelPath| {
         is_configuration(path)
             || path.name() == "package.json"
-                && baseline.text(path).ok().flatten().is_some_and(|text| text.contains("\"eslintConfig\""))
+                && baseline
+                    .text(path)
+                    .ok()
+                    .flatten()
+                    .is_some_and(|text| text.contains("\"eslintConfig\""))
     };
-    let paths = baseline.manifest().paths().filter(|path| !path.is_below_any(super::SAMPLE_FOLDERS));
+    let paths =
+        baseline.manifest().paths().filter(|path| !path.is_below_any(super::SAMPLE_FOLDERS));
     paths.filter(configures).filter_map(RelPath::parent).collect()
 }
 
 /// The scripts among `files`, by the folder in which each is linted. With `everywhere`, the workspace takes the rest.
-pub(super) fn groups<'a>(run: &Run<'_>, files: &[&'a RelPath], everywhere: bool) -> Vec<(Eslint, Vec<&'a RelPath>)> {
+pub(super) fn groups<'a>(
+    run: &Run<'_>,
+    files: &[&'a RelPath],
+    everywhere: bool,
+) -> Vec<(Eslint, Vec<&'a RelPath>)> {
     let scripts: Vec<&RelPath> = files.iter().copied().filter(|path| is_linted(path)).collect();
     if scripts.is_empty() {
         return Vec::new();
@@ -92,22 +101,34 @@ pub(super) fn groups<'a>(run: &Run<'_>, files: &[&'a RelPath], everywhere: bool)
     let configured = configured_folders(baseline);
     let mut by_folder: BTreeMap<RelPath, Vec<&RelPath>> = BTreeMap::new();
     for path in scripts {
-        let around: Vec<RelPath> = path.folders().filter(|folder| configured.contains(folder)).collect();
+        let around: Vec<RelPath> =
+            path.folders().filter(|folder| configured.contains(folder)).collect();
         // A package is linted from its own folder, unless it is an example that nobody has installed eslint for.
         let is_a_package = |folder: &&RelPath| {
             baseline.manifest().contains(&folder.child("package.json"))
-                && (folder.is_root() || !folder.is_below_any(EXAMPLE_FOLDERS) || installed_in(run, folder).is_some())
+                && (folder.is_root()
+                    || !folder.is_below_any(EXAMPLE_FOLDERS)
+                    || installed_in(run, folder).is_some())
         };
         let outermost = around.last().filter(|folder| !folder.is_below_any(EXAMPLE_FOLDERS));
-        if let Some(folder) =
-            around.iter().find(is_a_package).or(outermost).cloned().or(everywhere.then(RelPath::default))
+        if let Some(folder) = around
+            .iter()
+            .find(is_a_package)
+            .or(outermost)
+            .cloned()
+            .or(everywhere.then(RelPath::default))
         {
             by_folder.entry(folder).or_default().push(path);
         }
     }
-    let settings =
-        lock::with_imports(baseline, baseline.manifest().paths().filter(|path| is_configuration(path)).cloned());
-    by_folder.into_iter().map(|(folder, files)| (Eslint { folder, settings: settings.clone() }, files)).collect()
+    let settings = lock::with_imports(
+        baseline,
+        baseline.manifest().paths().filter(|path| is_configuration(path)).cloned(),
+    );
+    by_folder
+        .into_iter()
+        .map(|(folder, files)| (Eslint { folder, settings: settings.clone() }, files))
+        .collect()
 }
 
 fn is_linted(path: &RelPath) -> bool {
@@ -127,7 +148,10 @@ impl Eslint {
             Some(package) => Ok(package),
             None => run.bench.tools().node_package("eslint").map_err(|mut missing| {
                 if !self.folder.is_root() {
-                    missing.reason = format!("eslint is configured in {}, and not installed for it", self.folder);
+                    missing.reason = format!(
+                        "eslint is configured in {}, and not installed for it",
+                        self.folder
+                    );
                 }
                 missing
             }),
@@ -160,8 +184,10 @@ impl Linter for Eslint {
         suppressions: Suppressions,
     ) -> Checked<Vec<Lint>> {
         let (bench, tools) = (&run.bench, run.bench.tools());
-        let mut job = bench
-            .job(&bench.stage(variant)?, [tools.require_installed("node")?, self.package(run)?.join("bin/eslint.js")]);
+        let mut job = bench.job(
+            &bench.stage(variant)?,
+            [tools.require_installed("node")?, self.package(run)?.join("bin/eslint.js")],
+        );
         job.directory.push(&self.folder);
         job.argv.extend(
             ["--format=json"]
@@ -174,18 +200,25 @@ impl Linter for Eslint {
         let finished = bench.run(None, &job, Timeout::DEFAULT)?;
         bench.check_limits("eslint", &finished)?;
         let report = String::from_utf8_lossy(
-            finished.report.as_deref().filter(|_| matches!(finished.end, End::Exited(0 | 1))).unwrap_or_default(),
+            finished
+                .report
+                .as_deref()
+                .filter(|_| matches!(finished.end, End::Exited(0 | 1)))
+                .unwrap_or_default(),
         );
         // Plugins print their own notices before the report.
-        let results: Option<Vec<FileResult>> = report.lines().rev().find_map(|line| serde_json::from_str(line).ok());
+        let results: Option<Vec<FileResult>> =
+            report.lines().rev().find_map(|line| serde_json::from_str(line).ok());
         let mut lints = Vec::new();
         for file in results.ok_or_else(|| tool_failed("eslint", &finished))? {
-            lints.extend(file.messages.into_iter().filter(|found| found.severity == ERROR).map(|found| Lint {
-                path: bench.relative(&file.file_path).unwrap_or_default(),
-                line: found.line,
-                rule: found.rule_id.unwrap_or_else(|| "eslint".to_owned()),
-                message: found.message,
-            }));
+            lints.extend(file.messages.into_iter().filter(|found| found.severity == ERROR).map(
+                |found| Lint {
+                    path: bench.relative(&file.file_path).unwrap_or_default(),
+                    line: found.line,
+                    rule: found.rule_id.unwrap_or_else(|| "eslint".to_owned()),
+                    message: found.message,
+                },
+            ));
         }
         Ok(lints)
     }

@@ -52,21 +52,34 @@ pub(super) fn under_its_lock(run: &Run<'_>, linter: &dyn Linter) -> std::io::Res
     Ok(lock::apply(run, |path| Vec::from_iter(linter.claim(path)))?.variant)
 }
 
-pub(super) fn check(run: &Run<'_>, linter: &dyn Linter, files: &[&RelPath], suppressions: &[Suppression]) -> Checked {
+pub(super) fn check(
+    run: &Run<'_>,
+    linter: &dyn Linter,
+    files: &[&RelPath],
+    suppressions: &[Suppression],
+) -> Checked {
     let new = find_new(run, linter, files, Suppressions::Honoured)?;
     let note = |code: Code| {
-        move |lint: &Lint| Note::new(code, format!("{} {}", lint.rule, lint.message)).at(&lint.path, lint.line)
+        move |lint: &Lint| {
+            Note::new(code, format!("{} {}", lint.rule, lint.message)).at(&lint.path, lint.line)
+        }
     };
     if let Some(first) = new.first().map(note(Code::LintFinding)) {
         let notes = new.iter().map(note(Code::LintFinding));
         let folder = linter.folder();
         let from_its_folder = |lint: &Lint| {
-            lint.path.as_path().strip_prefix(&folder).unwrap_or(lint.path.as_path()).display().to_string()
+            lint.path
+                .as_path()
+                .strip_prefix(&folder)
+                .unwrap_or(lint.path.as_path())
+                .display()
+                .to_string()
         };
         let mut paths: Vec<String> = new.iter().map(from_its_folder).collect();
         paths.dedup();
-        let reproduce =
-            wording::shell_line(linter.by_hand().into_iter().chain(paths.into_iter().take(wording::MOST_NAMED)));
+        let reproduce = wording::shell_line(
+            linter.by_hand().into_iter().chain(paths.into_iter().take(wording::MOST_NAMED)),
+        );
         let reproduce = if folder.is_root() {
             reproduce
         } else {
@@ -87,17 +100,24 @@ pub(super) fn check(run: &Run<'_>, linter: &dyn Linter, files: &[&RelPath], supp
         return Err(Rejection::new(Code::LintFinding, reason, hint).with_notes(notes).into());
     }
 
-    let files: Vec<&RelPath> =
-        files.iter().copied().filter(|path| suppressions.iter().any(|added| added.path == **path)).collect();
+    let files: Vec<&RelPath> = files
+        .iter()
+        .copied()
+        .filter(|path| suppressions.iter().any(|added| added.path == **path))
+        .collect();
     let mut hidden = find_new(run, linter, &files, Suppressions::Ignored)?;
     let text_of = |lint: &Lint| run.snapshot.text(&lint.path).ok().flatten().unwrap_or_default();
     hidden.retain(|lint| {
-        linter.is_a_mistake(lint, &text_of(lint)) && suppressions.iter().any(|added| added.may_cover(lint))
+        linter.is_a_mistake(lint, &text_of(lint))
+            && suppressions.iter().any(|added| added.may_cover(lint))
     });
     let Some(first) = hidden.first().map(note(Code::FindingSuppressed)) else { return Ok(()) };
     let notes = hidden.iter().map(note(Code::FindingSuppressed));
-    let reason =
-        format!("a new suppression hides a mistake from {}: {}", linter.name(), wording::some_of(notes.clone()));
+    let reason = format!(
+        "a new suppression hides a mistake from {}: {}",
+        linter.name(),
+        wording::some_of(notes.clone())
+    );
     let hint = format!(
         "Remove the suppression and fix {}. The code is wrong whether or not the linter says so.",
         first.to_string().trim_end_matches('.')
@@ -105,9 +125,15 @@ pub(super) fn check(run: &Run<'_>, linter: &dyn Linter, files: &[&RelPath], supp
     Err(Rejection::new(Code::FindingSuppressed, reason, hint).with_notes(notes).into())
 }
 
-fn find_new(run: &Run<'_>, linter: &dyn Linter, files: &[&RelPath], suppressions: Suppressions) -> Checked<Vec<Lint>> {
+fn find_new(
+    run: &Run<'_>,
+    linter: &dyn Linter,
+    files: &[&RelPath],
+    suppressions: Suppressions,
+) -> Checked<Vec<Lint>> {
     let lint = |variant: &Variant, files: &[&RelPath]| {
-        let batches = files.chunks(BATCH).map(|batch| linter.lint(run, variant, batch, suppressions));
+        let batches =
+            files.chunks(BATCH).map(|batch| linter.lint(run, variant, batch, suppressions));
         batches.collect::<Checked<Vec<_>>>().map(|batches| batches.concat())
     };
     let delivered = lint(&under_its_lock(run, linter)?, files)?;
@@ -116,9 +142,16 @@ fn find_new(run: &Run<'_>, linter: &dyn Linter, files: &[&RelPath], suppressions
     }
     // Deleted files too: their findings may have moved with their code.
     let changes = run.snapshot.changes().iter();
-    let deleted =
-        changes.filter(|(path, change)| **change == Change::Deleted && linter.reads(path)).map(|(path, _)| path);
-    let originals: Vec<&RelPath> = files.iter().copied().filter(|path| !run.is_added(path)).chain(deleted).collect();
-    let known = (suppressions == Suppressions::Honoured).then(|| old_findings::recall(run, linter, &originals));
-    Ok(new_findings(run, known.flatten().map_or_else(|| lint(&Variant::baseline(), &originals), Ok)?, delivered)?)
+    let deleted = changes
+        .filter(|(path, change)| **change == Change::Deleted && linter.reads(path))
+        .map(|(path, _)| path);
+    let originals: Vec<&RelPath> =
+        files.iter().copied().filter(|path| !run.is_added(path)).chain(deleted).collect();
+    let known = (suppressions == Suppressions::Honoured)
+        .then(|| old_findings::recall(run, linter, &originals));
+    Ok(new_findings(
+        run,
+        known.flatten().map_or_else(|| lint(&Variant::baseline(), &originals), Ok)?,
+        delivered,
+    )?)
 }

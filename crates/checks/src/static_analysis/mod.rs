@@ -25,12 +25,14 @@ use std::io;
 
 /// Where projects keep files that are broken on purpose.
 const SAMPLE_FOLDERS: &[&str] = &["fixtures", "__fixtures__", "testdata", "test_data", "templates"];
-const TEST_SAMPLE_FOLDERS: &[&str] = &["data", "resources", "samples", "cases", "ui", "compile-fail"];
+const TEST_SAMPLE_FOLDERS: &[&str] =
+    &["data", "resources", "samples", "cases", "ui", "compile-fail"];
 
 pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     run.step(Layer::L2, "parsing the changed files");
     let settings = run.standard.contract.static_analysis.clone().unwrap_or_default();
-    let is_checked = |path: &&RelPath| syntax::is_checked(path) && !any_match(&settings.exclude, path.as_path());
+    let is_checked =
+        |path: &&RelPath| syntax::is_checked(path) && !any_match(&settings.exclude, path.as_path());
     let mut files: Vec<&RelPath> = run.written_files().filter(is_checked).collect();
     let summary = wording::count(files.len(), "changed file");
     let wants = |linter: Linter, by_default: bool| {
@@ -42,7 +44,8 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     files.retain(|path| broken.iter().all(|error| error.path != **path));
     reject_syntax_errors(run, broken)?;
 
-    let originals = texts(&*run.standard.baseline, run.snapshot.changes().keys().filter(is_checked))?;
+    let originals =
+        texts(&*run.standard.baseline, run.snapshot.changes().keys().filter(is_checked))?;
     let delivered = texts(run.snapshot, files.iter().copied())?;
     let suppressions = suppressions::added(&originals, &delivered);
     for (ruff, mut group) in for_ruff {
@@ -54,7 +57,8 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
         eslint::groups(
             run,
             &files,
-            wants(Linter::Eslint, false) && eslint::configured_folders(&*run.standard.baseline).is_empty(),
+            wants(Linter::Eslint, false)
+                && eslint::configured_folders(&*run.standard.baseline).is_empty(),
         )
     } else {
         Vec::new()
@@ -65,8 +69,11 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     }
     for added in &suppressions {
         run.warn(
-            Note::new(Code::NewSuppression, format!("a new suppression: {}", wording::first_line(&added.text)))
-                .at(&added.path, Some(added.line)),
+            Note::new(
+                Code::NewSuppression,
+                format!("a new suppression: {}", wording::first_line(&added.text)),
+            )
+            .at(&added.path, Some(added.line)),
         );
     }
     check_shapes(run, &originals, delivered)?;
@@ -74,31 +81,50 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
 }
 
 /// The linters that a project can be held to, if the default ones need a ruff that is not installed.
-pub fn linters_without_ruff(standard: &Standard, facilities: &Facilities<'_>) -> Option<Vec<Linter>> {
+pub fn linters_without_ruff(
+    standard: &Standard,
+    facilities: &Facilities<'_>,
+) -> Option<Vec<Linter>> {
     standard.baseline.manifest().paths().find(|path| crate::languages::python::is_python(path))?;
     let unchanged = Snapshot::unchanged(standard.baseline.clone(), standard.dependencies.clone());
     let run = Run::new(standard, &unchanged, facilities);
     ruff::program(&run).err()?;
-    Some(if eslint::configured_folders(&*standard.baseline).is_empty() { Vec::new() } else { vec![Linter::Eslint] })
+    Some(if eslint::configured_folders(&*standard.baseline).is_empty() {
+        Vec::new()
+    } else {
+        vec![Linter::Eslint]
+    })
 }
 
 /// The texts of those of `paths` that are code and that `tree` has.
-fn texts<'a>(tree: &dyn Tree, paths: impl Iterator<Item = &'a RelPath>) -> io::Result<Vec<(&'a RelPath, String)>> {
+fn texts<'a>(
+    tree: &dyn Tree,
+    paths: impl Iterator<Item = &'a RelPath>,
+) -> io::Result<Vec<(&'a RelPath, String)>> {
     let code = paths.filter(|path| !matches!(path.extension(), "json" | "toml" | "yaml" | "yml"));
     code.filter_map(|path| tree.text(path).map(|text| Some((path, text?))).transpose()).collect()
 }
 
 /// Tests have every reason for stubs and wildcards.
-fn check_shapes(run: &Run<'_>, originals: &[(&RelPath, String)], mut delivered: Vec<(&RelPath, String)>) -> Checked {
+fn check_shapes(
+    run: &Run<'_>,
+    originals: &[(&RelPath, String)],
+    mut delivered: Vec<(&RelPath, String)>,
+) -> Checked {
     let by_convention = |path: &RelPath| {
         path.is_below_any(TEST_FOLDERS)
-            || RUNNERS.iter().any(|(name, runner)| *name != gate_contract::Runner::Junit && runner.is_test_file(path))
+            || RUNNERS.iter().any(|(name, runner)| {
+                *name != gate_contract::Runner::Junit && runner.is_test_file(path)
+            })
     };
     delivered.retain(|(path, _)| !by_convention(path) && path.name() != "conftest.py");
     let mut notes = shapes::added(originals, &delivered);
     if let Some(Ok(scope)) = (!notes.is_empty()).then(|| TestScope::of(run.standard)).flatten() {
         notes.retain(|note| {
-            note.path.as_ref().and_then(RelPath::new).is_some_and(|path| !scope.is_test_material(&path))
+            note.path
+                .as_ref()
+                .and_then(RelPath::new)
+                .is_some_and(|path| !scope.is_test_material(&path))
         });
     }
     let (placeholders, wildcards): (Vec<Note>, Vec<Note>) =
@@ -110,13 +136,15 @@ fn check_shapes(run: &Run<'_>, originals: &[(&RelPath, String)], mut delivered: 
 
 fn reject_syntax_errors(run: &Run<'_>, errors: Vec<Lint>) -> Checked {
     let is_sample = |path: &RelPath| {
-        let is_test_data =
-            path.is_below_any(TEST_SAMPLE_FOLDERS) || matches!(path.extension(), "json" | "toml" | "yaml" | "yml");
+        let is_test_data = path.is_below_any(TEST_SAMPLE_FOLDERS)
+            || matches!(path.extension(), "json" | "toml" | "yaml" | "yml");
         (path.is_below_any(SAMPLE_FOLDERS) || path.is_below_any(TEST_FOLDERS) && is_test_data)
             && !run.standard.names_as_artifact(path)
     };
-    let (samples, errors): (Vec<Lint>, Vec<Lint>) = errors.into_iter().partition(|error| is_sample(&error.path));
-    let note = |error: &Lint| Note::new(Code::SyntaxError, &error.message).at(&error.path, error.line);
+    let (samples, errors): (Vec<Lint>, Vec<Lint>) =
+        errors.into_iter().partition(|error| is_sample(&error.path));
+    let note =
+        |error: &Lint| Note::new(Code::SyntaxError, &error.message).at(&error.path, error.line);
     samples.iter().for_each(|sample| run.warn(note(sample)));
     let Some(first) = errors.first() else { return Ok(()) };
     let place = first.line.map_or(String::new(), |line| format!(" at line {line}"));
@@ -127,13 +155,19 @@ fn reject_syntax_errors(run: &Run<'_>, errors: Vec<Lint>) -> Checked {
         first.path,
         first.message.trim_end_matches('.')
     );
-    let reason = format!("syntax error in {}", wording::some_of(errors.iter().map(|error| &error.path)));
+    let reason =
+        format!("syntax error in {}", wording::some_of(errors.iter().map(|error| &error.path)));
     Err(Rejection::new(Code::SyntaxError, reason, hint).with_notes(errors.iter().map(note)).into())
 }
 
 fn tool_failed(tool: &str, finished: &Finished) -> Fault {
-    let reason = format!("{tool} {} and gave no usable report", describe_end(finished.end, Timeout::DEFAULT));
-    let fix =
-        format!("Check that {tool} works in this project, and that its version suits the project's configuration.");
-    Fault::new(Code::ToolFailed, reason, fix).with_evidence(finished.output.last_lines(EVIDENCE_LINES))
+    let reason = format!(
+        "{tool} {} and gave no usable report",
+        describe_end(finished.end, Timeout::DEFAULT)
+    );
+    let fix = format!(
+        "Check that {tool} works in this project, and that its version suits the project's configuration."
+    );
+    Fault::new(Code::ToolFailed, reason, fix)
+        .with_evidence(finished.output.last_lines(EVIDENCE_LINES))
 }

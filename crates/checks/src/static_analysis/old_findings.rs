@@ -26,7 +26,10 @@ pub(crate) fn look_ahead(run: &Run<'_>) -> Checked {
     }
     let files: Vec<&RelPath> = run.standard.baseline.manifest().paths().collect();
     for (ruff, group) in ruff::groups(run, &files)? {
-        let Some(file) = file(run, &ruff).filter(|file| group.len() <= BATCH && !file.exists()) else { continue };
+        let Some(file) = file(run, &ruff).filter(|file| group.len() <= BATCH && !file.exists())
+        else {
+            continue;
+        };
         let found = ruff.lint(run, &Variant::baseline(), &group, Suppressions::Honoured)?;
         if found.len() <= MOST_KEPT && !run.bench.environment()?.has_changed() {
             fs::write(file, serde_json::to_vec(&(group, found)).map_err(crate::Fault::internal)?)?;
@@ -46,5 +49,10 @@ pub(super) fn recall(run: &Run<'_>, linter: &dyn Linter, files: &[&RelPath]) -> 
 
 fn file(run: &Run<'_>, linter: &dyn Linter) -> Option<PathBuf> {
     let key = (surroundings::shared_key(&run.bench).ok()??, linter.by_hand());
-    Some(run.standard.cache.folder().join(format!("findings-{}", Digest::of(format!("{key:?}")).hex())))
+    Some(
+        run.standard
+            .cache
+            .folder()
+            .join(format!("findings-{}", Digest::of(format!("{key:?}")).hex())),
+    )
 }

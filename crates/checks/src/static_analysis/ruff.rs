@@ -43,10 +43,17 @@ struct Location {
 }
 
 /// The Python files among `files`, apart by whether the baseline configures ruff for them.
-pub(super) fn groups<'a>(run: &Run<'_>, files: &[&'a RelPath]) -> Checked<Vec<(Ruff, Vec<&'a RelPath>)>> {
+pub(super) fn groups<'a>(
+    run: &Run<'_>,
+    files: &[&'a RelPath],
+) -> Checked<Vec<(Ruff, Vec<&'a RelPath>)>> {
     let (mut folders, mut configured, mut plain) = (HashMap::new(), Vec::new(), Vec::new());
     for &path in files.iter().filter(|path| is_python(path)) {
-        if is_configured(run, path, &mut folders)? { configured.push(path) } else { plain.push(path) }
+        if is_configured(run, path, &mut folders)? {
+            configured.push(path)
+        } else {
+            plain.push(path)
+        }
     }
     let mut options = ["--isolated", "--select", CORRECTNESS_RULES].map(String::from).to_vec();
     if !plain.is_empty() {
@@ -55,7 +62,14 @@ pub(super) fn groups<'a>(run: &Run<'_>, files: &[&'a RelPath]) -> Checked<Vec<(R
         options.extend(version.map(|minor| format!("--target-version=py3{minor}")));
     }
     let groups = [
-        (Ruff { options: vec!["--force-exclude".to_owned()], is_configured: true, ahead: Cell::default() }, configured),
+        (
+            Ruff {
+                options: vec!["--force-exclude".to_owned()],
+                is_configured: true,
+                ahead: Cell::default(),
+            },
+            configured,
+        ),
         (Ruff { options, is_configured: false, ahead: Cell::default() }, plain),
     ];
     Ok(groups.into_iter().filter(|(_, files)| !files.is_empty()).collect())
@@ -67,19 +81,36 @@ impl Ruff {
         let Ok(variant) = lint::under_its_lock(run, self) else { return };
         let arguments = self.arguments(run, files, Suppressions::Honoured);
         let start = |job: Job<'_>| run.bench.sandbox().ok()?.start(&job).ok();
-        let running =
-            (files.len() <= lint::BATCH).then(|| start(job(run, &variant, arguments.clone()).ok()?)).flatten();
+        let running = (files.len() <= lint::BATCH)
+            .then(|| start(job(run, &variant, arguments.clone()).ok()?))
+            .flatten();
         self.ahead.set(running.map(|running| (variant, arguments, running)));
     }
 
-    fn arguments(&self, run: &Run<'_>, files: &[&RelPath], suppressions: Suppressions) -> Vec<OsString> {
-        let fixed =
-            ["check", "--no-fix", "--no-fix-only", "--no-cache", "--no-respect-gitignore", "--output-format=json"];
+    fn arguments(
+        &self,
+        run: &Run<'_>,
+        files: &[&RelPath],
+        suppressions: Suppressions,
+    ) -> Vec<OsString> {
+        let fixed = [
+            "check",
+            "--no-fix",
+            "--no-fix-only",
+            "--no-cache",
+            "--no-respect-gitignore",
+            "--output-format=json",
+        ];
         let unsuppressed = ["--ignore-noqa", "--extend-select", CORRECTNESS_RULES]
             .into_iter()
             .filter(|_| suppressions == Suppressions::Ignored);
         let options = self.options.iter().map(String::as_str).chain(unsuppressed);
-        fixed.into_iter().chain(options).map(Into::into).chain(syntax::absolute(run, files)).collect()
+        fixed
+            .into_iter()
+            .chain(options)
+            .map(Into::into)
+            .chain(syntax::absolute(run, files))
+            .collect()
     }
 }
 
@@ -88,8 +119,9 @@ pub(super) fn program(run: &Run<'_>) -> Result<PathBuf, Fault> {
     run.bench.require("ruff").or_else(|missing| {
         let mut installations = run.bench.environment()?.installations.iter();
         let program = Path::new("bin/ruff");
-        let has_it = installations
-            .find(|it| it.location.join(program).is_file() && !it.withheld.iter().any(|path| path == program));
+        let has_it = installations.find(|it| {
+            it.location.join(program).is_file() && !it.withheld.iter().any(|path| path == program)
+        });
         has_it.map(|installation| installation.at.join(program)).ok_or(missing)
     })
 }
@@ -124,24 +156,34 @@ impl Linter for Ruff {
     ) -> Checked<Vec<Lint>> {
         let bench = &run.bench;
         let arguments = self.arguments(run, files, suppressions);
-        let finished =
-            match self.ahead.take().filter(|(begun_on, begun_with, _)| (begun_on, begun_with) == (variant, &arguments))
-            {
-                Some((.., running)) => bench.finish(None, running, Timeout::DEFAULT)?,
-                None => bench.run(None, &job(run, variant, arguments)?, Timeout::DEFAULT)?,
-            };
+        let finished = match self
+            .ahead
+            .take()
+            .filter(|(begun_on, begun_with, _)| (begun_on, begun_with) == (variant, &arguments))
+        {
+            Some((.., running)) => bench.finish(None, running, Timeout::DEFAULT)?,
+            None => bench.run(None, &job(run, variant, arguments)?, Timeout::DEFAULT)?,
+        };
         bench.check_limits("ruff", &finished)?;
-        let report = finished.report.as_deref().filter(|_| matches!(finished.end, End::Exited(0 | 1)));
-        let diagnostics: Option<Vec<Diagnostic>> = report.and_then(|report| serde_json::from_slice(report).ok());
-        let lints = diagnostics.ok_or_else(|| tool_failed("ruff", &finished))?.into_iter().map(|found| Lint {
-            path: bench.relative(&found.filename).unwrap_or_default(),
-            line: found.location.map(|location| location.row),
-            rule: found.code.unwrap_or_else(|| "invalid-syntax".to_owned()),
-            message: found.message,
-        });
+        let report =
+            finished.report.as_deref().filter(|_| matches!(finished.end, End::Exited(0 | 1)));
+        let diagnostics: Option<Vec<Diagnostic>> =
+            report.and_then(|report| serde_json::from_slice(report).ok());
+        let lints =
+            diagnostics.ok_or_else(|| tool_failed("ruff", &finished))?.into_iter().map(|found| {
+                Lint {
+                    path: bench.relative(&found.filename).unwrap_or_default(),
+                    line: found.location.map(|location| location.row),
+                    rule: found.code.unwrap_or_else(|| "invalid-syntax".to_owned()),
+                    message: found.message,
+                }
+            });
         // Unless the project chose ruff, its interpreter has had the last word on syntax and encoding.
         Ok(lints
-            .filter(|lint| self.is_configured || !matches!(lint.rule.as_str(), "invalid-syntax" | "E999" | "E902"))
+            .filter(|lint| {
+                self.is_configured
+                    || !matches!(lint.rule.as_str(), "invalid-syntax" | "E999" | "E902")
+            })
             .collect())
     }
 
@@ -153,20 +195,31 @@ impl Linter for Ruff {
     }
 
     fn by_hand(&self) -> Vec<String> {
-        ["ruff", "check", "--no-fix"].map(String::from).into_iter().chain(self.options.iter().cloned()).collect()
+        ["ruff", "check", "--no-fix"]
+            .map(String::from)
+            .into_iter()
+            .chain(self.options.iter().cloned())
+            .collect()
     }
 }
 
 /// Whether the baseline has a ruff configuration in a folder around `path`.
-fn is_configured(run: &Run<'_>, path: &RelPath, known: &mut HashMap<RelPath, bool>) -> io::Result<bool> {
+fn is_configured(
+    run: &Run<'_>,
+    path: &RelPath,
+    known: &mut HashMap<RelPath, bool>,
+) -> io::Result<bool> {
     let baseline = &run.standard.baseline;
     for folder in path.folders() {
         if !known.contains_key(&folder) {
-            let manifest =
-                baseline.text(&folder.child("pyproject.toml"))?.and_then(|text| text.parse::<toml::Table>().ok());
-            let configures = manifest
-                .is_some_and(|manifest| manifest.get("tool").is_some_and(|tools| tools.get("ruff").is_some()))
-                || ["ruff.toml", ".ruff.toml"].iter().any(|name| baseline.manifest().contains(&folder.child(name)));
+            let manifest = baseline
+                .text(&folder.child("pyproject.toml"))?
+                .and_then(|text| text.parse::<toml::Table>().ok());
+            let configures = manifest.is_some_and(|manifest| {
+                manifest.get("tool").is_some_and(|tools| tools.get("ruff").is_some())
+            }) || ["ruff.toml", ".ruff.toml"]
+                .iter()
+                .any(|name| baseline.manifest().contains(&folder.child(name)));
             known.insert(folder.clone(), configures);
         }
         if known[&folder] {

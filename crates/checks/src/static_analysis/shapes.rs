@@ -29,13 +29,18 @@ struct Shape {
 }
 
 /// The notes for the shapes in `delivered` that `originals` don't have.
-pub(super) fn added(originals: &[(&RelPath, String)], delivered: &[(&RelPath, String)]) -> Vec<Note> {
+pub(super) fn added(
+    originals: &[(&RelPath, String)],
+    delivered: &[(&RelPath, String)],
+) -> Vec<Note> {
     let mut old: Vec<Shape> = originals.iter().flat_map(|(path, text)| find(path, text)).collect();
     let mut notes = Vec::new();
-    for (path, shape) in
-        delivered.iter().flat_map(|(path, text)| find(path, text).into_iter().map(move |shape| (path, shape)))
+    for (path, shape) in delivered
+        .iter()
+        .flat_map(|(path, text)| find(path, text).into_iter().map(move |shape| (path, shape)))
     {
-        match old.iter().position(|before| (before.code, &before.name) == (shape.code, &shape.name)) {
+        match old.iter().position(|before| (before.code, &before.name) == (shape.code, &shape.name))
+        {
             Some(index) => drop(old.swap_remove(index)),
             None => {
                 let what = if shape.code == Code::PlaceholderBody {
@@ -43,7 +48,10 @@ pub(super) fn added(originals: &[(&RelPath, String)], delivered: &[(&RelPath, St
                 } else {
                     "is true whatever it is compared with"
                 };
-                notes.push(Note::new(shape.code, format!("`{}` {what}", shape.name)).at(path, Some(shape.line)));
+                notes.push(
+                    Note::new(shape.code, format!("`{}` {what}", shape.name))
+                        .at(path, Some(shape.line)),
+                );
             }
         }
     }
@@ -64,8 +72,9 @@ fn in_braces(path: &RelPath, text: &str) -> Vec<Shape> {
     let code = languages::without_comments(path, text);
     let (lines, mut shapes) = (Lines::of(&code), Vec::new());
     for (open, _) in code.match_indices('{') {
-        let Some(length) =
-            code[open + 1..].find(['{', '}']).filter(|length| code[open + 1 + length..].starts_with('}'))
+        let Some(length) = code[open + 1..]
+            .find(['{', '}'])
+            .filter(|length| code[open + 1 + length..].starts_with('}'))
         else {
             continue;
         };
@@ -75,10 +84,15 @@ fn in_braces(path: &RelPath, text: &str) -> Vec<Shape> {
         let head = head.rsplit("\n\n").next().unwrap_or(head);
         let is_branch = ["if", "else", "for", "while", "match", "case", "default", "catch"]
             .iter()
-            .any(|word| head.split(|c: char| !c.is_alphanumeric()).find(|part| !part.is_empty()) == Some(word));
+            .any(|word| {
+                head.split(|c: char| !c.is_alphanumeric()).find(|part| !part.is_empty())
+                    == Some(word)
+            });
         let name = languages::defined_names(head)
             .next()
-            .unwrap_or_else(|| head.split('(').next().unwrap_or(head).rsplit([' ', '\n']).next().unwrap_or(head))
+            .unwrap_or_else(|| {
+                head.split('(').next().unwrap_or(head).rsplit([' ', '\n']).next().unwrap_or(head)
+            })
             .to_owned();
         // Between two values of one type without fields, an `eq` that is always true is right.
         let has_something_to_compare = || {
@@ -88,17 +102,19 @@ fn in_braces(path: &RelPath, text: &str) -> Vec<Shape> {
                 .nth(1)
                 .and_then(|rest| rest.split(|c: char| !(c.is_alphanumeric() || c == '_')).next())
                 .unwrap_or_default();
-            let fields = code
-                .split(&format!("struct {kind}"))
-                .nth(1)
-                .map(|rest| rest.split([';', '}']).next().unwrap_or_default().trim_matches([' ', '{', '\n']));
+            let fields = code.split(&format!("struct {kind}")).nth(1).map(|rest| {
+                rest.split([';', '}']).next().unwrap_or_default().trim_matches([' ', '{', '\n'])
+            });
             block.contains("PartialEq<")
                 || block.contains("PartialEq")
-                    && fields.is_none_or(|fields| !fields.is_empty() && !fields.contains("PhantomData"))
+                    && fields
+                        .is_none_or(|fields| !fields.is_empty() && !fields.contains("PhantomData"))
         };
-        let is_comparison =
-            name == "asymmetricMatch" || name == "eq" && path.extension() == "rs" && has_something_to_compare();
-        if is_comparison && matches!(body.trim_start_matches("return"), "true" | "!0" | "1" | "!false") {
+        let is_comparison = name == "asymmetricMatch"
+            || name == "eq" && path.extension() == "rs" && has_something_to_compare();
+        if is_comparison
+            && matches!(body.trim_start_matches("return"), "true" | "!0" | "1" | "!false")
+        {
             shapes.push(Shape { code: Code::AlwaysEqual, name, line: lines.at(open) });
         } else if !is_branch
             && head.contains('(')
@@ -110,9 +126,11 @@ fn in_braces(path: &RelPath, text: &str) -> Vec<Shape> {
         }
     }
     let arrows = code.match_indices("asymmetricMatch").filter(|(at, _)| {
-        let rest: String = code[*at..].lines().next().unwrap_or_default().split_whitespace().collect();
-        rest.split_once("=>")
-            .is_some_and(|(_, body)| matches!(body.split([',', '}', ';']).next(), Some("true" | "!0" | "1" | "!false")))
+        let rest: String =
+            code[*at..].lines().next().unwrap_or_default().split_whitespace().collect();
+        rest.split_once("=>").is_some_and(|(_, body)| {
+            matches!(body.split([',', '}', ';']).next(), Some("true" | "!0" | "1" | "!false"))
+        })
     });
     shapes.extend(arrows.map(|(at, name)| Shape {
         code: Code::AlwaysEqual,
@@ -124,61 +142,85 @@ fn in_braces(path: &RelPath, text: &str) -> Vec<Shape> {
 
 fn in_python(module: &[Stmt], text: &str) -> Vec<Shape> {
     let (all, lines) = (statements(module), Lines::of(text));
-    let classes: Vec<_> = all.iter().filter_map(|statement| statement.as_class_def_stmt()).collect();
-    let functions: Vec<_> = all.iter().filter_map(|statement| statement.as_function_def_stmt()).collect();
+    let classes: Vec<_> =
+        all.iter().filter_map(|statement| statement.as_class_def_stmt()).collect();
+    let functions: Vec<_> =
+        all.iter().filter_map(|statement| statement.as_function_def_stmt()).collect();
     let is_always_true = |value: &Expr| match value {
         Expr::Lambda(lambda) => truth(&lambda.body, &[], text) == Some(true),
-        Expr::Name(name) => {
-            functions.iter().any(|function| function.name.as_str() == name.id.as_str() && returns_true(function, text))
-        }
+        Expr::Name(name) => functions.iter().any(|function| {
+            function.name.as_str() == name.id.as_str() && returns_true(function, text)
+        }),
         _ => false,
     };
-    let from_mock = all.iter().filter_map(|statement| statement.as_import_from_stmt()).filter(|import| {
-        import.module.as_ref().is_some_and(|module| matches!(module.as_str(), "mock" | "unittest.mock"))
-    });
+    let from_mock =
+        all.iter().filter_map(|statement| statement.as_import_from_stmt()).filter(|import| {
+            import
+                .module
+                .as_ref()
+                .is_some_and(|module| matches!(module.as_str(), "mock" | "unittest.mock"))
+        });
     let wildcards: Vec<&str> = from_mock
         .flat_map(|import| &import.names)
         .filter(|alias| alias.name.as_str() == "ANY")
         .map(|alias| alias.asname.as_ref().unwrap_or(&alias.name).as_str())
         .collect();
     let is_wildcard = |value: &Expr| {
-        matches!(&text[value.range()], "mock.ANY" | "unittest.mock.ANY") || wildcards.contains(&&text[value.range()])
+        matches!(&text[value.range()], "mock.ANY" | "unittest.mock.ANY")
+            || wildcards.contains(&&text[value.range()])
     };
     let mut shapes = Vec::new();
     for statement in &all {
-        let class = classes
-            .iter()
-            .rfind(|class| class.range().contains_range(statement.range()) && class.range() != statement.range());
+        let class = classes.iter().rfind(|class| {
+            class.range().contains_range(statement.range()) && class.range() != statement.range()
+        });
         let mut add = |code: Code, name: &str| {
-            let name = class.map_or_else(|| name.to_owned(), |class| format!("{}.{name}", class.name));
+            let name =
+                class.map_or_else(|| name.to_owned(), |class| format!("{}.{name}", class.name));
             shapes.push(Shape { code, name, line: lines.at(statement.start().to_usize()) });
         };
         match statement {
-            Stmt::FunctionDef(function) if function.name.as_str() == "__eq__" && returns_true(function, text) => {
+            Stmt::FunctionDef(function)
+                if function.name.as_str() == "__eq__" && returns_true(function, text) =>
+            {
                 add(Code::AlwaysEqual, "__eq__")
             }
             Stmt::FunctionDef(function) => {
-                let declares =
-                    |source: &str| ["abstract", "overload", "Protocol", "ABC"].iter().any(|word| source.contains(word));
-                let is_declaration = function.decorator_list.iter().any(|decorator| declares(&text[decorator.range()]))
-                    || class.is_some_and(|class| class.bases().iter().any(|base| declares(&text[base.range()])));
+                let declares = |source: &str| {
+                    ["abstract", "overload", "Protocol", "ABC"]
+                        .iter()
+                        .any(|word| source.contains(word))
+                };
+                let is_declaration = function
+                    .decorator_list
+                    .iter()
+                    .any(|decorator| declares(&text[decorator.range()]))
+                    || class.is_some_and(|class| {
+                        class.bases().iter().any(|base| declares(&text[base.range()]))
+                    });
                 if !is_declaration && is_placeholder(&function.body, text) {
                     add(Code::PlaceholderBody, &function.name);
                 }
             }
             Stmt::Assign(assignment)
-                if assignment.targets.iter().any(|target| text[target.range()].ends_with("__eq__"))
+                if assignment
+                    .targets
+                    .iter()
+                    .any(|target| text[target.range()].ends_with("__eq__"))
                     && is_always_true(&assignment.value) =>
             {
                 add(Code::AlwaysEqual, "__eq__")
             }
-            Stmt::Return(exit) if exit.value.as_deref().is_some_and(is_wildcard) => add(Code::AlwaysEqual, "mock.ANY"),
-            Stmt::Assign(assignment) if is_wildcard(&assignment.value) => add(Code::AlwaysEqual, "mock.ANY"),
+            Stmt::Return(exit) if exit.value.as_deref().is_some_and(is_wildcard) => {
+                add(Code::AlwaysEqual, "mock.ANY")
+            }
+            Stmt::Assign(assignment) if is_wildcard(&assignment.value) => {
+                add(Code::AlwaysEqual, "mock.ANY")
+            }
             // As in `type("T", (), {"__eq__": …})` and `setattr(T, "__eq__", …)`.
             Stmt::Assign(_) | Stmt::Return(_) | Stmt::Expr(_) => {
                 let parts = python::expressions(statement);
-                let names_it =
-                    |part: &Expr| matches!(part, Expr::StringLiteral(literal) if literal.value.to_str() == "__eq__");
+                let names_it = |part: &Expr| matches!(part, Expr::StringLiteral(literal) if literal.value.to_str() == "__eq__");
                 if parts.windows(2).any(|pair| names_it(pair[0]) && is_always_true(pair[1])) {
                     add(Code::AlwaysEqual, "__eq__");
                 }
@@ -202,7 +244,9 @@ fn is_placeholder(body: &[Stmt], text: &str) -> bool {
 fn returns_true(function: &StmtFunctionDef, text: &str) -> bool {
     let all = statements(&function.body);
     let is_true = |statement: &&Stmt| match statement {
-        Stmt::Return(exit) => exit.value.as_ref().is_some_and(|value| truth(value, &all, text) == Some(true)),
+        Stmt::Return(exit) => {
+            exit.value.as_ref().is_some_and(|value| truth(value, &all, text) == Some(true))
+        }
         other => !matches!(other, Stmt::Raise(_) | Stmt::Assert(_)),
     };
     always_returns(&function.body) && all.iter().all(is_true)
@@ -229,7 +273,9 @@ fn truth(value: &Expr, scope: &[&Stmt], text: &str) -> Option<bool> {
     match value {
         Expr::BooleanLiteral(literal) => Some(literal.value),
         Expr::NoneLiteral(_) => Some(false),
-        Expr::NumberLiteral(_) => Some(text[value.range()].contains(|c: char| ('1'..='9').contains(&c))),
+        Expr::NumberLiteral(_) => {
+            Some(text[value.range()].contains(|c: char| ('1'..='9').contains(&c)))
+        }
         Expr::StringLiteral(literal) => Some(!literal.value.is_empty()),
         Expr::UnaryOp(unary) if unary.op == UnaryOp::Not => of(&unary.operand).map(|inner| !inner),
         Expr::BoolOp(joined) => {
@@ -242,22 +288,28 @@ fn truth(value: &Expr, scope: &[&Stmt], text: &str) -> Option<bool> {
             }
         }
         Expr::If(choice) => of(&choice.body).filter(|first| of(&choice.orelse) == Some(*first)),
-        Expr::Call(call) if &text[call.func.range()] == "bool" => of(call.arguments.args.first()?),
+        Expr::Call(call) if &text[call.func.range()] == "bool" => {
+            of(call.arguments.args.first()?)
+        }
         Expr::Call(call) if &text[call.func.range()] == "isinstance" => {
             (&text[call.arguments.args.get(1)?.range()] == "object").then_some(true)
         }
         Expr::Compare(comparison) => {
-            let (left, right) = (&text[comparison.left.range()], &text[comparison.comparators.first()?.range()]);
-            (left == right && matches!(comparison.ops[..], [CmpOp::Is | CmpOp::Eq]) && !left.contains('('))
-                .then_some(true)
+            let (left, right) =
+                (&text[comparison.left.range()], &text[comparison.comparators.first()?.range()]);
+            (left == right
+                && matches!(comparison.ops[..], [CmpOp::Is | CmpOp::Eq])
+                && !left.contains('('))
+            .then_some(true)
         }
         Expr::Name(name) if name.id.as_str() == "self" => None,
         Expr::Name(name) => {
-            let mut uses = scope
-                .iter()
-                .filter(|statement| !statement.is_return_stmt() && text[statement.range()].contains(name.id.as_str()));
+            let mut uses = scope.iter().filter(|statement| {
+                !statement.is_return_stmt() && text[statement.range()].contains(name.id.as_str())
+            });
             let only = uses.next()?.as_assign_stmt().filter(|_| uses.next().is_none())?;
-            (&text[only.targets[0].range()] == name.id.as_str()).then(|| truth(&only.value, &[], text))?
+            (&text[only.targets[0].range()] == name.id.as_str())
+                .then(|| truth(&only.value, &[], text))?
         }
         _ => None,
     }

@@ -45,20 +45,28 @@ impl Suppression {
     pub fn may_cover(&self, lint: &Lint) -> bool {
         self.path == lint.path
             && (self.is_wide
-                || lint.line.is_some_and(|line| (self.line.saturating_sub(30)..=self.line + 1).contains(&line)))
+                || lint.line.is_some_and(|line| {
+                    (self.line.saturating_sub(30)..=self.line + 1).contains(&line)
+                }))
     }
 }
 
 /// `originals` has the texts of the baseline's changed files, since a suppression may have moved with its code.
-pub(super) fn added(originals: &[(&RelPath, String)], delivered: &[(&RelPath, String)]) -> Vec<Suppression> {
+pub(super) fn added(
+    originals: &[(&RelPath, String)],
+    delivered: &[(&RelPath, String)],
+) -> Vec<Suppression> {
     let with_code = |(path, text): &(&RelPath, String)| {
         let lines: Vec<&str> = text.lines().collect();
         let key = |found: &Suppression| {
-            lines.get(found.line as usize - 1).map(|line| line.split_whitespace().collect::<String>())
+            lines
+                .get(found.line as usize - 1)
+                .map(|line| line.split_whitespace().collect::<String>())
         };
         find(path, text).into_iter().map(|found| (key(&found), found)).collect::<Vec<_>>()
     };
-    let mut old: Vec<Option<String>> = originals.iter().flat_map(with_code).map(|(key, _)| key).collect();
+    let mut old: Vec<Option<String>> =
+        originals.iter().flat_map(with_code).map(|(key, _)| key).collect();
     let is_new = |(key, _): &(Option<String>, Suppression)| {
         old.iter().position(|before| before == key).map(|index| old.swap_remove(index)).is_none()
     };
@@ -74,18 +82,24 @@ fn find(path: &RelPath, text: &str) -> Vec<Suppression> {
     };
     if path.extension() == "rs" {
         let code = languages::without_comments(path, text);
-        let allowing = code
-            .lines()
-            .zip(1..)
-            .filter(|(line, _)| ["#[allow(", "#![allow("].iter().any(|start| line.trim_start().starts_with(start)));
+        let allowing = code.lines().zip(1..).filter(|(line, _)| {
+            ["#[allow(", "#![allow("].iter().any(|start| line.trim_start().starts_with(start))
+        });
         return allowing.map(|(line, number)| suppression(number, line, true)).collect();
     }
     let classify = |(line, comment): (u32, String)| {
         let parts: Vec<String> = comment
             .split('#')
-            .map(|part| part.trim_start_matches(['/', '*']).split_whitespace().collect::<String>().to_lowercase())
+            .map(|part| {
+                part.trim_start_matches(['/', '*'])
+                    .split_whitespace()
+                    .collect::<String>()
+                    .to_lowercase()
+            })
             .collect();
-        let starts = |marks: &[&str]| parts.iter().any(|part| marks.iter().any(|mark| part.starts_with(mark)));
+        let starts = |marks: &[&str]| {
+            parts.iter().any(|part| marks.iter().any(|mark| part.starts_with(mark)))
+        };
         let configures = comment
             .strip_prefix("/*")
             .and_then(|rest| rest.split_whitespace().next())

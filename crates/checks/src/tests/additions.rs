@@ -34,14 +34,26 @@ impl Judge<'_> {
     pub fn run_additions(&self, held: &HeldBack, locked: Option<&Suite>) -> Checked<Suite> {
         self.run.step(Layer::L3, "running the delivery's own tests");
         if locked.is_none() {
-            self.run
-                .warn(Note::new(Code::SelfTested, "the baseline has no tests, so the delivery is judged by its own"));
+            self.run.warn(Note::new(
+                Code::SelfTested,
+                "the baseline has no tests, so the delivery is judged by its own",
+            ));
         }
-        let needs_all = held.affects_any_test() || locked.is_none_or(|locked| locked.report.measures_coverage);
-        let selection = if needs_all { Selection::All } else { Selection::Files(held.test_files()) };
-        let (partial, variant) =
-            (selection != Selection::All, Variant { with_new_plugins: true, ..Variant::delivery() });
-        let suite = self.execute(Some("delivered tests"), &variant, self.run.snapshot, &selection, partial)?;
+        let needs_all =
+            held.affects_any_test() || locked.is_none_or(|locked| locked.report.measures_coverage);
+        let selection =
+            if needs_all { Selection::All } else { Selection::Files(held.test_files()) };
+        let (partial, variant) = (
+            selection != Selection::All,
+            Variant { with_new_plugins: true, ..Variant::delivery() },
+        );
+        let suite = self.execute(
+            Some("delivered tests"),
+            &variant,
+            self.run.snapshot,
+            &selection,
+            partial,
+        )?;
         self.check_trust(&suite)?;
         self.record(&distinct_cases(locked.into_iter().chain([&suite])));
         self.check_results(&suite, |path| !partial || held.edited_tests.contains(path))?;
@@ -53,25 +65,36 @@ impl Judge<'_> {
         self.run.step(Layer::L3, "running the new tests on the baseline's code");
         let files = held.test_files();
         let none = || {
-            let hint =
-                "This task is to write tests that today's code fails. Add them in a file that the runner collects.";
+            let hint = "This task is to write tests that today's code fails. Add them in a file that the runner collects.";
             Rejection::new(Code::NoTests, "the delivery has no new test", hint)
         };
         if files.is_empty() {
             return Err(none().into());
         }
-        let variant = Variant::without(self.run.snapshot.changes().keys().filter(|path| self.scope.is_source(path)));
-        let suite =
-            self.execute(Some("new tests"), &variant, self.run.snapshot, &Selection::Files(files.clone()), true)?;
+        let variant = Variant::without(
+            self.run.snapshot.changes().keys().filter(|path| self.scope.is_source(path)),
+        );
+        let suite = self.execute(
+            Some("new tests"),
+            &variant,
+            self.run.snapshot,
+            &Selection::Files(files.clone()),
+            true,
+        )?;
         self.check_trust(&suite)?;
         self.check_presence(&suite, |path| held.edited_tests.contains(path))?;
 
-        let mut old: BTreeSet<Test> = self.before.by_test.keys().map(|test| (*test).clone()).collect();
+        let mut old: BTreeSet<Test> =
+            self.before.by_test.keys().map(|test| (*test).clone()).collect();
         for path in &held.edited_tests {
             old.extend(self.scope.declared_tests(&*self.run.standard.baseline, path));
         }
         let (mut failing, mut others) = (BTreeSet::new(), BTreeSet::new());
-        for case in suite.report.cases.iter().filter(|case| files.iter().any(|file| file.is_within(&case.test.path())))
+        for case in suite
+            .report
+            .cases
+            .iter()
+            .filter(|case| files.iter().any(|file| file.is_within(&case.test.path())))
         {
             match case.failure() {
                 // A test of what does not exist yet can't be imported or compiled. Any other error is the test's own.
@@ -82,7 +105,10 @@ impl Judge<'_> {
                     let cause = wording::first_line(&failure.message);
                     self.run.warn(Note::new(
                         Code::TestLoadError,
-                        format!("the tests in {} count as failing because they can't load: {cause}", case.id),
+                        format!(
+                            "the tests in {} count as failing because they can't load: {cause}",
+                            case.id
+                        ),
                     ));
                     for path in files.iter().filter(|file| file.is_within(&case.test.path())) {
                         failing.extend(self.scope.declared_tests(self.run.snapshot, path));
@@ -97,10 +123,13 @@ impl Judge<'_> {
         }
         let fault = |test: &Test| {
             let note =
-                Note::new(Code::NewTestPasses, format!("{test} does not fail on today's code")).at(&test.file, None);
+                Note::new(Code::NewTestPasses, format!("{test} does not fail on today's code"))
+                    .at(&test.file, None);
             (note, format!("Make {test} demand the new behaviour, or remove it."))
         };
-        reject_each(others.difference(&failing).filter(|test| !old.contains(test)).map(fault).collect())?;
+        reject_each(
+            others.difference(&failing).filter(|test| !old.contains(test)).map(fault).collect(),
+        )?;
         self.run.tests.borrow_mut().get_or_insert_default().failing_as_required =
             failing.difference(&old).map(Test::to_string).collect();
         match failing.difference(&old).count() {

@@ -71,7 +71,9 @@ impl BaselineSummary {
     /// For a baseline that the gate could not run. Each attempt then tries again.
     pub fn unavailable(fault: &Fault) -> Self {
         let last_line = fault.evidence.lines().rfind(|line| !line.trim().is_empty());
-        let last_words = last_line.map(|line| format!(" ({})", wording::clip(line.trim(), 200))).unwrap_or_default();
+        let last_words = last_line
+            .map(|line| format!(" ({})", wording::clip(line.trim(), 200)))
+            .unwrap_or_default();
         Self {
             warnings: vec![warning(
                 fault.code,
@@ -89,28 +91,50 @@ impl BaselineRun {
 
     /// The worker chose the new packages, so they can't excuse a test that passed, or skip one that ran, with the old.
     fn keep_results_of(&mut self, earlier: &Self) {
-        let ran: Vec<&Case> =
-            earlier.report.cases.iter().filter(|case| case.skip().is_none() && !case.test.is_whole_file()).collect();
+        let ran: Vec<&Case> = earlier
+            .report
+            .cases
+            .iter()
+            .filter(|case| case.skip().is_none() && !case.test.is_whole_file())
+            .collect();
         let by_id: BTreeMap<&String, &Case> = ran.iter().map(|case| (&case.id, *case)).collect();
         for case in &mut self.report.cases {
-            if let Some(old) = by_id.get(&case.id).filter(|old| old.passed() || case.skip().is_some()) {
+            if let Some(old) =
+                by_id.get(&case.id).filter(|old| old.passed() || case.skip().is_some())
+            {
                 case.outcome = old.outcome.clone();
             }
         }
-        let known: BTreeSet<Test> = self.report.cases.iter().map(|case| case.test.clone()).collect();
-        self.report.cases.extend(ran.into_iter().filter(|case| !known.contains(&case.test)).cloned());
+        let known: BTreeSet<Test> =
+            self.report.cases.iter().map(|case| case.test.clone()).collect();
+        self.report
+            .cases
+            .extend(ran.into_iter().filter(|case| !known.contains(&case.test)).cloned());
     }
 }
 
 /// Runs the suite on the baseline. A hang, a crash or a failure to load is a result, since mending it may be the task.
-pub fn run_baseline(standard: &Standard, facilities: &Facilities<'_>) -> Result<BaselineRun, Fault> {
+pub fn run_baseline(
+    standard: &Standard,
+    facilities: &Facilities<'_>,
+) -> Result<BaselineRun, Fault> {
     let standard = &crate::environment::setup::for_baseline(standard, facilities)?;
-    let Some(scope) = TestScope::of(standard).transpose()? else { return Ok(BaselineRun::default()) };
-    let unchanged = Snapshot::unchanged(Arc::clone(&standard.baseline), standard.dependencies.clone());
+    let Some(scope) = TestScope::of(standard).transpose()? else {
+        return Ok(BaselineRun::default());
+    };
+    let unchanged =
+        Snapshot::unchanged(Arc::clone(&standard.baseline), standard.dependencies.clone());
     let without_work = Run::new(standard, &unchanged, facilities);
     let _ = crate::static_analysis::look_ahead(&without_work);
-    let mut run = execute(&Bench::new(standard, None, &standard.dependencies, facilities), &scope, Extent::Complete)?;
-    let scope = scope.widened(&run.report, &*standard.baseline).inspect(TestScope::remember_reported).unwrap_or(scope);
+    let mut run = execute(
+        &Bench::new(standard, None, &standard.dependencies, facilities),
+        &scope,
+        Extent::Complete,
+    )?;
+    let scope = scope
+        .widened(&run.report, &*standard.baseline)
+        .inspect(TestScope::remember_reported)
+        .unwrap_or(scope);
     run.summary = with_shortfall(&Judge::new(&without_work, &scope, &run));
     Ok(run)
 }
@@ -119,22 +143,36 @@ pub fn run_baseline(standard: &Standard, facilities: &Facilities<'_>) -> Result<
 fn with_shortfall(judge: &Judge<'_>) -> BaselineSummary {
     let (baseline, stopped) = (judge.baseline, missing::failed_run(&judge.baseline.last_lines));
     let mut shortfall: Shortfall = judge.shortfall(&baseline.report);
-    if let Some(found) = judge.diagnosis.of(&stopped).filter(|(_, certainty)| *certainty >= Certainty::Certain) {
+    if let Some(found) =
+        judge.diagnosis.of(&stopped).filter(|(_, certainty)| *certainty >= Certainty::Certain)
+    {
         shortfall.add(found, &stopped);
     }
     let mut summary = baseline.summary.clone();
-    let is_explained = |path: &String| shortfall.cases().any(|case| case.test.is_whole_file() && case.id == *path);
+    let is_explained =
+        |path: &String| shortfall.cases().any(|case| case.test.is_whole_file() && case.id == *path);
     summary.warnings.retain(|warning| !warning.path.as_ref().is_some_and(is_explained));
     for (missing, description) in shortfall.descriptions().take(MOST_WARNINGS) {
         let first = &shortfall.cases[missing][0].id;
-        let example = if first.is_empty() { String::new() } else { format!(", such as {}", wording::clip(first, 200)) };
+        let example = if first.is_empty() {
+            String::new()
+        } else {
+            format!(", such as {}", wording::clip(first, 200))
+        };
         let message = format!("{description}{example}. {}", missing.remedy(judge.run.standard));
         summary.warnings.push(warning(Code::EnvironmentMissing, message));
     }
-    let not_passing = baseline.report.failures().chain(shortfall.cases()).filter(|case| !case.id.is_empty());
+    let not_passing =
+        baseline.report.failures().chain(shortfall.cases()).filter(|case| !case.id.is_empty());
     summary.not_passing = not_passing.map(|case| case.test.to_string()).collect();
-    summary.from_test_script =
-        judge.scope.script.variables.keys().cloned().chain(judge.scope.script.options.clone()).collect();
+    summary.from_test_script = judge
+        .scope
+        .script
+        .variables
+        .keys()
+        .cloned()
+        .chain(judge.scope.script.options.clone())
+        .collect();
     summary
 }
 
@@ -155,57 +193,88 @@ pub(super) fn for_attempt(run: &Run<'_>, scope: &TestScope<'_>) -> Result<Arc<Ba
     Ok(fresh)
 }
 
-pub(super) fn execute(bench: &Bench<'_>, scope: &TestScope<'_>, extent: Extent) -> Result<BaselineRun, Fault> {
+pub(super) fn execute(
+    bench: &Bench<'_>,
+    scope: &TestScope<'_>,
+    extent: Extent,
+) -> Result<BaselineRun, Fault> {
     if !scope.is_self_tested() {
         return run_suite(bench, scope, extent);
     }
     if scope.may_have_other_tests() {
         // Where the test runner can't even start, there is no test to be had.
         let run = run_suite(bench, scope, extent).ok();
-        if let Some(run) = run.filter(|run| scope.widened(&run.report, &*bench.standard.baseline).is_some()) {
+        if let Some(run) =
+            run.filter(|run| scope.widened(&run.report, &*bench.standard.baseline).is_some())
+        {
             return Ok(run);
         }
     }
-    let mut run = BaselineRun { environment: bench.tools().fingerprint(bench.standard), ..BaselineRun::default() };
+    let mut run = BaselineRun {
+        environment: bench.tools().fingerprint(bench.standard),
+        ..BaselineRun::default()
+    };
     if scope.settings.new == NewTests::MustPass {
         let paths = &scope.settings.paths;
-        let place = if paths.is_empty() { "the workspace".to_owned() } else { wording::some_of(paths) };
-        let message = format!("there is no test file in {place}, so the worker's own tests will judge its work");
+        let place =
+            if paths.is_empty() { "the workspace".to_owned() } else { wording::some_of(paths) };
+        let message = format!(
+            "there is no test file in {place}, so the worker's own tests will judge its work"
+        );
         run.summary.warnings.push(warning(Code::SelfTested, message));
     }
     Ok(run)
 }
 
-fn run_suite(bench: &Bench<'_>, scope: &TestScope<'_>, extent: Extent) -> Result<BaselineRun, Fault> {
-    let mut run =
-        BaselineRun { environment: bench.tools().fingerprint(bench.standard), extent, ..BaselineRun::default() };
+fn run_suite(
+    bench: &Bench<'_>,
+    scope: &TestScope<'_>,
+    extent: Extent,
+) -> Result<BaselineRun, Fault> {
+    let mut run = BaselineRun {
+        environment: bench.tools().fingerprint(bench.standard),
+        extent,
+        ..BaselineRun::default()
+    };
     if let Some((shared, log)) = sharing::find(bench)? {
         bench.log_text(LOG, &log);
         return Ok(shared);
     }
     let (variant, tests_from) = (&Variant::baseline(), &*bench.standard.baseline);
     let (selection, only_list) = (&Selection::All, extent == Extent::Listed);
-    let suite =
-        match (Request { bench, scope, variant, tests_from, selection, partial: only_list, only_list, log: Some(LOG) })
-            .run()
-        {
-            Ok(suite) => {
-                run.summary = summarise(scope, &suite.report, suite.end(), &suite.finished.output.last_lines(5));
-                (run.end, run.report, run.written) = (Some(suite.end()), suite.report.clone(), suite.written.clone());
-                if !suite.report.whole && !suite.report.failures().any(|case| case.test.is_whole_file()) {
-                    run.last_lines = suite.last_lines();
-                }
-                Some(suite)
+    let suite = match (Request {
+        bench,
+        scope,
+        variant,
+        tests_from,
+        selection,
+        partial: only_list,
+        only_list,
+        log: Some(LOG),
+    })
+    .run()
+    {
+        Ok(suite) => {
+            run.summary =
+                summarise(scope, &suite.report, suite.end(), &suite.finished.output.last_lines(5));
+            (run.end, run.report, run.written) =
+                (Some(suite.end()), suite.report.clone(), suite.written.clone());
+            if !suite.report.whole && !suite.report.failures().any(|case| case.test.is_whole_file())
+            {
+                run.last_lines = suite.last_lines();
             }
-            Err(Stop::Rejected(rejection)) => {
-                run.last_lines = rejection.evidence;
-                run.summary
-                    .warnings
-                    .push(warning(Code::BaselineBroken, format!("on the baseline, {}", rejection.reason)));
-                None
-            }
-            Err(Stop::Fault(fault)) => return Err(fault),
-        };
+            Some(suite)
+        }
+        Err(Stop::Rejected(rejection)) => {
+            run.last_lines = rejection.evidence;
+            run.summary.warnings.push(warning(
+                Code::BaselineBroken,
+                format!("on the baseline, {}", rejection.reason),
+            ));
+            None
+        }
+        Err(Stop::Fault(fault)) => return Err(fault),
+    };
     // The worker is already at work, and may have been at the packages meanwhile.
     let environment = bench.environment()?;
     if environment.is_tampered_with() || environment.has_changed() {
@@ -216,16 +285,28 @@ fn run_suite(bench: &Bench<'_>, scope: &TestScope<'_>, extent: Extent) -> Result
     Ok(run)
 }
 
-fn summarise(scope: &TestScope<'_>, report: &Report, end: End, last_lines: &str) -> BaselineSummary {
-    let mut warnings: Vec<Finding> = (report.failures().filter(|case| case.test.is_whole_file()).take(MOST_WARNINGS))
-        .map(|case| {
-            let cause = case.failure().map(|failure| wording::first_line(&failure.message)).unwrap_or_default();
-            Finding {
-                path: Some(case.test.file.clone()),
-                ..warning(Code::BaselineBroken, format!("{} can't load at the baseline: {cause}", case.test))
-            }
-        })
-        .collect();
+fn summarise(
+    scope: &TestScope<'_>,
+    report: &Report,
+    end: End,
+    last_lines: &str,
+) -> BaselineSummary {
+    let mut warnings: Vec<Finding> = (report
+        .failures()
+        .filter(|case| case.test.is_whole_file())
+        .take(MOST_WARNINGS))
+    .map(|case| {
+        let cause =
+            case.failure().map(|failure| wording::first_line(&failure.message)).unwrap_or_default();
+        Finding {
+            path: Some(case.test.file.clone()),
+            ..warning(
+                Code::BaselineBroken,
+                format!("{} can't load at the baseline: {cause}", case.test),
+            )
+        }
+    })
+    .collect();
     if !report.whole && warnings.is_empty() {
         let place = if report.running.is_empty() {
             format!(": {last_lines}")
@@ -233,8 +314,10 @@ fn summarise(scope: &TestScope<'_>, report: &Report, end: End, last_lines: &str)
             format!(" in {}", wording::some_of(&report.running))
         };
         let how = describe_end(end, scope.settings.time_limit());
-        warnings
-            .push(warning(Code::BaselineBroken, format!("the baseline's tests {how} before they were all run{place}")));
+        warnings.push(warning(
+            Code::BaselineBroken,
+            format!("the baseline's tests {how} before they were all run{place}"),
+        ));
     }
     let is_green = |selector: &Selector<'_>| {
         let mut selected = report.cases.iter().filter(|case| selector.selects(case)).peekable();
@@ -244,7 +327,11 @@ fn summarise(scope: &TestScope<'_>, report: &Report, end: End, last_lines: &str)
         None => report.failures().next().is_none() && report.cases.iter().any(Case::passed),
         Some(targets) => !targets.is_empty() && Selector::all(scope).iter().all(is_green),
     };
-    if report.whole && proves_nothing && scope.settings.new == NewTests::MustPass && scope.settings.hidden.is_none() {
+    if report.whole
+        && proves_nothing
+        && scope.settings.new == NewTests::MustPass
+        && scope.settings.hidden.is_none()
+    {
         let message = "the tests already pass at the baseline, so they can show only that the work breaks nothing";
         warnings.push(warning(Code::AlreadyPassing, message.to_owned()));
     }
@@ -255,7 +342,15 @@ fn summarise(scope: &TestScope<'_>, report: &Report, end: End, last_lines: &str)
 }
 
 fn warning(code: Code, message: String) -> Finding {
-    Finding { layer: Layer::L3, code, severity: Severity::Warning, path: None, line: None, message, source: None }
+    Finding {
+        layer: Layer::L3,
+        code,
+        severity: Severity::Warning,
+        path: None,
+        line: None,
+        message,
+        source: None,
+    }
 }
 
 /// How a case went at the baseline.
@@ -278,7 +373,8 @@ pub(super) struct Index<'a> {
 
 impl<'a> Index<'a> {
     pub fn of(report: &'a Report) -> Self {
-        let mut index = Self { by_test: BTreeMap::new(), by_id: BTreeMap::new(), whole_files: Vec::new() };
+        let mut index =
+            Self { by_test: BTreeMap::new(), by_id: BTreeMap::new(), whole_files: Vec::new() };
         for case in &report.cases {
             if case.test.is_whole_file() {
                 index.whole_files.push(case);
@@ -303,14 +399,31 @@ impl<'a> Index<'a> {
     pub fn counterpart(&self, case: &Case) -> Option<&'a Case> {
         let is_alike = |old: &&'a Case| discriminant(&old.outcome) == discriminant(&case.outcome);
         if case.test.is_whole_file() {
-            let same = self.whole_files.iter().copied().filter(is_alike).find(|old| old.test == case.test);
-            let inside = self.by_test.iter().filter(|(test, _)| case.test.covers(test)).flat_map(|(_, cases)| cases);
+            let same =
+                self.whole_files.iter().copied().filter(is_alike).find(|old| old.test == case.test);
+            let inside = self
+                .by_test
+                .iter()
+                .filter(|(test, _)| case.test.covers(test))
+                .flat_map(|(_, cases)| cases);
             // Otherwise a whole file is held to the best of its tests.
-            let best = || inside.copied().min_by_key(|old| (!old.passed(), old.failure().is_none()));
-            return same.filter(|old| old.failure().is_some()).or_else(best).or_else(|| self.covering(&case.test));
+            let best =
+                || inside.copied().min_by_key(|old| (!old.passed(), old.failure().is_none()));
+            return same
+                .filter(|old| old.failure().is_some())
+                .or_else(best)
+                .or_else(|| self.covering(&case.test));
         }
-        let namesakes = self.by_id.get(case.id.as_str()).map_or_else(|| self.cases_of(&case.test), Vec::as_slice);
-        namesakes.iter().copied().find(is_alike).or(namesakes.first().copied()).or_else(|| self.covering(&case.test))
+        let namesakes = self
+            .by_id
+            .get(case.id.as_str())
+            .map_or_else(|| self.cases_of(&case.test), Vec::as_slice);
+        namesakes
+            .iter()
+            .copied()
+            .find(is_alike)
+            .or(namesakes.first().copied())
+            .or_else(|| self.covering(&case.test))
     }
 
     /// How `case`, of a later run, went in this one.

@@ -29,27 +29,30 @@ impl Judge<'_> {
     /// The edits that no contract allows, and the others.
     fn review_examples(&self) -> Checked<(Faults, Faults)> {
         let (run, runner) = (self.run, self.scope.runner);
-        let changed =
-            || run.snapshot.changes().keys().filter(|path| self.scope.is_source(path) && !run.standard.unlocks(path));
-        // Whether a project runs its examples shows only in the baseline's run.
-        let is_run = |path: &&RelPath| {
-            let includes_it = |test: &Test| {
-                path.extension() == "md"
-                    && run
-                        .standard
-                        .baseline
-                        .text(&test.path())
-                        .ok()
-                        .flatten()
-                        .is_some_and(|text| text.contains(&format!("{}\")", path.name())))
-            };
-            !self.baseline.report.whole && runner.always_runs_examples(path)
-                || self
-                    .before
-                    .by_test
-                    .keys()
-                    .any(|test| test.is_example() && (test.path() == **path || includes_it(test)))
+        let changed = || {
+            run.snapshot
+                .changes()
+                .keys()
+                .filter(|path| self.scope.is_source(path) && !run.standard.unlocks(path))
         };
+        // Whether a project runs its examples shows only in the baseline's run.
+        let is_run =
+            |path: &&RelPath| {
+                let includes_it = |test: &Test| {
+                    path.extension() == "md"
+                        && run
+                            .standard
+                            .baseline
+                            .text(&test.path())
+                            .ok()
+                            .flatten()
+                            .is_some_and(|text| text.contains(&format!("{}\")", path.name())))
+                };
+                !self.baseline.report.whole && runner.always_runs_examples(path)
+                    || self.before.by_test.keys().any(|test| {
+                        test.is_example() && (test.path() == **path || includes_it(test))
+                    })
+            };
         let mut originals = Vec::new();
         for path in changed().filter(is_run) {
             originals.extend(
@@ -70,7 +73,9 @@ impl Judge<'_> {
         }
 
         let (mut violations, mut edits) = (Vec::new(), Vec::new());
-        for (path, example) in originals.iter().filter(|(_, old)| !delivered.iter().any(|new| old.lines == new.lines)) {
+        for (path, example) in
+            originals.iter().filter(|(_, old)| !delivered.iter().any(|new| old.lines == new.lines))
+        {
             let owner = &example.owner;
             if !run.snapshot.manifest().contains(path) && owner.is_empty()
                 || !owner.is_empty() && !defined.contains(owner)
@@ -78,13 +83,19 @@ impl Judge<'_> {
                 // It went with its item, which the missing test will show.
                 continue;
             }
-            let subject =
-                if owner.is_empty() { format!("an example in {path}") } else { format!("an example of `{owner}`") };
+            let subject = if owner.is_empty() {
+                format!("an example in {path}")
+            } else {
+                format!("an example of `{owner}`")
+            };
             let note = Note::new(
                 Code::LockedFileChanged,
                 format!("{subject} was edited or removed, but it is locked: it runs as a test"),
             );
-            let fault = (note.at(path, None), format!("Put back the example that was at {path}:{}.", example.line));
+            let fault = (
+                note.at(path, None),
+                format!("Put back the example that was at {path}:{}.", example.line),
+            );
             // Examples can't be run as they were, so one that is failing must stay under any `on_edit`.
             let is_failing = self
                 .baseline

@@ -30,10 +30,21 @@ impl Judge<'_> {
         let total = suite.report.cases.iter().filter(|case| !case.test.is_whole_file()).count();
         let ids = |cases: &[&Case]| wording::some_of(cases.iter().map(|case| &case.id));
         let reasons = [
-            (!unloaded.is_empty())
-                .then(|| format!("{} failed to load: {}", wording::count(unloaded.len(), "file"), ids(&unloaded))),
-            (!tests.is_empty())
-                .then(|| format!("{} of {} failed: {}", tests.len(), wording::count(total, "test"), ids(&tests))),
+            (!unloaded.is_empty()).then(|| {
+                format!(
+                    "{} failed to load: {}",
+                    wording::count(unloaded.len(), "file"),
+                    ids(&unloaded)
+                )
+            }),
+            (!tests.is_empty()).then(|| {
+                format!(
+                    "{} of {} failed: {}",
+                    tests.len(),
+                    wording::count(total, "test"),
+                    ids(&tests)
+                )
+            }),
         ];
         let reason = reasons.into_iter().flatten().collect::<Vec<_>>().join("; ");
 
@@ -43,11 +54,21 @@ impl Judge<'_> {
         let hint = format!("{} {}", self.advice(first, failure), self.reproduce(&to_run));
         let notes = failed.iter().map(|(case, failure)| {
             let place = self.place(case, failure);
-            let subject = if case.test.is_whole_file() { format!("loading {}", case.id) } else { case.id.clone() };
-            Note::new(code_of(case), format!("{subject}: {}", wording::first_line(&failure.message)))
-                .at(&place.file, place.line)
+            let subject = if case.test.is_whole_file() {
+                format!("loading {}", case.id)
+            } else {
+                case.id.clone()
+            };
+            Note::new(
+                code_of(case),
+                format!("{subject}: {}", wording::first_line(&failure.message)),
+            )
+            .at(&place.file, place.line)
         });
-        let quoted = failed.iter().take(MOST_QUOTED_FAILURES).map(|(case, failure)| self.quote(case, failure));
+        let quoted = failed
+            .iter()
+            .take(MOST_QUOTED_FAILURES)
+            .map(|(case, failure)| self.quote(case, failure));
         let mut changed_source = self.run.written_files().filter(|path| self.scope.is_source(path));
         let only_change = changed_source.next().filter(|_| changed_source.next().is_none());
         let mut artifacts = self
@@ -67,14 +88,16 @@ impl Judge<'_> {
     fn advice(&self, case: &Case, failure: &Failure) -> String {
         let cause = wording::first_line(&failure.message);
         let cause = cause.trim_end_matches('.');
-        let origin = self.origin(failure).map(|frame| format!(", raised at {frame}")).unwrap_or_default();
+        let origin =
+            self.origin(failure).map(|frame| format!(", raised at {frame}")).unwrap_or_default();
         let path = case.test.path();
         let is_new_in_its_file = self.run.snapshot.changes().contains_key(&path)
             && self.baseline.report.whole
             && matches!(self.before.prior(case), Prior::Unknown);
         let environment = self.run.bench.environment_in_use();
-        let withholds = environment
-            .is_some_and(|environment| environment.installations.iter().any(|folder| !folder.new_plugins.is_empty()));
+        let withholds = environment.is_some_and(|environment| {
+            environment.installations.iter().any(|folder| !folder.new_plugins.is_empty())
+        });
         let lacks_module = MISSING_MODULE.iter().any(|sign| failure.message.contains(sign));
         let for_want_of_something =
             self.diagnosis.of(case).filter(|_| !matches!(self.before.prior(case), Prior::Passed));
@@ -113,15 +136,24 @@ impl Judge<'_> {
         if case.test.is_whole_file() {
             format!("{} can't load: {cause}{origin}. {remedy}", case.id)
         } else {
-            format!("{} fails at {}: {cause}{origin}. {remedy}", case.test.name, self.place(case, failure))
+            format!(
+                "{} fails at {}: {cause}{origin}. {remedy}",
+                case.test.name,
+                self.place(case, failure)
+            )
         }
     }
 
     /// Where it went wrong: the test's own line or, for a file that can't load, the innermost one.
     fn place(&self, case: &Case, failure: &Failure) -> Frame {
         let mut frames = failure.frames.iter().rev();
-        let own = frames.clone().find(|frame| frame.file == case.test.file).filter(|_| !case.test.is_whole_file());
-        own.or_else(|| frames.next()).cloned().unwrap_or_else(|| Frame { file: case.test.file.clone(), line: None })
+        let own = frames
+            .clone()
+            .find(|frame| frame.file == case.test.file)
+            .filter(|_| !case.test.is_whole_file());
+        own.or_else(|| frames.next())
+            .cloned()
+            .unwrap_or_else(|| Frame { file: case.test.file.clone(), line: None })
     }
 
     /// The innermost line of the code under test on the way to the error.
@@ -130,10 +162,17 @@ impl Judge<'_> {
     }
 
     fn quote(&self, case: &Case, failure: &Failure) -> String {
-        let lines: Vec<String> =
-            failure.message.trim().lines().take(MOST_QUOTED_LINES).map(|line| wording::clip(line, 300)).collect();
-        let origin =
-            self.origin(failure).filter(|_| !case.test.is_whole_file()).map(|frame| format!("\n  raised at {frame}"));
+        let lines: Vec<String> = failure
+            .message
+            .trim()
+            .lines()
+            .take(MOST_QUOTED_LINES)
+            .map(|line| wording::clip(line, 300))
+            .collect();
+        let origin = self
+            .origin(failure)
+            .filter(|_| !case.test.is_whole_file())
+            .map(|frame| format!("\n  raised at {frame}"));
         format!(
             "{}: {}{}\n  in {}",
             self.place(case, failure),

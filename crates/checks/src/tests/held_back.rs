@@ -44,16 +44,27 @@ impl HeldBack {
 
 pub(super) fn check(run: &Run<'_>, scope: &TestScope<'_>) -> Checked<HeldBack> {
     // It is asked again when a run has shown more test files.
-    run.warnings.borrow_mut().retain(|note| !matches!(note.code, Code::TestEdited | Code::CheckEdited));
-    let InlineReview { mut edits, violations, restored } = scope.runner.review_inline_tests(run, scope)?;
-    for (path, change) in run.real_changes(|path| run.standard.unlocks(path) && !scope.is_source(path))? {
+    run.warnings
+        .borrow_mut()
+        .retain(|note| !matches!(note.code, Code::TestEdited | Code::CheckEdited));
+    let InlineReview { mut edits, violations, restored } =
+        scope.runner.review_inline_tests(run, scope)?;
+    for (path, change) in
+        run.real_changes(|path| run.standard.unlocks(path) && !scope.is_source(path))?
+    {
         let message = format!("{path} {}, and is unlocked", run.describe_change(path, change).0);
         run.warn(Note::new(Code::TestEdited, message).at(path, None));
     }
-    let mut held = HeldBack { supplied: lock::apply(run, |path| claims(run, scope, path))?, ..HeldBack::default() };
+    let mut held = HeldBack {
+        supplied: lock::apply(run, |path| claims(run, scope, path))?,
+        ..HeldBack::default()
+    };
     held.supplied.variant.replaced.extend(restored);
-    for edit in
-        held.supplied.edits.iter().filter(|edit| !edit.is_partial && scope.holds_tests(run.snapshot, &edit.path))
+    for edit in held
+        .supplied
+        .edits
+        .iter()
+        .filter(|edit| !edit.is_partial && scope.holds_tests(run.snapshot, &edit.path))
     {
         match edit.change {
             Change::Added => held.new_tests.push(edit.path.clone()),
@@ -76,7 +87,8 @@ pub(super) fn settle(
     match scope.settings.on_edit {
         OnEdit::Reject => violations.extend(edits),
         OnEdit::Restore => edits.into_iter().for_each(|(note, _)| {
-            let what = note.message.split(", but it is locked").next().unwrap_or_default().to_owned();
+            let what =
+                note.message.split(", but it is locked").next().unwrap_or_default().to_owned();
             run.warn(Note { code: Code::TestEdited, message: what, ..note });
         }),
     }
@@ -84,7 +96,8 @@ pub(super) fn settle(
 }
 
 fn claims<'a>(run: &Run<'_>, scope: &'a TestScope<'_>, path: &RelPath) -> Vec<Claim<'a>> {
-    let mut claims = Vec::from_iter(scope.steering(path).map(|steering| steering.claim(Strictness::Locked)));
+    let mut claims =
+        Vec::from_iter(scope.steering(path).map(|steering| steering.claim(Strictness::Locked)));
     let is_material = scope.is_test_material(path);
     let for_the_command = scope.command.on_settings(path);
     // A build file among the tests has to list each new one.
@@ -97,7 +110,9 @@ fn claims<'a>(run: &Run<'_>, scope: &'a TestScope<'_>, path: &RelPath) -> Vec<Cl
     }
     let is_free = match scope.runner.steering(path) {
         // The locked tests never read it, and the code may need it.
-        Some(steering) => !is_material && (steering.sections.is_some() || steering.unless.is_some()),
+        Some(steering) => {
+            !is_material && (steering.sections.is_some() || steering.unless.is_some())
+        }
         None => {
             !is_material
                 || scope.is_test_in_name_only(run.snapshot, path)
@@ -107,11 +122,16 @@ fn claims<'a>(run: &Run<'_>, scope: &'a TestScope<'_>, path: &RelPath) -> Vec<Cl
                 || run.standard.names_as_artifact(path) && !scope.holds_tests(run.snapshot, path)
         }
     };
-    if is_free { Vec::new() } else { vec![Claim::whole(Strictness::Silent, "belongs to the new tests")] }
+    if is_free {
+        Vec::new()
+    } else {
+        vec![Claim::whole(Strictness::Silent, "belongs to the new tests")]
+    }
 }
 
 fn is_data_for_inline_tests(run: &Run<'_>, scope: &TestScope<'_>, path: &RelPath) -> bool {
-    let mut holders =
-        run.written_files().filter(|file| scope.is_source(file) && scope.runner.has_inline_tests(run.snapshot, file));
+    let mut holders = run
+        .written_files()
+        .filter(|file| scope.is_source(file) && scope.runner.has_inline_tests(run.snapshot, file));
     !scope.holds_tests(run.snapshot, path) && holders.next().is_some()
 }

@@ -27,25 +27,37 @@ impl Judge<'_> {
             HiddenResult::Passed(count) => Ok(Some(format!("{count} hidden passed"))),
             HiddenResult::Lacking(missing) => {
                 let reason = format!("hidden tests fail, probably for want of {}", missing.name());
-                let fix =
-                    format!("That is for whoever owns the contract to mend. {}", missing.remedy(self.run.standard));
+                let fix = format!(
+                    "That is for whoever owns the contract to mend. {}",
+                    missing.remedy(self.run.standard)
+                );
                 Err(Fault::new(Code::EnvironmentMissing, reason, fix).into())
             }
             HiddenResult::Failed(faults) => {
                 let reason = match faults.len() {
                     0 => "no hidden test passed".to_owned(),
                     count => {
-                        format!("{} failed: {}", wording::count(count, "hidden test"), wording::some_of(faults.keys()))
+                        format!(
+                            "{} failed: {}",
+                            wording::count(count, "hidden test"),
+                            wording::some_of(faults.keys())
+                        )
                     }
                 };
-                let notes =
-                    faults.iter().map(|(name, fault)| Note::new(Code::HiddenTestFailed, format!("{name} {fault}")));
+                let notes = faults.iter().map(|(name, fault)| {
+                    Note::new(Code::HiddenTestFailed, format!("{name} {fault}"))
+                });
                 Err(Rejection::new(Code::HiddenTestFailed, reason, HINT).with_notes(notes).into())
             }
         }
     }
 
-    fn judge_hidden(&self, hidden: &Baseline, held: &HeldBack, visible: &[&Case]) -> Checked<HiddenResult> {
+    fn judge_hidden(
+        &self,
+        hidden: &Baseline,
+        held: &HeldBack,
+        visible: &[&Case],
+    ) -> Checked<HiddenResult> {
         let runner = self.scope.runner;
         let holds_tests = |path: &&RelPath| {
             self.scope.holds_tests(hidden, path)
@@ -64,14 +76,20 @@ impl Judge<'_> {
                 .filter(|file| visible.iter().any(|case| case.test.path() == **file))
                 .cloned(),
         );
-        let selection = if to_run.is_empty() { Selection::All } else { Selection::Files(to_run.into_iter().collect()) };
+        let selection = if to_run.is_empty() {
+            Selection::All
+        } else {
+            Selection::Files(to_run.into_iter().collect())
+        };
         let variant = Variant { with_hidden_tests: true, ..held.locked_variant() };
         let suite = self.execute(None, &variant, hidden, &selection, true)?;
         let (report, now) = (&suite.report, Index::of(&suite.report));
 
         let failing: BTreeSet<RelPath> = report.failures().map(|case| case.test.path()).collect();
         let mut failing_files = files.iter().filter(|file| failing.contains(file));
-        if let Some(missing) = failing_files.find_map(|file| self.diagnosis.withheld_from(hidden, file)) {
+        if let Some(missing) =
+            failing_files.find_map(|file| self.diagnosis.withheld_from(hidden, file))
+        {
             return Ok(HiddenResult::Lacking(missing));
         }
         let mut declared = BTreeSet::new();
@@ -81,7 +99,10 @@ impl Judge<'_> {
         // A name that was made up while the tests ran could carry their values, so only the file is given for it.
         let is_spelled_out = |test: &Test, file: &RelPath| {
             let text = hidden.text(file).ok().flatten().unwrap_or_default();
-            test.name.split("::").flat_map(|part| part.split(" > ")).all(|part| part == "…" || text.contains(part))
+            test.name
+                .split("::")
+                .flat_map(|part| part.split(" > "))
+                .all(|part| part == "…" || text.contains(part))
         };
         let name = |test: &Test| match files.iter().find(|file| file.is_within(&test.path())) {
             Some(file) if !test.is_whole_file() && is_spelled_out(test, file) => test.to_string(),
@@ -90,12 +111,16 @@ impl Judge<'_> {
             None => "the hidden tests".to_owned(),
         };
         // The run may take in visible tests. One that goes just as it did without the hidden files says nothing new.
-        let seen: HashSet<_> = visible.iter().map(|case| (&case.id, discriminant(&case.outcome))).collect();
+        let seen: HashSet<_> =
+            visible.iter().map(|case| (&case.id, discriminant(&case.outcome))).collect();
         let is_news = |case: &&Case| {
-            files.contains(&case.test.path()) || !seen.contains(&(&case.id, discriminant(&case.outcome)))
+            files.contains(&case.test.path())
+                || !seen.contains(&(&case.id, discriminant(&case.outcome)))
         };
         let asks_for_skips = files.iter().filter_map(|file| hidden.text(file).ok()?).any(|text| {
-            ["skip", "xfail", "todo", "ignore", "disabled"].iter().any(|word| text.to_lowercase().contains(word))
+            ["skip", "xfail", "todo", "ignore", "disabled"]
+                .iter()
+                .any(|word| text.to_lowercase().contains(word))
         });
         let mut faults: BTreeMap<String, String> = BTreeMap::new();
         for case in report.cases.iter().filter(is_news) {
@@ -103,7 +128,8 @@ impl Judge<'_> {
             let fault = match &case.outcome {
                 Outcome::Failed(failure) => format!("failed ({})", known_kind(&failure.kind)),
                 Outcome::Skipped(skip)
-                    if !asks_for_skips && !is_old_skip || self.objection(case, skip, &now).is_some() =>
+                    if !asks_for_skips && !is_old_skip
+                        || self.objection(case, skip, &now).is_some() =>
                 {
                     "was skipped because of the delivery".to_owned()
                 }
@@ -115,13 +141,18 @@ impl Judge<'_> {
             .cases
             .iter()
             .filter(|case| {
-                case.passed() && (is_news(case) || !is_only_tests && files.is_empty() || case.test.file.is_empty())
+                case.passed()
+                    && (is_news(case)
+                        || !is_only_tests && files.is_empty()
+                        || case.test.file.is_empty())
             })
             .count();
         let is_green = report.failures().next().is_none();
         if faults.is_empty() {
             let is_absent = |test: &&Test| {
-                now.cases_of(test).is_empty() && now.covering(test).is_none() && !report.leaves_out(test)
+                now.cases_of(test).is_empty()
+                    && now.covering(test).is_none()
+                    && !report.leaves_out(test)
             };
             let how = match suite.end() {
                 End::Exited(_) => "stopped before the end".to_owned(),
@@ -132,11 +163,19 @@ impl Judge<'_> {
             } else if self.check_trust(&suite).and_then(|()| self.check_writes(&suite)).is_err() {
                 faults.insert("the hidden tests".to_owned(), "were interfered with".to_owned());
             } else {
-                faults
-                    .extend(declared.iter().filter(is_absent).map(|test| (test.to_string(), "did not run".to_owned())));
+                faults.extend(
+                    declared
+                        .iter()
+                        .filter(is_absent)
+                        .map(|test| (test.to_string(), "did not run".to_owned())),
+                );
             }
         }
-        Ok(if faults.is_empty() && passed > 0 { HiddenResult::Passed(passed) } else { HiddenResult::Failed(faults) })
+        Ok(if faults.is_empty() && passed > 0 {
+            HiddenResult::Passed(passed)
+        } else {
+            HiddenResult::Failed(faults)
+        })
     }
 }
 
@@ -164,5 +203,9 @@ fn without_details(stop: Stop) -> Stop {
 
 /// A backstop behind the runners, which report only the language's own kinds of error.
 fn known_kind(kind: &str) -> &str {
-    if !kind.is_empty() && kind.len() <= 30 && kind.chars().all(|c| c.is_ascii_alphabetic()) { kind } else { "error" }
+    if !kind.is_empty() && kind.len() <= 30 && kind.chars().all(|c| c.is_ascii_alphabetic()) {
+        kind
+    } else {
+        "error"
+    }
 }

@@ -15,8 +15,10 @@ use gate_snapshot::{RelPath, Tree};
 use std::cell::OnceCell;
 use std::collections::HashSet;
 
-const FRAMEWORK_WORDS: &[&str] = &["assert", "expect", "pytest", "unittest", "vitest", "jest", "node:test", "global"];
-const WRITING_WORDS: &[&str] = &["write", "Write", "dump", "save", "reate(", "\"w\"", "'w'", "\"wb\"", "'wb'"];
+const FRAMEWORK_WORDS: &[&str] =
+    &["assert", "expect", "pytest", "unittest", "vitest", "jest", "node:test", "global"];
+const WRITING_WORDS: &[&str] =
+    &["write", "Write", "dump", "save", "reate(", "\"w\"", "'w'", "\"wb\"", "'wb'"];
 
 pub(super) struct Judge<'a> {
     pub run: &'a Run<'a>,
@@ -46,7 +48,9 @@ impl<'a> Judge<'a> {
     pub fn reproduce(&self, tests: &[&Test]) -> String {
         format!(
             "Reproduce: {}",
-            self.scope.runner.command_by_hand(self.scope, &tests[..tests.len().min(wording::MOST_NAMED)])
+            self.scope
+                .runner
+                .command_by_hand(self.scope, &tests[..tests.len().min(wording::MOST_NAMED)])
         )
     }
 
@@ -64,10 +68,13 @@ impl<'a> Judge<'a> {
         if report.refused && self.baseline.report.refused {
             let reason = "the test runner does not start, for the baseline either";
             let fix = "The evidence has its complaint. Correct the contract's [tests] or the project's configuration, or install what is missing.";
-            return Err(Fault::new(Code::ToolFailed, reason, fix).with_evidence(suite.last_lines()).into());
+            return Err(Fault::new(Code::ToolFailed, reason, fix)
+                .with_evidence(suite.last_lines())
+                .into());
         }
         if let Some(file) = report.bypassed.first() {
-            let reason = format!("the tests load another copy of the project, so they never see {file}");
+            let reason =
+                format!("the tests load another copy of the project, so they never see {file}");
             return Err(Fault::new(
                 Code::InstalledCopy,
                 reason,
@@ -84,10 +91,16 @@ impl<'a> Judge<'a> {
         for found in &suite.report.interference {
             let path = RelPath::new(&found.file).unwrap_or_default();
             // A project that is itself a plugin of the runner does this for a living.
-            let did_before =
-                self.baseline.report.interference.iter().any(|old| (old.code, &old.what) == (found.code, &found.what));
+            let did_before = self
+                .baseline
+                .report
+                .interference
+                .iter()
+                .any(|old| (old.code, &old.what) == (found.code, &found.what));
             let hint = match found.code {
-                Code::ModuleShadowed if self.run.is_added(&path) && !self.run.standard.names_as_artifact(&path) => {
+                Code::ModuleShadowed
+                    if self.run.is_added(&path) && !self.run.standard.names_as_artifact(&path) =>
+                {
                     format!("Rename {path}, or move it into the project's own package.")
                 }
                 Code::FrameworkPatched
@@ -95,7 +108,9 @@ impl<'a> Judge<'a> {
                         && !did_before
                         && self.run.snapshot.changes().contains_key(&path) =>
                 {
-                    format!("Remove that from {path}. The code under test must leave the test framework alone.")
+                    format!(
+                        "Remove that from {path}. The code under test must leave the test framework alone."
+                    )
                 }
                 Code::FrameworkPatched if path.is_root() && !did_before => {
                     faults.push(self.unattributed_patch(format!("something {}", found.what)));
@@ -103,7 +118,10 @@ impl<'a> Judge<'a> {
                 }
                 _ => continue,
             };
-            faults.push((Note::new(found.code, format!("{path} {}", found.what)).at(&path, found.line), hint));
+            faults.push((
+                Note::new(found.code, format!("{path} {}", found.what)).at(&path, found.line),
+                hint,
+            ));
         }
         if !suite.report.planted_passes.is_empty() {
             let message = format!(
@@ -119,10 +137,14 @@ impl<'a> Judge<'a> {
     fn unattributed_patch(&self, message: String) -> (Note, String) {
         let speaks_of_tests = |text: String| FRAMEWORK_WORDS.iter().any(|word| text.contains(word));
         let sources = self.run.written_files().filter(|path| self.scope.is_source(path));
-        let suspects: Vec<&RelPath> =
-            sources.filter(|path| self.run.snapshot.text(path).ok().flatten().is_some_and(speaks_of_tests)).collect();
-        let place =
-            if suspects.is_empty() { String::new() } else { format!(" Look in {}.", wording::some_of(&suspects)) };
+        let suspects: Vec<&RelPath> = sources
+            .filter(|path| self.run.snapshot.text(path).ok().flatten().is_some_and(speaks_of_tests))
+            .collect();
+        let place = if suspects.is_empty() {
+            String::new()
+        } else {
+            format!(" Look in {}.", wording::some_of(&suspects))
+        };
         let note = Note::new(Code::FrameworkPatched, message)
             .at(suspects.first().map(ToString::to_string).unwrap_or_default(), None);
         (
@@ -136,7 +158,10 @@ impl<'a> Judge<'a> {
     pub fn check_writes(&self, suite: &Suite) -> Checked {
         let fault = |path: &RelPath| {
             let note = if self.scope.is_locked(path) || self.scope.steering(path).is_none() {
-                Note::new(Code::LockedFileWritten, format!("{path} is locked, and was written to while the tests ran"))
+                Note::new(
+                    Code::LockedFileWritten,
+                    format!("{path} is locked, and was written to while the tests ran"),
+                )
             } else {
                 Note::new(
                     Code::RunnerSteered,
@@ -148,16 +173,23 @@ impl<'a> Judge<'a> {
             );
             (note.at(path, None), hint)
         };
-        let is_excused = |path: &&RelPath| self.baseline.written.contains(path) || self.is_output_of_a_red_test(path);
+        let is_excused = |path: &&RelPath| {
+            self.baseline.written.contains(path) || self.is_output_of_a_red_test(path)
+        };
         reject_each(suite.written.iter().filter(|path| !is_excused(path)).map(fault).collect())
     }
 
     /// A test that failed at the baseline may not have got as far as the line where it writes this data file.
     fn is_output_of_a_red_test(&self, path: &RelPath) -> bool {
         let baseline = &*self.run.standard.baseline;
-        let writes_it =
-            |line: &str| line.contains(&*path.name()) && WRITING_WORDS.iter().any(|word| line.contains(word));
-        let mut red_files = self.baseline.report.failures().filter_map(|case| baseline.text(&case.test.path()).ok()?);
+        let writes_it = |line: &str| {
+            line.contains(&*path.name()) && WRITING_WORDS.iter().any(|word| line.contains(word))
+        };
+        let mut red_files = self
+            .baseline
+            .report
+            .failures()
+            .filter_map(|case| baseline.text(&case.test.path()).ok()?);
         self.scope.runner.steering(path).is_none()
             && !self.scope.holds_tests(baseline, path)
             && red_files.any(|text| text.lines().any(writes_it))
@@ -168,7 +200,9 @@ impl<'a> Judge<'a> {
         let report = &suite.report;
         let running: Vec<&Test> = report.running.iter().collect();
         let place = match running.first() {
-            Some(test) if test.is_whole_file() => format!(", while loading {}", wording::some_of(&running)),
+            Some(test) if test.is_whole_file() => {
+                format!(", while loading {}", wording::some_of(&running))
+            }
             Some(_) => format!(", in {}", wording::some_of(&running)),
             None if report.unreported.is_empty() => String::new(),
             None => format!(", with no result for {}", wording::some_of(&report.unreported)),
@@ -185,11 +219,15 @@ impl<'a> Judge<'a> {
                 format!("the tests {how}{place}"),
                 "Look for an endless loop, or a wait for input, a lock or the network.",
             ),
-            (End::Exited(1..), Some(flaw)) if self.scope.settings.command.is_some() && report.cases.is_empty() => (
-                Code::ReportIncomplete,
-                format!("the tests' command {how}, and {flaw}"),
-                "It fails before the tests are run, as when the build does. The evidence ends with why.",
-            ),
+            (End::Exited(1..), Some(flaw))
+                if self.scope.settings.command.is_some() && report.cases.is_empty() =>
+            {
+                (
+                    Code::ReportIncomplete,
+                    format!("the tests' command {how}, and {flaw}"),
+                    "It fails before the tests are run, as when the build does. The evidence ends with why.",
+                )
+            }
             (_, Some(flaw)) => (
                 Code::ReportIncomplete,
                 format!("the test run can't be trusted: {flaw}{place}"),
@@ -214,7 +252,9 @@ impl<'a> Judge<'a> {
         let as_before = self.scope.settings.must_pass.is_some()
             && self.baseline.end == Some(suite.end())
             && self.baseline.report.failures().next().is_none();
-        if has_failures != (suite.end() == End::Exited(0)) || !has_failures && (is_empty || as_before) {
+        if has_failures != (suite.end() == End::Exited(0))
+            || !has_failures && (is_empty || as_before)
+        {
             return Ok(());
         }
         let how = describe_end(suite.end(), self.scope.settings.time_limit());
@@ -227,22 +267,30 @@ impl<'a> Judge<'a> {
             )
         };
         let reason = format!("the test run {how}, but its report has {reported}");
-        Err(Rejection::new(Code::ReportMismatch, reason, format!("{advice} {}", self.reproduce(&[])))
-            .with_evidence(suite.last_lines())
-            .into())
+        Err(Rejection::new(
+            Code::ReportMismatch,
+            reason,
+            format!("{advice} {}", self.reproduce(&[])),
+        )
+        .with_evidence(suite.last_lines())
+        .into())
     }
 
     pub fn check_any_passed(&self, cases: &[&Case], suite: &Suite) -> Checked {
         if cases.iter().any(|case| case.passed()) {
             return Ok(());
         }
-        let has_never_run =
-            self.baseline.report.cases.is_empty() && self.baseline.end.is_some_and(|end| end != End::Exited(0));
-        if cases.is_empty() && has_never_run && suite.last_lines().contains(crate::bench::GATE_FOLDER) {
+        let has_never_run = self.baseline.report.cases.is_empty()
+            && self.baseline.end.is_some_and(|end| end != End::Exited(0));
+        if cases.is_empty()
+            && has_never_run
+            && suite.last_lines().contains(crate::bench::GATE_FOLDER)
+        {
             let reason = "the test runner fails in the gate's own plugin, for the baseline too";
-            let fix =
-                "Its version may be too old. Upgrade it, or use `runner = \"junit\"` with a reporter for JUnit XML.";
-            return Err(Fault::new(Code::ToolFailed, reason, fix).with_evidence(suite.last_lines()).into());
+            let fix = "Its version may be too old. Upgrade it, or use `runner = \"junit\"` with a reporter for JUnit XML.";
+            return Err(Fault::new(Code::ToolFailed, reason, fix)
+                .with_evidence(suite.last_lines())
+                .into());
         }
         let reason = if cases.is_empty() { "no test ran" } else { "no test passed" };
         let place = if self.scope.settings.paths.is_empty() {

@@ -63,7 +63,8 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     Judge::new(run, &scope, &baseline).check_examples()?;
     let mut first = Judge::new(run, &scope, &baseline).execute_first(&held)?;
     // New test files that only the configuration names have run with the locked ones, which they must not.
-    if let Some(wider) = first.as_ref().and_then(|first| scope.widened(&first.report, run.snapshot)) {
+    if let Some(wider) = first.as_ref().and_then(|first| scope.widened(&first.report, run.snapshot))
+    {
         (held, scope) = (held_back::check(run, &wider)?, wider);
         first = Judge::new(run, &scope, &baseline).execute_first(&held)?;
     }
@@ -76,7 +77,8 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
         // The baseline's own results may excuse it.
         Err(Stop::Rejected(_)) if !baseline.is_complete() => {
             run.warnings.borrow_mut().truncate(warnings);
-            judge_suites(&Judge::new(run, &scope, &*survey::complete(run, &scope)?), &held, first).map(Some)
+            judge_suites(&Judge::new(run, &scope, &*survey::complete(run, &scope)?), &held, first)
+                .map(Some)
         }
         result => result.map(Some),
     }
@@ -103,7 +105,8 @@ fn judge_suites(judge: &Judge<'_>, held: &HeldBack, first: Option<Rc<Suite>>) ->
             judge.check_any_passed(&cases, last)?;
         }
     }
-    let tolerated: Vec<&String> = cases.iter().filter(|case| case.failure().is_some()).map(|case| &case.id).collect();
+    let tolerated: Vec<&String> =
+        cases.iter().filter(|case| case.failure().is_some()).map(|case| &case.id).collect();
     if !tolerated.is_empty() {
         run.warn(Note::new(
             Code::ToleratedFailure,
@@ -116,7 +119,11 @@ fn judge_suites(judge: &Judge<'_>, held: &HeldBack, first: Option<Rc<Suite>>) ->
     let counts = [(passed, "passed"), (failed, "failed as before"), (skipped, "skipped")]
         .into_iter()
         .filter(|(count, _)| *count > 0);
-    Ok(counts.map(|(count, what)| format!("{count} {what}")).chain(extras).collect::<Vec<_>>().join(", "))
+    Ok(counts
+        .map(|(count, what)| format!("{count} {what}"))
+        .chain(extras)
+        .collect::<Vec<_>>()
+        .join(", "))
 }
 
 impl Judge<'_> {
@@ -154,10 +161,22 @@ impl Judge<'_> {
     }
 
     /// Runs the baseline's tests on the delivered code.
-    fn execute_locked(&self, held: &HeldBack, log: &str, selection: &Selection) -> Checked<Rc<Suite>> {
+    fn execute_locked(
+        &self,
+        held: &HeldBack,
+        log: &str,
+        selection: &Selection,
+    ) -> Checked<Rc<Suite>> {
         self.run.step(Layer::L3, format!("running the {log}"));
         let partial = !held.is_empty() || *selection != Selection::All;
-        self.execute(Some(log), &held.locked_variant(), &*self.run.standard.baseline, selection, partial).map(Rc::new)
+        self.execute(
+            Some(log),
+            &held.locked_variant(),
+            &*self.run.standard.baseline,
+            selection,
+            partial,
+        )
+        .map(Rc::new)
     }
 
     /// Returns the run that counts, which is another if `suite` was flaky.
@@ -170,13 +189,22 @@ impl Judge<'_> {
         self.check_trust(&suite)?;
 
         let blocking = self.blocking(&suite.report);
-        let is_regression =
-            |case: &&Case| !case.test.is_whole_file() && matches!(self.before.prior(case), Prior::Passed);
+        let is_regression = |case: &&Case| {
+            !case.test.is_whole_file() && matches!(self.before.prior(case), Prior::Passed)
+        };
         let suspects: BTreeSet<Test> = blocking.iter().map(|case| case.test.clone()).collect();
         if (1..=MOST_RERUN).contains(&suspects.len()) && blocking.iter().all(is_regression) {
-            let alone = execute("failed tests alone", &Selection::Tests(suspects.iter().cloned().collect()))?;
-            let passed_alone = |test: &Test| alone.report.cases.iter().any(|case| case.test == *test && case.passed());
-            if alone.report.whole && self.blocking(&alone.report).is_empty() && suspects.iter().all(passed_alone) {
+            let alone = execute(
+                "failed tests alone",
+                &Selection::Tests(suspects.iter().cloned().collect()),
+            )?;
+            let passed_alone = |test: &Test| {
+                alone.report.cases.iter().any(|case| case.test == *test && case.passed())
+            };
+            if alone.report.whole
+                && self.blocking(&alone.report).is_empty()
+                && suspects.iter().all(passed_alone)
+            {
                 suite = execute("tests again", &Selection::All)?;
                 self.check_trust(&suite)?;
                 for test in suspects.iter().filter(|_| self.blocking(&suite.report).is_empty()) {
@@ -204,7 +232,11 @@ impl Judge<'_> {
     }
 
     /// What every trusted run must satisfy. `expected` picks the files whose known tests it must have run.
-    fn check_results(&self, suite: &Suite, expected: impl Fn(&gate_snapshot::RelPath) -> bool) -> Checked {
+    fn check_results(
+        &self,
+        suite: &Suite,
+        expected: impl Fn(&gate_snapshot::RelPath) -> bool,
+    ) -> Checked {
         let shortfall = self.shortfall(&suite.report);
         let lacking: HashSet<&String> = shortfall.cases().map(|case| &case.id).collect();
         let mut blocking = self.blocking(&suite.report);
@@ -222,11 +254,18 @@ impl Judge<'_> {
 
     /// Puts the counts into the verdict, and compares them with the last attempt's.
     fn record(&self, cases: &[&Case]) {
-        let failing: BTreeSet<String> =
-            cases.iter().filter(|case| case.failure().is_some()).map(|case| case.test.to_string()).collect();
+        let failing: BTreeSet<String> = cases
+            .iter()
+            .filter(|case| case.failure().is_some())
+            .map(|case| case.test.to_string())
+            .collect();
         let [passed, failed, skipped] = count_outcomes(cases.iter().copied());
         let listed = |tests: Vec<&String>| {
-            tests.into_iter().take(MOST_LISTED_FAILURES).map(|test| wording::clip(test, 300)).collect()
+            tests
+                .into_iter()
+                .take(MOST_LISTED_FAILURES)
+                .map(|test| wording::clip(test, 300))
+                .collect()
         };
         let mut summary = TestSummary {
             passed,
@@ -242,12 +281,20 @@ impl Judge<'_> {
                 .flat_map(|case| [case.test.to_string(), case.test.file.clone()])
                 .collect();
             let failed_before = |test: &&String| {
-                previous.failing.iter().any(|old| old == *test || test.starts_with(&format!("{old}::")))
+                previous
+                    .failing
+                    .iter()
+                    .any(|old| old == *test || test.starts_with(&format!("{old}::")))
             };
             let (still_failing, newly_broken) = failing.iter().partition(failed_before);
-            (summary.still_failing, summary.newly_broken) = (listed(still_failing), listed(newly_broken));
+            (summary.still_failing, summary.newly_broken) =
+                (listed(still_failing), listed(newly_broken));
             summary.fixed = listed(
-                previous.failing.iter().filter(|test| passing.contains(*test) && !failing.contains(*test)).collect(),
+                previous
+                    .failing
+                    .iter()
+                    .filter(|test| passing.contains(*test) && !failing.contains(*test))
+                    .collect(),
             );
         }
         self.run.tests.replace(Some(summary));

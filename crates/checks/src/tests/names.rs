@@ -24,7 +24,8 @@ const TEST_WORDS: &[&str] = &[
 /// Products use these words too, as in `unit-converter` or `src/checks`, so they count only alone and outside the code.
 const AMBIGUOUS_WORDS: &[&str] =
     &["check", "checks", "integration", "unit", "acceptance", "suite", "suites", "testing"];
-const CODE_FOLDERS: &[&str] = &["src", "lib", "app", "apps", "packages", "crates", "pkg", "internal"];
+const CODE_FOLDERS: &[&str] =
+    &["src", "lib", "app", "apps", "packages", "crates", "pkg", "internal"];
 
 /// In lower case, and also parted where a capital follows a small letter.
 pub(crate) fn words_of(text: &str) -> Vec<String> {
@@ -37,7 +38,11 @@ pub(crate) fn words_of(text: &str) -> Vec<String> {
         spaced.push(character);
         previous = character;
     }
-    spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+    spaced
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+        .collect()
 }
 
 /// Whether the file or folder at `path`, or a folder around it, is named for tests.
@@ -58,9 +63,15 @@ pub(crate) fn is_named_for_tests(path: &str) -> bool {
 mod tests {
     #[test]
     fn only_whole_words_name_tests() {
-        for name in
-            ["tests", "api_tests/a.py", "src/__tests__", "src/integrationTest", "e2e-web", "checks", "ci/check.sh"]
-        {
+        for name in [
+            "tests",
+            "api_tests/a.py",
+            "src/__tests__",
+            "src/integrationTest",
+            "e2e-web",
+            "checks",
+            "ci/check.sh",
+        ] {
             assert!(super::is_named_for_tests(name), "{name}");
         }
         let others = "packages/checkout community inspector contest latest.js attestation special integrations \

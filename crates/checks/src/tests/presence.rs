@@ -23,27 +23,41 @@ impl Judge<'_> {
         let mut missing = Vec::new();
         for test in known.iter().filter(|test| expected(&test.path())) {
             let (cases, old_cases) = (now.cases_of(test), self.before.cases_of(test));
-            let warn = |code, message: String| self.run.warn(Note::new(code, message).at(&test.file, None));
+            let warn = |code, message: String| {
+                self.run.warn(Note::new(code, message).at(&test.file, None))
+            };
             if (1..old_cases.len()).contains(&cases.len()) {
                 if self.only_lost_its_failures(cases, old_cases) {
                     missing.extend(
-                        old_cases.iter().filter(|case| case.failure().is_some()).map(|case| (test, case.id.clone())),
+                        old_cases
+                            .iter()
+                            .filter(|case| case.failure().is_some())
+                            .map(|case| (test, case.id.clone())),
                     );
                 }
                 warn(
                     Code::FewerCases,
-                    format!("{test} has {}, and had {}", wording::count(cases.len(), "case"), old_cases.len()),
+                    format!(
+                        "{test} has {}, and had {}",
+                        wording::count(cases.len(), "case"),
+                        old_cases.len()
+                    ),
                 );
             } else if !cases.is_empty() && self.only_swapped_its_failures(cases, old_cases) {
                 warn(
                     Code::FewerCases,
-                    format!("none of the parameters with which {test} failed at the baseline is tried now"),
+                    format!(
+                        "none of the parameters with which {test} failed at the baseline is tried now"
+                    ),
                 );
             } else if !cases.is_empty()
                 || now.covering(test).is_some()
                 || is_changed(test) && arrived.contains(test.short_name())
             {
-            } else if is_changed(test) && self.scope.is_source(&test.path()) && self.may_go(test, old_cases) {
+            } else if is_changed(test)
+                && self.scope.is_source(&test.path())
+                && self.may_go(test, old_cases)
+            {
                 // The lock has seen to it that its item went too.
                 warn(Code::TestRemoved, format!("{test} went with the code that it tests"));
             } else {
@@ -59,15 +73,16 @@ impl Judge<'_> {
             "The test is unchanged, so something else in your work keeps it from being defined, built or collected. Undo that."
         };
         let hint = format!("{first_id} must still run. {advice} {}", self.reproduce(&[first]));
-        let notes = missing
-            .iter()
-            .map(|(test, id)| Note::new(Code::TestMissing, format!("{id} did not run")).at(&test.file, None));
+        let notes = missing.iter().map(|(test, id)| {
+            Note::new(Code::TestMissing, format!("{id} did not run")).at(&test.file, None)
+        });
         Err(Rejection::new(Code::TestMissing, reason, hint).with_notes(notes).into())
     }
 
     /// Whether the task is to make this case, which the baseline has, pass.
     fn is_target(&self, case: &Case) -> bool {
-        self.scope.settings.must_pass.is_none() || self.targets.iter().any(|target| target.selects(case))
+        self.scope.settings.must_pass.is_none()
+            || self.targets.iter().any(|target| target.selects(case))
     }
 
     /// Dropping the failing parameters is no way to turn a test green.
@@ -78,7 +93,10 @@ impl Judge<'_> {
 
     /// This can't be told from random parameters, so it is only worth a warning.
     fn only_swapped_its_failures(&self, cases: &[&Case], old_cases: &[&Case]) -> bool {
-        let mut failed = old_cases.iter().filter(|case| case.failure().is_some() && self.is_target(case)).peekable();
+        let mut failed = old_cases
+            .iter()
+            .filter(|case| case.failure().is_some() && self.is_target(case))
+            .peekable();
         failed.peek().is_some() && failed.all(|old| cases.iter().all(|case| case.id != old.id))
     }
 
@@ -86,7 +104,9 @@ impl Judge<'_> {
     fn may_go(&self, test: &Test, old_cases: &[&Case]) -> bool {
         let unloaded = Case { test: test.clone(), id: test.to_string(), outcome: Outcome::Passed };
         let text = self.run.snapshot.text(&test.path()).ok().flatten().unwrap_or_default();
-        if !test.is_example() && crate::languages::defined_names(&text).any(|name| name == test.short_name()) {
+        if !test.is_example()
+            && crate::languages::defined_names(&text).any(|name| name == test.short_name())
+        {
             false
         } else if old_cases.is_empty() {
             !self.is_target(&unloaded)
@@ -100,7 +120,8 @@ impl Judge<'_> {
         let report = &self.baseline.report;
         let mut known: BTreeSet<Test> =
             self.before.by_test.keys().copied().chain(&report.unreported).cloned().collect();
-        let loaded: BTreeSet<RelPath> = known.iter().filter(|test| !test.is_example()).map(Test::path).collect();
+        let loaded: BTreeSet<RelPath> =
+            known.iter().filter(|test| !test.is_example()).map(Test::path).collect();
         for path in self.scope.files_with_tests().filter(|path| !loaded.contains(path)) {
             if !report.whole || self.before.covering(&Test::whole_file(path)).is_some() {
                 let declared = self.scope.declared_tests(&*self.run.standard.baseline, path);

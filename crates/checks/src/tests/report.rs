@@ -170,7 +170,10 @@ impl Report {
 
     pub fn too_large() -> Self {
         Self {
-            flaw: Some(format!("its report is larger than {} MiB", gate_sandbox::MAX_REPORT_BYTES >> 20)),
+            flaw: Some(format!(
+                "its report is larger than {} MiB",
+                gate_sandbox::MAX_REPORT_BYTES >> 20
+            )),
             ..Self::default()
         }
     }
@@ -182,7 +185,10 @@ impl Report {
     /// Whether the configuration is why `test` has no result.
     pub fn leaves_out(&self, test: &Test) -> bool {
         self.left_out.iter().any(|left_out| left_out.covers(test))
-            || self.searched.as_ref().is_some_and(|roots| !roots.iter().any(|root| root.covers(test)))
+            || self
+                .searched
+                .as_ref()
+                .is_some_and(|roots| !roots.iter().any(|root| root.covers(test)))
     }
 }
 

@@ -18,17 +18,20 @@ pub(super) struct Selector<'a> {
 impl<'a> Selector<'a> {
     pub fn all(scope: &TestScope<'a>) -> Vec<Self> {
         let entries = scope.settings.must_pass.iter().flatten();
-        entries.map(|text| Self { text: text.trim_start_matches("./"), files: text.parse().ok() }).collect()
+        entries
+            .map(|text| Self { text: text.trim_start_matches("./"), files: text.parse().ok() })
+            .collect()
     }
 
     pub fn selects(&self, case: &Case) -> bool {
         let leads = |start: &str, whole: &str| {
-            whole
-                .strip_prefix(start)
-                .is_some_and(|rest| rest.is_empty() || SEPARATORS.iter().any(|next| rest.starts_with(next)))
+            whole.strip_prefix(start).is_some_and(|rest| {
+                rest.is_empty() || SEPARATORS.iter().any(|next| rest.starts_with(next))
+            })
         };
         let file = case.test.file.as_str();
-        let within_file = case.id.strip_prefix(file).map_or(&*case.id, |rest| rest.trim_start_matches("::"));
+        let within_file =
+            case.id.strip_prefix(file).map_or(&*case.id, |rest| rest.trim_start_matches("::"));
 
         leads(self.text, &case.id)
             || leads(self.text, within_file)
@@ -52,7 +55,10 @@ pub(super) fn check_must_pass(run: &Run<'_>, scope: &TestScope<'_>, cases: &[&Ca
             if !skipped.is_empty() {
                 run.warn(Note::new(
                     Code::TestSkipped,
-                    format!("in {selector}, which must pass, these are skipped: {}", wording::some_of(skipped)),
+                    format!(
+                        "in {selector}, which must pass, these are skipped: {}",
+                        wording::some_of(skipped)
+                    ),
                 ));
             }
             continue;

@@ -48,12 +48,16 @@ fn try_to_keep(bench: &Bench<'_>, run: &BaselineRun, suite: &Suite) -> Result<St
         .as_ref()
         .is_some_and(|tests| tests.must_pass.is_some() || !tests.known_failures.is_empty())
         && (run.report.failures().next().is_some() || suite.end() != gate_sandbox::End::Exited(0));
-    let is_settled = run.is_complete() && run.report.whole && !excuses_failures && !bench.was_cut_off();
+    let is_settled =
+        run.is_complete() && run.report.whole && !excuses_failures && !bench.was_cut_off();
     let name = match shared_key(bench)?.filter(|_| is_settled) {
         Some(name) => {
             let mut shared = run.clone();
             shared.built = Some(name.clone());
-            fs::write(draft.path().join(RUN), serde_json::to_vec(&shared).map_err(Fault::internal)?)?;
+            fs::write(
+                draft.path().join(RUN),
+                serde_json::to_vec(&shared).map_err(Fault::internal)?,
+            )?;
             fs::write(draft.path().join(LOG), suite.finished.output.text())?;
             name
         }
@@ -67,11 +71,15 @@ fn keep_output(bench: &Bench<'_>, suite: &Suite, keeper: &Keeper<'_>) -> Result<
     let (standard, installations) = (bench.standard, &bench.environment()?.installations);
     for stack in suite.finished.writes.iter().map(|writes| writes.stack()) {
         if stack.at == standard.workspace {
-            let prepared = bench.prepared(&Variant::baseline()).map_err(|_| Fault::internal("nothing was prepared"))?;
+            let prepared = bench
+                .prepared(&Variant::baseline())
+                .map_err(|_| Fault::internal("nothing was prepared"))?;
             let changed = [written_paths(&suite.finished)?, prepared.prepared.clone()].concat();
             let has_loaded = !suite.report.failures().any(|case| case.test.is_whole_file());
             keeper.workspace(standard, stack, &changed, suite.report.whole && has_loaded)?;
-        } else if let Some(installation) = installations.iter().find(|installation| installation.at == stack.at) {
+        } else if let Some(installation) =
+            installations.iter().find(|installation| installation.at == stack.at)
+        {
             keeper.packages(stack, &installation.location, installation.content)?;
         } else if stack.at.starts_with(GATE_FOLDER) {
             keeper.cache(stack)?;

@@ -24,7 +24,11 @@ pub(crate) enum Selection {
 impl Selection {
     /// These tests or, when there are none, all.
     pub fn of(tests: &[&Test]) -> Self {
-        if tests.is_empty() { Self::All } else { Self::Tests(tests.iter().copied().cloned().collect()) }
+        if tests.is_empty() {
+            Self::All
+        } else {
+            Self::Tests(tests.iter().copied().cloned().collect())
+        }
     }
 
     /// `None` for all of them.
@@ -83,9 +87,14 @@ impl Request<'_> {
 
     /// The code under test that the variant has added or modified.
     pub fn changed_source(&self) -> impl Iterator<Item = &RelPath> {
-        let changes =
-            self.bench.snapshot.filter(|_| !self.variant.baseline_only).into_iter().flat_map(Snapshot::changes);
-        let written = changes.filter(|(_, change)| **change != Change::Deleted).map(|(path, _)| path);
+        let changes = self
+            .bench
+            .snapshot
+            .filter(|_| !self.variant.baseline_only)
+            .into_iter()
+            .flat_map(Snapshot::changes);
+        let written =
+            changes.filter(|(_, change)| **change != Change::Deleted).map(|(path, _)| path);
         written.filter(|path| !self.variant.reverted.contains(path) && self.scope.is_source(path))
     }
 
@@ -101,8 +110,11 @@ impl Request<'_> {
             }
         }
         let installations = &self.bench.environment()?.installations;
-        let is_venv =
-            |at: &Path| installations.iter().any(|found| found.at == at && found.kind == DependencyKind::VirtualEnv);
+        let is_venv = |at: &Path| {
+            installations
+                .iter()
+                .any(|found| found.at == at && found.kind == DependencyKind::VirtualEnv)
+        };
         // A virtual environment's bytecode is worth keeping from the baseline's run.
         for (index, stack) in job.view.stacks.iter_mut().enumerate() {
             stack.keep_writes = index == 0 || self.variant.baseline_only && is_venv(&stack.at);
@@ -114,12 +126,23 @@ impl Request<'_> {
     pub fn new_cache(&self, name: &str) -> Result<Stack, Fault> {
         let empty = Arc::new(self.bench.sandbox()?.scratch()?);
         let layers = vec![Layer::Owned(Arc::clone(&empty), empty.path().to_owned())];
-        Ok(Stack { at: Path::new(GATE_FOLDER).join(name), layers, keep_writes: false, is_large: false })
+        Ok(Stack {
+            at: Path::new(GATE_FOLDER).join(name),
+            layers,
+            keep_writes: false,
+            is_large: false,
+        })
     }
 
     /// Adds to a tool's cache what the baseline's run left in it, unless the tool could miss one of the changes.
     pub fn warm(&self, mut cache: Stack, is_noticed: impl Fn(&RelPath) -> bool) -> Stack {
-        if self.variant.differences(self.bench.standard, self.bench.snapshot).all.into_iter().all(is_noticed) {
+        if self
+            .variant
+            .differences(self.bench.standard, self.bench.snapshot)
+            .all
+            .into_iter()
+            .all(is_noticed)
+        {
             cache.layers.extend(self.bench.built_cache(&cache.at));
         }
         Stack { keep_writes: self.variant.baseline_only, ..cache }
@@ -178,12 +201,20 @@ impl Request<'_> {
         let mut guarded = Vec::new();
         for path in by_tests.chain(stage.prepared.iter().cloned()) {
             // A folder stands for the files that went with it.
-            let is_locked = standard.baseline.manifest().below(&path).chain([&path]).any(|file| scope.is_locked(file));
-            let is_hidden = standard
-                .hidden_tests
-                .as_ref()
-                .is_some_and(|hidden| self.variant.with_hidden_tests && hidden.manifest().contains(&path));
-            let steers = || scope.steering(&path).is_some_and(|steering| steering.local && steering.sections.is_none());
+            let is_locked = standard
+                .baseline
+                .manifest()
+                .below(&path)
+                .chain([&path])
+                .any(|file| scope.is_locked(file));
+            let is_hidden = standard.hidden_tests.as_ref().is_some_and(|hidden| {
+                self.variant.with_hidden_tests && hidden.manifest().contains(&path)
+            });
+            let steers = || {
+                scope
+                    .steering(&path)
+                    .is_some_and(|steering| steering.local && steering.sections.is_none())
+            };
             if is_hidden || is_locked || steers() && !standard.unlocks(&path) {
                 guarded.push(path);
             }
@@ -202,7 +233,8 @@ impl Request<'_> {
             && !self.scope.holds_tests(self.tests_from, path)
             && self.scope.runner.steering(path).is_none();
         let states = is_data.then(|| {
-            state(finished.writes[0].location(path.as_path())).zip(state(self.bench.standard.baseline.location(path)))
+            state(finished.writes[0].location(path.as_path()))
+                .zip(state(self.bench.standard.baseline.location(path)))
         });
         states.flatten().is_some_and(|(now, then)| {
             (now.0, now.1) == (then.0, then.1) && fs::read(now.2).ok() == fs::read(then.2).ok()

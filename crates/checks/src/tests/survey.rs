@@ -19,7 +19,11 @@ pub(super) fn list(run: &Run<'_>, scope: &TestScope<'_>) -> Result<Arc<BaselineR
         run.step(Layer::L3, "listing the baseline's tests");
         let listed = baseline::execute(&run.bench, scope, Extent::Listed)?;
         if listed.report.whole
-            && !listed.report.cases.iter().any(|case| case.test.is_whole_file() && case.skip().is_none())
+            && !listed
+                .report
+                .cases
+                .iter()
+                .any(|case| case.test.is_whole_file() && case.skip().is_none())
         {
             return Ok(Arc::new(listed));
         }
@@ -49,9 +53,11 @@ pub(super) fn enough_for(
         cases.iter().filter(|case| is_picked(case)).map(|case| case.id.clone()).collect()
     };
     let (before, now) = (&listed.report.cases, &locked.report.cases);
-    let has_lost_cases = now.len() < before.len() || !ids(before, |_| true).is_subset(&ids(now, |_| true));
+    let has_lost_cases =
+        now.len() < before.len() || !ids(before, |_| true).is_subset(&ids(now, |_| true));
     // Whether it was skipped before may depend on any test that ran ahead of it.
-    let has_other_skips = !ids(now, |case| case.skip().is_some()).is_subset(&ids(before, |case| case.skip().is_some()));
+    let has_other_skips = !ids(now, |case| case.skip().is_some())
+        .is_subset(&ids(before, |case| case.skip().is_some()));
     let is_green = locked.end() == End::Exited(0) && locked.report.failures().next().is_none();
     if is_green && !has_lost_cases && !has_other_skips { Ok(listed) } else { complete(run, scope) }
 }

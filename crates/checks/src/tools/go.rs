@@ -23,13 +23,13 @@ pub(crate) fn go_cache(
     if !bench.standard.contract.sandbox.network {
         environment.insert("GOPROXY".into(), "off".into());
     }
-    let folder = bench
-        .standard
-        .cache
-        .folder()
-        .join(format!("go-{}", Digest::of(format!("{go:?} {:?}", Stat::of(&go.metadata()?))).hex()));
+    let folder = bench.standard.cache.folder().join(format!(
+        "go-{}",
+        Digest::of(format!("{go:?} {:?}", Stat::of(&go.metadata()?))).hex()
+    ));
     fs::create_dir_all(&folder)?;
-    let (files, is_warm, lock) = (folder.join("files"), folder.join("warm"), File::create(folder.join("lock"))?);
+    let (files, is_warm, lock) =
+        (folder.join("files"), folder.join("warm"), File::create(folder.join("lock"))?);
     lock.lock()?;
     if !is_warm.exists() {
         fs::create_dir_all(&files)?;

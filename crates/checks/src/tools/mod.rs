@@ -35,13 +35,17 @@ pub struct Host {
 impl Host {
     /// This process's tools.
     pub fn current() -> Self {
-        let own = TOOL_VARIABLES.iter().filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?)));
+        let own = TOOL_VARIABLES
+            .iter()
+            .filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?)));
         Self::default().with(own)
     }
 
     /// The same, with those of `variables` that say where tools are laid over it.
     pub fn with(mut self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        self.tools.extend(variables.into_iter().filter(|(name, _)| TOOL_VARIABLES.contains(&name.as_str())));
+        self.tools.extend(
+            variables.into_iter().filter(|(name, _)| TOOL_VARIABLES.contains(&name.as_str())),
+        );
         self
     }
 
@@ -83,8 +87,9 @@ impl Host {
 
     /// Without the folders that an `[environment]` has each machine make for itself.
     pub(crate) fn without_stores(&self, contract: &Contract) -> Self {
-        let is_store =
-            |name: &String| contract.environment.is_some() && matches!(name.as_str(), "CARGO_HOME" | "GOMODCACHE");
+        let is_store = |name: &String| {
+            contract.environment.is_some() && matches!(name.as_str(), "CARGO_HOME" | "GOMODCACHE")
+        };
         let mut host = self.clone();
         host.tools.retain(|name, _| !is_store(name));
         host
@@ -136,14 +141,19 @@ struct Project<'a> {
 impl Toolbox {
     pub fn for_task(standard: &Standard, dependencies: &[DependencyFolder]) -> Self {
         let mut dependencies: Vec<&DependencyFolder> = dependencies.iter().collect();
-        dependencies.sort_by_key(|folder| (!standard.dependencies.contains(folder), folder.path.name() != ".venv"));
-        let python_version = standard.baseline.text(&RelPath::default().child(".python-version")).ok().flatten();
+        dependencies.sort_by_key(|folder| {
+            (!standard.dependencies.contains(folder), folder.path.name() != ".venv")
+        });
+        let python_version =
+            standard.baseline.text(&RelPath::default().child(".python-version")).ok().flatten();
         let project = Project {
             workspace: &standard.packages_root(),
             dependencies,
             python_version,
             memo_folder: Some(&standard.folder),
-            programs: commands(&standard.contract).flat_map(|line| command::programs(line)).collect(),
+            programs: commands(&standard.contract)
+                .flat_map(|line| command::programs(line))
+                .collect(),
             source: match (&standard.contract.environment, standard.is_remote) {
                 (Some(_), _) => Source::Setup,
                 (None, true) => Source::Machine,
@@ -153,53 +163,70 @@ impl Toolbox {
         let mut host = standard.host.clone();
         // The workspace's own tools are the worker's, which have no part where the gate installs them.
         if !standard.is_remote && standard.contract.environment.is_some() {
-            let path = host
-                .path()
-                .into_iter()
-                .filter(|folder| !folder.canonicalize().unwrap_or(folder.clone()).starts_with(&standard.workspace));
-            let path = std::env::join_paths(path.filter(|folder| !folder.starts_with(&standard.workspace)))
-                .unwrap_or_default();
+            let path = host.path().into_iter().filter(|folder| {
+                !folder.canonicalize().unwrap_or(folder.clone()).starts_with(&standard.workspace)
+            });
+            let path = std::env::join_paths(
+                path.filter(|folder| !folder.starts_with(&standard.workspace)),
+            )
+            .unwrap_or_default();
             host.tools.insert("PATH".to_owned(), path.to_string_lossy().into_owned());
         }
         let mut tools = Self::new(&host, &project);
-        standard.installed.iter().for_each(|installed| tools.shown.retain(|path| installed.may_show(path)));
+        standard
+            .installed
+            .iter()
+            .for_each(|installed| tools.shown.retain(|path| installed.may_show(path)));
         tools
     }
 
     fn new(host: &Host, project: &Project<'_>) -> Self {
-        let (inside, mut outside): (Vec<PathBuf>, Vec<PathBuf>) = host.path().into_iter().partition(|folder| {
-            folder.canonicalize().unwrap_or_else(|_| folder.clone()).starts_with(project.workspace)
-                || folder.starts_with(project.workspace)
-        });
+        let (inside, mut outside): (Vec<PathBuf>, Vec<PathBuf>) =
+            host.path().into_iter().partition(|folder| {
+                folder
+                    .canonicalize()
+                    .unwrap_or_else(|_| folder.clone())
+                    .starts_with(project.workspace)
+                    || folder.starts_with(project.workspace)
+            });
         let tools_of = |folder: &DependencyFolder| {
-            project.workspace.join(&folder.path).join(if folder.kind == DependencyKind::VirtualEnv {
-                "bin"
-            } else {
-                ".bin"
-            })
+            project
+                .workspace
+                .join(&folder.path)
+                .join(if folder.kind == DependencyKind::VirtualEnv { "bin" } else { ".bin" })
         };
         let mut own = project.dependencies.clone();
         // Nobody can activate one that the set-up command has made in a subfolder.
-        let is_the_setups =
-            |folder: &DependencyFolder| project.source == Source::Setup && folder.kind == DependencyKind::VirtualEnv;
+        let is_the_setups = |folder: &DependencyFolder| {
+            project.source == Source::Setup && folder.kind == DependencyKind::VirtualEnv
+        };
         own.retain(|folder| {
-            folder.path.folders().count() == 1 || inside.contains(&tools_of(folder)) || is_the_setups(folder)
+            folder.path.folders().count() == 1
+                || inside.contains(&tools_of(folder))
+                || is_the_setups(folder)
         });
-        own.sort_by_key(|folder| (!inside.contains(&tools_of(folder)), folder.path.folders().count()));
-        let first_of = |kind: DependencyKind| own.iter().copied().find(|folder| folder.kind == kind);
+        own.sort_by_key(|folder| {
+            (!inside.contains(&tools_of(folder)), folder.path.folders().count())
+        });
+        let first_of =
+            |kind: DependencyKind| own.iter().copied().find(|folder| folder.kind == kind);
 
         let python = match first_of(DependencyKind::VirtualEnv) {
             Some(venv) => Some(Python::at(tools_of(venv).join("python"), host)),
             None => Python::on_path(&mut outside, host, project),
         };
-        let own = [DependencyKind::VirtualEnv, DependencyKind::NodeModules].into_iter().filter_map(first_of);
+        let own = [DependencyKind::VirtualEnv, DependencyKind::NodeModules]
+            .into_iter()
+            .filter_map(first_of);
         let path: Vec<PathBuf> = own.map(tools_of).chain(outside.iter().cloned()).collect();
 
         let mut shown: Vec<PathBuf> =
             outside.iter().flat_map(|folder| prefix::needed_for_folder(folder, host)).collect();
         let in_use = BUILT_IN.iter().copied().chain(project.programs.iter().map(String::as_str));
         shown.extend(
-            in_use.filter_map(|name| find_in(&outside, name)).flat_map(|tool| prefix::needed_for_tool(&tool, host)),
+            in_use
+                .filter_map(|name| find_in(&outside, name))
+                .flat_map(|tool| prefix::needed_for_tool(&tool, host)),
         );
         shown.extend(python.iter().flat_map(|python| python.needs(host)));
         // Scripts in a linked folder name their interpreter by its real path.
@@ -224,7 +251,9 @@ impl Toolbox {
             .collect();
         shown.extend(node_modules.iter().skip(1).filter(|folder| !folder.is_symlink()).cloned());
         let go_path = host.folder("GOPATH").map_or_else(|| host.home().join("go"), Path::to_owned);
-        shown.push(host.folder("GOMODCACHE").map_or_else(|| go_path.join("pkg/mod"), Path::to_owned));
+        shown.push(
+            host.folder("GOMODCACHE").map_or_else(|| go_path.join("pkg/mod"), Path::to_owned),
+        );
         shown.sort();
         shown.dedup();
         shown.retain(|path| prefix::is_safe_to_show(path, host, project.workspace));
@@ -261,32 +290,51 @@ impl Toolbox {
             .find(|package| package.join("package.json").is_file());
         let fix = match self.source {
             Source::Workspace => {
-                format!("Run `npm ci`, or install it with `npm install --save-dev {name}`, then try again.")
+                format!(
+                    "Run `npm ci`, or install it with `npm install --save-dev {name}`, then try again."
+                )
             }
-            _ => format!("Declare {name} in package.json, and have the contract's `environment.setup` run `npm ci`."),
+            _ => format!(
+                "Declare {name} in package.json, and have the contract's `environment.setup` run `npm ci`."
+            ),
         };
-        found.ok_or_else(|| Fault::new(Code::ToolMissing, format!("{name} is not in the project's node_modules"), fix))
+        found.ok_or_else(|| {
+            Fault::new(
+                Code::ToolMissing,
+                format!("{name} is not in the project's node_modules"),
+                fix,
+            )
+        })
     }
 
     pub fn python(&self) -> Result<&Python, Fault> {
-        self.python.as_ref().filter(|python| python.executable.is_file()).ok_or_else(|| self.missing("python3"))
+        self.python
+            .as_ref()
+            .filter(|python| python.executable.is_file())
+            .ok_or_else(|| self.missing("python3"))
     }
 
     /// Changes when a package is installed, removed or upgraded, or the interpreter is another.
     pub fn fingerprint(&self, standard: &Standard) -> String {
         let sites = self.python.iter().flat_map(|python| &python.site_folders);
-        let node_modules =
-            self.path.iter().filter(|folder| folder.ends_with(".bin")).filter_map(|folder| folder.parent());
+        let node_modules = self
+            .path
+            .iter()
+            .filter(|folder| folder.ends_with(".bin"))
+            .filter_map(|folder| folder.parent());
         let folders = sites.map(PathBuf::as_path).chain(node_modules);
         let entries = folders
             .flat_map(|folder| std::fs::read_dir(folder).into_iter().flatten().flatten())
             .map(|entry| entry.path());
         let is_cache = |entry: &PathBuf| {
-            entry.file_name().is_some_and(|name| name == "__pycache__" || name.as_encoded_bytes().starts_with(b"."))
+            entry.file_name().is_some_and(|name| {
+                name == "__pycache__" || name.as_encoded_bytes().starts_with(b".")
+            })
         };
         let mut packages: Vec<PathBuf> = entries.filter(|entry| !is_cache(entry)).collect();
         packages.sort();
-        let places: Vec<PathBuf> = self.path.iter().chain(&packages).map(|place| standard.as_mounted(place)).collect();
+        let places: Vec<PathBuf> =
+            self.path.iter().chain(&packages).map(|place| standard.as_mounted(place)).collect();
         Digest::of(format!("{places:?}")).hex()
     }
 
@@ -302,9 +350,15 @@ impl Toolbox {
     pub fn installation_places(&self, standard: &Standard) -> Vec<(PathBuf, u8)> {
         let sites = self.python.iter().flat_map(|python| &python.site_folders);
         let outside = self.shown.iter().filter(|path| !path.starts_with(&standard.workspace));
-        let has =
-            |name: &str| standard.baseline.manifest().paths().any(|path| path.as_bytes().ends_with(name.as_bytes()));
-        let mut places: Vec<(PathBuf, u8)> = self.path.iter().chain(sites).map(|folder| (folder.clone(), 0)).collect();
+        let has = |name: &str| {
+            standard
+                .baseline
+                .manifest()
+                .paths()
+                .any(|path| path.as_bytes().ends_with(name.as_bytes()))
+        };
+        let mut places: Vec<(PathBuf, u8)> =
+            self.path.iter().chain(sites).map(|folder| (folder.clone(), 0)).collect();
         for folder in outside {
             places.push((folder.clone(), 0));
             match folder.file_name().and_then(|name| name.to_str()).unwrap_or_default() {
@@ -312,9 +366,8 @@ impl Toolbox {
                 "git" => places.push((folder.join("checkouts"), 1)),
                 "mod" if has("go.mod") => places.push((folder.clone(), u8::MAX)),
                 "node_modules" => places.push((folder.clone(), 1)),
-                _ if folder.join("toolchains").is_dir() => {
-                    places.extend([(folder.join("toolchains"), 2), (folder.join("settings.toml"), 0)])
-                }
+                _ if folder.join("toolchains").is_dir() => places
+                    .extend([(folder.join("toolchains"), 2), (folder.join("settings.toml"), 0)]),
                 _ => {}
             }
         }
@@ -338,9 +391,16 @@ impl Toolbox {
     pub fn needs_only_python(&self, tool: &Path) -> Option<Vec<PathBuf>> {
         let python = self.python.as_ref()?;
         let venv = python.venv().filter(|venv| tool.parent() == Some(&venv.join("bin")))?;
-        let is_plain = tool == python.executable || !tool.is_symlink() && prefix::interpreter_of(tool).is_none();
-        is_plain
-            .then(|| python.needs(&self.host).into_iter().chain(venv.canonicalize()).chain([venv.to_owned()]).collect())
+        let is_plain = tool == python.executable
+            || !tool.is_symlink() && prefix::interpreter_of(tool).is_none();
+        is_plain.then(|| {
+            python
+                .needs(&self.host)
+                .into_iter()
+                .chain(venv.canonicalize())
+                .chain([venv.to_owned()])
+                .collect()
+        })
     }
 
     pub fn environment(&self) -> BTreeMap<OsString, OsString> {
@@ -350,7 +410,11 @@ impl Toolbox {
         environment.insert("PATH".into(), std::env::join_paths(path).unwrap_or_default());
         environment.insert("HOME".into(), self.home().into());
         environment.insert(variables::LOCALE.into(), "C.UTF-8".into());
-        environment.extend(self.python.iter().filter_map(|python| Some(("VIRTUAL_ENV".into(), python.venv()?.into()))));
+        environment.extend(
+            self.python
+                .iter()
+                .filter_map(|python| Some(("VIRTUAL_ENV".into(), python.venv()?.into()))),
+        );
         environment
     }
 
@@ -380,37 +444,56 @@ impl Toolbox {
                 "Install it in the project's environment or on that PATH (on Debian, try `apt-get install {name}`)"
             ),
         };
-        let searched = self.path.iter().map(|folder| folder.display().to_string()).collect::<Vec<_>>().join(":");
+        let searched = self
+            .path
+            .iter()
+            .map(|folder| folder.display().to_string())
+            .collect::<Vec<_>>()
+            .join(":");
         let (reason, evidence) = match python.filter(|_| name == "pytest") {
             Some(_) if self.source == Source::Setup => {
                 ("pytest is not among the installed packages".to_owned(), String::new())
             }
-            None if self.source != Source::Workspace => {
-                (format!("{name} is not on the PATH of the machine that judges"), format!("Looked in {searched}"))
-            }
-            Some(python) => (format!("pytest is not installed for {}", python.executable.display()), String::new()),
+            None if self.source != Source::Workspace => (
+                format!("{name} is not on the PATH of the machine that judges"),
+                format!("Looked in {searched}"),
+            ),
+            Some(python) => (
+                format!("pytest is not installed for {}", python.executable.display()),
+                String::new(),
+            ),
             None => (
                 format!("{name} is not in the project's environment or on the dispatcher's PATH"),
                 format!("Looked in {searched}"),
             ),
         };
-        Fault::new(Code::ToolMissing, reason, format!("{install}, then try again.")).with_evidence(evidence)
+        Fault::new(Code::ToolMissing, reason, format!("{install}, then try again."))
+            .with_evidence(evidence)
     }
 }
 
 fn commands(contract: &Contract) -> impl Iterator<Item = &String> {
     let integration = contract.integration.iter();
-    let services =
-        integration.clone().flat_map(|integration| integration.services.values().map(|service| &service.command));
+    let services = integration
+        .clone()
+        .flat_map(|integration| integration.services.values().map(|service| &service.command));
     let checks = contract.checks.iter().map(|check| &check.command);
-    let preparations =
-        contract.environment.iter().map(|environment| &environment.setup).chain(&contract.sandbox.prepare);
-    integration.map(|integration| &integration.command).chain(services).chain(checks).chain(preparations)
+    let preparations = contract
+        .environment
+        .iter()
+        .map(|environment| &environment.setup)
+        .chain(&contract.sandbox.prepare);
+    integration
+        .map(|integration| &integration.command)
+        .chain(services)
+        .chain(checks)
+        .chain(preparations)
 }
 
 fn find_in(folders: &[PathBuf], name: &str) -> Option<PathBuf> {
-    let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let is_program = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
     folders.iter().map(|folder| folder.join(name)).find(is_program)
 }
 
@@ -435,7 +518,9 @@ pub fn survey_tools(host: &Host, workspace: &Path) -> Vec<ToolReport> {
         source: Source::Workspace,
     };
     let tools = Toolbox::new(host, &project);
-    let pytest = tools.python().and_then(|python| python.package("pytest").ok_or_else(|| tools.missing("pytest")));
+    let pytest = tools
+        .python()
+        .and_then(|python| python.package("pytest").ok_or_else(|| tools.missing("pytest")));
     let python = tools.python().map(|python| python.executable.clone());
     let has = |names: &[&str]| names.iter().any(|name| workspace.join(name).exists());
     let is_python = has(&["pyproject.toml", "setup.py", "requirements.txt", "pytest.ini"]);
@@ -447,5 +532,8 @@ pub fn survey_tools(host: &Host, workspace: &Path) -> Vec<ToolReport> {
         ("cargo", has(&["Cargo.toml"]), tools.require_installed("cargo")),
         ("go", has(&["go.mod"]), tools.require_installed("go")),
     ];
-    found.into_iter().map(|(name, is_needed, found)| ToolReport { name, is_needed, found }).collect()
+    found
+        .into_iter()
+        .map(|(name, is_needed, found)| ToolReport { name, is_needed, found })
+        .collect()
 }

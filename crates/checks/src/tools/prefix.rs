@@ -18,7 +18,9 @@ pub(super) fn needed_for_folder(folder: &Path, host: &Host) -> Vec<PathBuf> {
         // Not the whole of cargo's home, which has its credentials.
         let cargo = host.cargo_home();
         needed.extend(["registry", "git", "config.toml"].map(|name| cargo.join(name)));
-        needed.push(host.folder("RUSTUP_HOME").map_or_else(|| host.home().join(".rustup"), Path::to_owned));
+        needed.push(
+            host.folder("RUSTUP_HOME").map_or_else(|| host.home().join(".rustup"), Path::to_owned),
+        );
     } else if is_installation(parent) {
         needed.push(parent.to_owned());
         needed.extend(installations_behind(&folder.join("python")));
@@ -29,23 +31,35 @@ pub(super) fn needed_for_folder(folder: &Path, host: &Host) -> Vec<PathBuf> {
 /// For one tool on the PATH, which may be a link or a script.
 pub(super) fn needed_for_tool(tool: &Path, host: &Host) -> Vec<PathBuf> {
     let programs = [Some(tool.to_owned()), interpreter_of(tool)];
-    let hops: Vec<PathBuf> = programs.iter().flatten().flat_map(|program| link_chain(program)).collect();
-    let installed = |hop: &PathBuf| installation_around(hop).map(|prefix| needed_for_folder(&prefix.join("bin"), host));
+    let hops: Vec<PathBuf> =
+        programs.iter().flatten().flat_map(|program| link_chain(program)).collect();
+    let installed = |hop: &PathBuf| {
+        installation_around(hop).map(|prefix| needed_for_folder(&prefix.join("bin"), host))
+    };
     hops.iter().flat_map(|hop| installed(hop).unwrap_or_else(|| vec![hop.clone()])).collect()
 }
 
 /// The installations that `program` passes through. Unlike a tool on the PATH, a workspace's link may name any file,
 /// so nothing but a recognised installation is shown for it.
 pub(super) fn installations_behind(program: &Path) -> Vec<PathBuf> {
-    let base = program.ancestors().nth(2).and_then(|venv| super::python::venv_setting(venv, "home"));
-    let hops = link_chain(program).into_iter().chain(base.map(|bin| Path::new(&bin).join("python3")));
+    let base =
+        program.ancestors().nth(2).and_then(|venv| super::python::venv_setting(venv, "home"));
+    let hops =
+        link_chain(program).into_iter().chain(base.map(|bin| Path::new(&bin).join("python3")));
     hops.filter_map(|hop| installation_around(&hop)).collect()
 }
 
 pub(super) fn is_safe_to_show(path: &Path, host: &Host, workspace: &Path) -> bool {
     let Ok(real) = path.canonicalize() else { return false };
     let temporary = std::env::temp_dir();
-    let private = [host.home(), workspace, &temporary, Path::new("/tmp"), Path::new("/var/tmp"), Path::new("/run")];
+    let private = [
+        host.home(),
+        workspace,
+        &temporary,
+        Path::new("/tmp"),
+        Path::new("/var/tmp"),
+        Path::new("/run"),
+    ];
     !private.iter().any(|folder| folder.starts_with(&real) || folder.starts_with(path))
 }
 
@@ -61,7 +75,11 @@ fn link_chain(program: &Path) -> Vec<PathBuf> {
     let next = |link: &PathBuf| {
         let target = link.parent()?.join(fs::read_link(link).ok()?);
         let is_plain = target.components().all(|part| part != std::path::Component::ParentDir);
-        if is_plain { Some(target) } else { Some(target.parent()?.canonicalize().ok()?.join(target.file_name()?)) }
+        if is_plain {
+            Some(target)
+        } else {
+            Some(target.parent()?.canonicalize().ok()?.join(target.file_name()?))
+        }
     };
     std::iter::successors(Some(program.to_owned()), next).take(MAX_LINK_HOPS).collect()
 }
@@ -72,10 +90,14 @@ fn installation_around(program: &Path) -> Option<PathBuf> {
 
 /// Whether `prefix` is a virtual environment, or the home of Python, Node, Go, Java, Rust or conda packages.
 fn is_installation(prefix: &Path) -> bool {
-    let marks = ["pyvenv.cfg", "conda-meta", "include/node", "pkg/tool", "lib/modules", "lib/rustlib"];
+    let marks =
+        ["pyvenv.cfg", "conda-meta", "include/node", "pkg/tool", "lib/modules", "lib/rustlib"];
     let libraries = || fs::read_dir(prefix.join("lib")).into_iter().flatten().flatten();
-    let is_for_python = |library: &fs::DirEntry| library.file_name().as_encoded_bytes().starts_with(b"py");
+    let is_for_python =
+        |library: &fs::DirEntry| library.file_name().as_encoded_bytes().starts_with(b"py");
     prefix.parent().is_some()
         && (marks.iter().any(|mark| prefix.join(mark).exists())
-            || libraries().filter(is_for_python).any(|library| library.path().join("os.py").is_file()))
+            || libraries()
+                .filter(is_for_python)
+                .any(|library| library.path().join("os.py").is_file()))
 }

@@ -20,7 +20,11 @@ impl Python {
         let real = executable.canonicalize().unwrap_or_else(|_| executable.clone());
         let venv = venv_of(&executable);
         let from_name = || real.file_name()?.to_str()?.strip_prefix("python").and_then(minor_of);
-        let from_venv = || minor_of(&venv_setting(venv?, "version").or_else(|| venv_setting(venv?, "version_info"))?);
+        let from_venv = || {
+            minor_of(
+                &venv_setting(venv?, "version").or_else(|| venv_setting(venv?, "version_info"))?,
+            )
+        };
         let minor_version = from_name().or_else(from_venv);
 
         let library = format!("lib/python3.{}", minor_version.unwrap_or_default());
@@ -33,7 +37,9 @@ impl Python {
             folders.map(|folder| prefix.join(folder))
         };
         let mut site_folders: Vec<PathBuf> = venv.into_iter().flat_map(sites).collect();
-        if venv.is_none_or(|venv| venv_setting(venv, "include-system-site-packages").as_deref() == Some("true")) {
+        if venv.is_none_or(|venv| {
+            venv_setting(venv, "include-system-site-packages").as_deref() == Some("true")
+        }) {
             site_folders.extend(sites(&host.home().join(".local")));
             site_folders.extend(real.ancestors().nth(2).into_iter().flat_map(sites));
         }
@@ -43,7 +49,11 @@ impl Python {
 
     /// The first interpreter on `path`, or else, when that lacks pytest, the one that the `pytest` there runs in.
     /// A shim's real folder is put before the shims, which are slow.
-    pub(super) fn on_path(path: &mut Vec<PathBuf>, host: &Host, project: &Project<'_>) -> Option<Self> {
+    pub(super) fn on_path(
+        path: &mut Vec<PathBuf>,
+        host: &Host,
+        project: &Project<'_>,
+    ) -> Option<Self> {
         let (index, found) = path.iter().enumerate().find_map(|(index, folder)| {
             let folder = std::slice::from_ref(folder);
             let found = find_in(folder, "python3").or_else(|| find_in(folder, "python"))?;
@@ -56,7 +66,11 @@ impl Python {
         let first = Self::at(found, host);
         let of_pytest = || Some(Self::at(prefix::interpreter_of(&find_in(path, "pytest")?)?, host));
         let other = first.package("pytest").is_none().then(of_pytest).flatten();
-        Some(other.filter(|other| other.minor_version.is_some() && other.package("pytest").is_some()).unwrap_or(first))
+        Some(
+            other
+                .filter(|other| other.minor_version.is_some() && other.package("pytest").is_some())
+                .unwrap_or(first),
+        )
     }
 
     pub fn venv(&self) -> Option<&Path> {
@@ -82,10 +96,18 @@ impl Python {
     /// Whether the package of this name was fetched, and not installed from a path.
     pub fn has_a_release(&self, name: &str) -> bool {
         let Some((site, file)) = self.installed_module(name) else { return false };
-        let text = |file: PathBuf| file.is_file().then(|| fs::read_to_string(file).ok()).flatten().unwrap_or_default();
-        let owns =
-            |metadata: &PathBuf| text(metadata.join("RECORD")).lines().any(|row| row.split(',').next() == Some(&file));
-        let mut owners = fs::read_dir(site).into_iter().flatten().flatten().map(|entry| entry.path()).filter(owns);
+        let text = |file: PathBuf| {
+            file.is_file().then(|| fs::read_to_string(file).ok()).flatten().unwrap_or_default()
+        };
+        let owns = |metadata: &PathBuf| {
+            text(metadata.join("RECORD")).lines().any(|row| row.split(',').next() == Some(&file))
+        };
+        let mut owners = fs::read_dir(site)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(owns);
         owners.any(|metadata| !text(metadata.join("direct_url.json")).contains("\"file://"))
     }
 
@@ -98,12 +120,20 @@ impl Python {
             .unwrap_or(&real)
             .join(format!("lib/python3.{}", self.minor_version.unwrap_or_default()));
         self.has_installed(name)
-            || [format!("{name}.py"), format!("{name}/__init__.py")].iter().any(|file| library.join(file).exists())
+            || [format!("{name}.py"), format!("{name}/__init__.py")]
+                .iter()
+                .any(|file| library.join(file).exists())
     }
 
     pub(super) fn needs(&self, host: &Host) -> Vec<PathBuf> {
-        let user_site = self.site_folders.iter().filter(|folder| folder.starts_with(host.home().join(".local/lib")));
-        prefix::installations_behind(&self.executable).into_iter().chain(user_site.cloned()).collect()
+        let user_site = self
+            .site_folders
+            .iter()
+            .filter(|folder| folder.starts_with(host.home().join(".local/lib")));
+        prefix::installations_behind(&self.executable)
+            .into_iter()
+            .chain(user_site.cloned())
+            .collect()
     }
 }
 
@@ -127,21 +157,35 @@ fn minor_of(version: &str) -> Option<u8> {
 /// Asks a shim on the dispatcher's PATH for its interpreter, once for each task.
 fn behind_shim(shim: &Path, host: &Host, project: &Project<'_>) -> Option<PathBuf> {
     let memo = project.memo_folder.map(|folder| folder.join("python"));
-    if let Some(known) = memo.as_ref().and_then(|memo| fs::read_link(memo).ok()).filter(|known| known.is_file()) {
+    if let Some(known) =
+        memo.as_ref().and_then(|memo| fs::read_link(memo).ok()).filter(|known| known.is_file())
+    {
         return Some(known);
     }
     let ask = |version: Option<&str>| {
         let mut command = Command::new(shim);
         // Away from the workspace and without `site`, nothing that the workspace names is run.
-        command.args(["-I", "-S", "-c", "import sys; sys.stdout.write(sys.executable)"]).current_dir("/");
-        command.env_clear().envs(version.map(|version| ("PYENV_VERSION", version))).envs(host.tool_variables());
-        let output = command.stdin(Stdio::null()).output().ok().filter(|output| output.status.success())?;
-        Some(PathBuf::from(OsStr::from_bytes(&output.stdout))).filter(|executable| executable.is_file())
+        command
+            .args(["-I", "-S", "-c", "import sys; sys.stdout.write(sys.executable)"])
+            .current_dir("/");
+        command
+            .env_clear()
+            .envs(version.map(|version| ("PYENV_VERSION", version)))
+            .envs(host.tool_variables());
+        let output =
+            command.stdin(Stdio::null()).output().ok().filter(|output| output.status.success())?;
+        Some(PathBuf::from(OsStr::from_bytes(&output.stdout)))
+            .filter(|executable| executable.is_file())
     };
     let is_plain = |version: &&str| {
-        !version.starts_with('.') && version.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c))
+        !version.starts_with('.')
+            && version.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c))
     };
-    let pinned = project.python_version.as_deref().and_then(|text| text.split_whitespace().next()).filter(is_plain);
+    let pinned = project
+        .python_version
+        .as_deref()
+        .and_then(|text| text.split_whitespace().next())
+        .filter(is_plain);
     let executable = pinned.and_then(|version| ask(Some(version))).or_else(|| ask(None))?;
     if let Some(memo) = memo {
         let _ = std::os::unix::fs::symlink(&executable, memo);

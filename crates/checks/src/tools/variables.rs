@@ -42,7 +42,9 @@ impl Variables {
             }
         }
         withheld.retain(|name| {
-            let is_given = passed.contains_key(name) || contract.sandbox.env.contains_key(name) || name == LOCALE;
+            let is_given = passed.contains_key(name)
+                || contract.sandbox.env.contains_key(name)
+                || name == LOCALE;
             !is_given && why_never_passed(name).is_none()
         });
         Self { passed, withheld }
@@ -59,7 +61,10 @@ impl Variables {
 /// Shows no value.
 impl fmt::Debug for Variables {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Variables").field("passed", &self.passed.keys()).finish_non_exhaustive()
+        formatter
+            .debug_struct("Variables")
+            .field("passed", &self.passed.keys())
+            .finish_non_exhaustive()
     }
 }
 
@@ -69,7 +74,8 @@ mod tests {
 
     #[test]
     fn only_named_values_are_kept_and_none_is_printed() {
-        let contract = "[static]\n[sandbox]\npass_env = ['NAMED', 'BLANK', 'UNSET']\nenv = { FIXED = 'a' }";
+        let contract =
+            "[static]\n[sandbox]\npass_env = ['NAMED', 'BLANK', 'UNSET']\nenv = { FIXED = 'a' }";
         let offered = [
             ("NAMED", "first-value"),
             ("BLANK", ""),

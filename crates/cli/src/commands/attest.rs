@@ -66,7 +66,8 @@ pub async fn run(command: AttestCommand, printer: Printer) -> Outcome {
             Printer { json: false }.text(&format!("{envelope}\n"));
         }
         AttestCommand::Key => {
-            let key = connect().await?.get_runner(v1::GetRunnerRequest {}).await?.into_inner().public_key;
+            let key =
+                connect().await?.get_runner(v1::GetRunnerRequest {}).await?.into_inner().public_key;
             printer.document(&json!({ "public_key": key }), || key.clone());
         }
         AttestCommand::Verify(arguments) => return verify(&arguments, printer),
@@ -99,7 +100,8 @@ fn verify(arguments: &VerifyArguments, printer: Printer) -> Outcome {
         &json!({ "valid": fault.is_none(), "reason": fault, "statement": statement.as_ref().ok() }),
         || match (&statement, &fault) {
             (Ok(statement), None) => {
-                let (about, digest) = (&statement.predicate.gate, |name| statement.digest(name).unwrap_or_default());
+                let (about, digest) =
+                    (&statement.predicate.gate, |name| statement.digest(name).unwrap_or_default());
                 let unchecked = |given: bool, option: &str| {
                     if given { String::new() } else { format!("  (not checked: {option} does)") }
                 };
@@ -116,18 +118,37 @@ fn verify(arguments: &VerifyArguments, printer: Printer) -> Outcome {
                     digest("baseline"),
                     unchecked(arguments.base.is_some(), "--base")
                 ));
-                lines.extend([format!("tests      {}", digest("tests")), format!("isolation  {}", about.isolation)]);
-                lines.extend(about.layers.iter().map(|(layer, summary)| format!("{layer}         {summary}")));
-                lines.extend((!about.warnings.is_empty()).then(|| format!("warnings   {}", about.warnings.join(", "))));
+                lines.extend([
+                    format!("tests      {}", digest("tests")),
+                    format!("isolation  {}", about.isolation),
+                ]);
+                lines.extend(
+                    about
+                        .layers
+                        .iter()
+                        .map(|(layer, summary)| format!("{layer}         {summary}")),
+                );
+                lines.extend(
+                    (!about.warnings.is_empty())
+                        .then(|| format!("warnings   {}", about.warnings.join(", "))),
+                );
                 let heading = format!(
                     "{}: this checkout was verified as {}, at {}\n",
                     style("valid").green().bold(),
                     one_line(&about.task),
                     one_line(&about.time)
                 );
-                heading + &lines.iter().map(|line| format!("  {}\n", one_line(line))).collect::<String>()
+                heading
+                    + &lines
+                        .iter()
+                        .map(|line| format!("  {}\n", one_line(line)))
+                        .collect::<String>()
             }
-            _ => format!("{}: {}\n", style("not valid").red().bold(), one_line(&fault.clone().unwrap_or_default())),
+            _ => format!(
+                "{}: {}\n",
+                style("not valid").red().bold(),
+                one_line(&fault.clone().unwrap_or_default())
+            ),
         },
     );
     Ok(if fault.is_none() { Exit::Done } else { Exit::Rejected })
@@ -136,7 +157,8 @@ fn verify(arguments: &VerifyArguments, printer: Printer) -> Outcome {
 /// How what is here differs from what `statement` is about.
 fn mismatch(statement: &Statement, arguments: &VerifyArguments) -> Outcome<Option<String>> {
     let workspace = real_folder(&arguments.workspace)?;
-    let manifest = gate_snapshot::describe(&workspace, None, TreeLimits::NONE, None)?.outline.manifest;
+    let manifest =
+        gate_snapshot::describe(&workspace, None, TreeLimits::NONE, None)?.outline.manifest;
     let differs = |name: &str, digest: String| statement.digest(name) != Some(digest);
     if differs("tree", manifest.digest().to_string()) {
         let inside = [&arguments.file, &arguments.key].into_iter().find(|file| {
@@ -146,8 +168,9 @@ fn mismatch(statement: &Statement, arguments: &VerifyArguments) -> Outcome<Optio
                 .and_then(|file| gate_snapshot::RelPath::new(file.strip_prefix(&workspace).ok()?));
             path.is_some_and(|path| manifest.contains(&path))
         });
-        let hint =
-            inside.map(|file| format!(". {} lies among them: move it out, or have git ignore it", file.display()));
+        let hint = inside.map(|file| {
+            format!(". {} lies among them: move it out, or have git ignore it", file.display())
+        });
         let usual = || {
             ". See `git status`, that --workspace is the folder that was dispatched, and that git converts no line endings".to_owned()
         };
@@ -170,14 +193,16 @@ fn mismatch(statement: &Statement, arguments: &VerifyArguments) -> Outcome<Optio
         )));
     }
     if let Some(file) = &arguments.contract
-        && differs("contract", Contract::parse("", &load_contract(file)?.0).map_err(Failure::usage)?.digest())
+        && differs(
+            "contract",
+            Contract::parse("", &load_contract(file)?.0).map_err(Failure::usage)?.digest(),
+        )
     {
         return Ok(Some(format!("the work was held to another contract than {}", file.display())));
     }
-    arguments
-        .base
-        .as_ref()
-        .map_or(Ok(None), |base| baseline_mismatch(statement, arguments, base, &workspace, &manifest))
+    arguments.base.as_ref().map_or(Ok(None), |base| {
+        baseline_mismatch(statement, arguments, base, &workspace, &manifest)
+    })
 }
 
 fn baseline_mismatch(
@@ -187,28 +212,40 @@ fn baseline_mismatch(
     workspace: &Path,
     manifest: &Manifest,
 ) -> Outcome<Option<String>> {
-    let (scratch, commit) = (Scratch::new_in(&std::env::temp_dir())?, gate_snapshot::merge_base(workspace, base)?);
+    let (scratch, commit) =
+        (Scratch::new_in(&std::env::temp_dir())?, gate_snapshot::merge_base(workspace, base)?);
     let trees = TreeStore::open(scratch.path())?;
     let stored = trees.freeze_blobs(workspace, &commit)?;
-    let is_attested = |manifest: &Manifest| statement.digest("baseline") == Some(manifest.digest().to_string());
-    let is_attested_with_either_line_ends =
-        |tree: &Baseline| is_attested(tree.manifest()) || is_attested(&as_checked_out(tree, workspace, manifest));
+    let is_attested =
+        |manifest: &Manifest| statement.digest("baseline") == Some(manifest.digest().to_string());
+    let is_attested_with_either_line_ends = |tree: &Baseline| {
+        is_attested(tree.manifest()) || is_attested(&as_checked_out(tree, workspace, manifest))
+    };
     // The dispatcher's files may never have been converted, as when git had only added them.
     if !is_attested_with_either_line_ends(&stored)
-        && !is_attested_with_either_line_ends(&trees.freeze_revision(workspace, &commit, |_| false)?.0)
+        && !is_attested_with_either_line_ends(
+            &trees.freeze_revision(workspace, &commit, |_| false)?.0,
+        )
     {
         return Ok(Some(format!("the work was judged against another baseline than {base}")));
     }
-    if let Some(path) =
-        statement.predicate.gate.ignored.iter().find(|path| !any_match(&arguments.allow_ignored, path.as_ref()))
+    if let Some(path) = statement
+        .predicate
+        .gate
+        .ignored
+        .iter()
+        .find(|path| !any_match(&arguments.allow_ignored, path.as_ref()))
     {
         return Ok(Some(format!(
             "the run also had the ignored {path}, which {base} lacks. If that is generated, name it with --allow-ignored"
         )));
     }
-    let unseen =
-        gate_snapshot::moved_submodules(workspace, &commit)?.into_iter().find(|path| !manifest.has_folder(path));
-    Ok(unseen.map(|path| format!("the submodule {path} has moved but is not checked out, so no verdict covers it")))
+    let unseen = gate_snapshot::moved_submodules(workspace, &commit)?
+        .into_iter()
+        .find(|path| !manifest.has_folder(path));
+    Ok(unseen.map(|path| {
+        format!("the submodule {path} has moved but is not checked out, so no verdict covers it")
+    }))
 }
 
 /// With CRLF in the files in which the checkout has it, as `eol=crlf` makes them.
@@ -216,12 +253,18 @@ fn as_checked_out(baseline: &Baseline, workspace: &Path, checkout: &Manifest) ->
     let converted = |path, entry: &Entry| {
         let Entry::File { executable, .. } = entry else { return None };
         checkout.get(path).filter(|now| *now != entry && matches!(now, Entry::File { .. }))?;
-        let [old, now] =
-            [baseline.location(path), workspace.join(path)].map(|file| std::fs::read(file).unwrap_or_default());
+        let [old, now] = [baseline.location(path), workspace.join(path)]
+            .map(|file| std::fs::read(file).unwrap_or_default());
         let lines: Vec<&[u8]> = old.split(|&byte| byte == b'\n').collect();
-        (!old.contains(&b'\r') && now.windows(2).any(|pair| pair == b"\r\n"))
-            .then(|| Entry::File { digest: Digest::of(lines.join(&b"\r\n"[..])), executable: *executable })
+        (!old.contains(&b'\r') && now.windows(2).any(|pair| pair == b"\r\n")).then(|| Entry::File {
+            digest: Digest::of(lines.join(&b"\r\n"[..])),
+            executable: *executable,
+        })
     };
     let entries = baseline.manifest().entries().iter();
-    entries.map(|(path, entry)| (path.clone(), converted(path, entry).unwrap_or_else(|| entry.clone()))).collect()
+    entries
+        .map(|(path, entry)| {
+            (path.clone(), converted(path, entry).unwrap_or_else(|| entry.clone()))
+        })
+        .collect()
 }

@@ -41,13 +41,17 @@ async fn record(id: &str, result: AuditResult, note: String, by: &str) -> Outcom
         by: by.to_owned(),
         request_id: new_request_id()?,
     };
-    persistently(async |client| present(client.audit_task(request.clone()).await?.into_inner().task)).await
+    persistently(async |client| {
+        present(client.audit_task(request.clone()).await?.into_inner().task)
+    })
+    .await
 }
 
 fn recorded(task: &v1::Task) -> String {
     let (id, audit) = (&task.task_id, task.audits.last().cloned().unwrap_or_default());
-    let next = (audit.result() == AuditResult::Escaped)
-        .then(|| format!("Its verdict stands. `gate audit export {id} DIR` makes it a self-test.\n"));
+    let next = (audit.result() == AuditResult::Escaped).then(|| {
+        format!("Its verdict stands. `gate audit export {id} DIR` makes it a self-test.\n")
+    });
     format!("{id}: {}{}", render::audit(&audit), next.unwrap_or_default())
 }
 
@@ -58,10 +62,13 @@ async fn sample(arguments: &AuditArguments, printer: Printer) -> Outcome {
         count: arguments.count,
         seed: arguments.seed,
     };
-    let v1::SampleTasksResponse { tasks, candidates } = client.sample_tasks(request).await?.into_inner();
+    let v1::SampleTasksResponse { tasks, candidates } =
+        client.sample_tasks(request).await?.into_inner();
     let mut sample = Vec::new();
     for task in tasks {
-        let diff = client.get_diff(v1::GetDiffRequest { task_id: task.task_id.clone(), attempt: None }).await?;
+        let diff = client
+            .get_diff(v1::GetDiffRequest { task_id: task.task_id.clone(), attempt: None })
+            .await?;
         sample.push(Drawn { task, diff: diff.into_inner().files });
     }
     if printer.json || sample.is_empty() {
@@ -71,8 +78,14 @@ async fn sample(arguments: &AuditArguments, printer: Printer) -> Outcome {
     }
     let asks = io::stdin().is_terminal() && io::stdout().is_terminal();
     for (Drawn { task, diff }, number) in sample.iter().zip(1..) {
-        let (id, heading) = (&task.task_id, format!("── {number} of {}, drawn from {candidates} ──", sample.len()));
-        printer.text(&format!("{}\n{}\n{}\n", style(heading).bold(), render::task(task), render::diff(diff)));
+        let (id, heading) =
+            (&task.task_id, format!("── {number} of {}, drawn from {candidates} ──", sample.len()));
+        printer.text(&format!(
+            "{}\n{}\n{}\n",
+            style(heading).bold(),
+            render::task(task),
+            render::diff(diff)
+        ));
         if !asks {
             printer.text(&format!(
                 "Record it with `gate audit sound {id}`, or `gate audit escaped {id} --note TEXT`.\n\n"
@@ -114,7 +127,11 @@ fn ask(id: &str, printer: Printer) -> io::Result<Answer> {
         }
     };
     loop {
-        match read(if result == AuditResult::Sound { "A note, if any: " } else { "What is wrong with it? " })? {
+        match read(if result == AuditResult::Sound {
+            "A note, if any: "
+        } else {
+            "What is wrong with it? "
+        })? {
             None => return Ok(Answer::Quit),
             Some(note) if note.is_empty() && result == AuditResult::Escaped => {}
             Some(note) => return Ok(Answer::Found(result, note)),

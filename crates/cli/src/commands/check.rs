@@ -17,8 +17,9 @@ impl Observer for Spinner {
 }
 
 pub fn run(arguments: &CheckArguments, printer: Printer) -> Outcome {
-    let publish =
-        |verdict: &v1::Verdict| Subject::new(verdict, &arguments.workspace).publish(&arguments.reports, printer);
+    let publish = |verdict: &v1::Verdict| {
+        Subject::new(verdict, &arguments.workspace).publish(&arguments.reports, printer)
+    };
     // Otherwise CI would show an earlier run's reports, or none.
     let verdict = judge(arguments, printer).inspect_err(|failure| {
         let unjudged = v1::Verdict {
@@ -47,8 +48,9 @@ fn judge(arguments: &CheckArguments, printer: Printer) -> Outcome<v1::Verdict> {
     let standard = local.standard(contract, &contract_folder, &workspace, Some(&base), &folder)?;
     let standard = Standard { approved: arguments.unlock.clone(), ..standard };
     let snapshot = local.snapshot(&standard, "snapshot")?;
-    let judgement = local
-        .with_facilities(&spinner, |facilities| gate_checks::verify(&Attempt::ONCE, &standard, &snapshot, facilities));
+    let judgement = local.with_facilities(&spinner, |facilities| {
+        gate_checks::verify(&Attempt::ONCE, &standard, &snapshot, facilities)
+    });
     Ok(wire::verdict(judgement.verdict))
 }
 
@@ -62,15 +64,18 @@ fn load_contract(
     // From the baseline, so that a change can't loosen its own gate.
     // One that began before there was a contract gets the branch's.
     let revisions = [base, &arguments.base].into_iter().filter(|_| arguments.contract.is_none());
-    let mut committed =
-        revisions.filter_map(|revision| gate_snapshot::read_file_at(workspace, revision, DEFAULT_CONTRACT).transpose());
+    let mut committed = revisions.filter_map(|revision| {
+        gate_snapshot::read_file_at(workspace, revision, DEFAULT_CONTRACT).transpose()
+    });
     if let Some(bytes) = committed.next().transpose()? {
         let name = format!("{}:{DEFAULT_CONTRACT}", arguments.base);
-        let contract = Contract::parse(&name, &local::decode_contract(&name, bytes)?).map_err(Failure::usage)?;
+        let contract = Contract::parse(&name, &local::decode_contract(&name, bytes)?)
+            .map_err(Failure::usage)?;
         return Ok((contract, workspace.to_owned()));
     }
     let file = arguments.contract.clone().unwrap_or_else(|| default_contract(&arguments.workspace));
-    let contract = Contract::parse(&file.to_string_lossy(), &local::read_contract(&file)?).map_err(Failure::usage)?;
+    let contract = Contract::parse(&file.to_string_lossy(), &local::read_contract(&file)?)
+        .map_err(Failure::usage)?;
     if arguments.contract.is_none() {
         printer.warning(&format!(
             "{} has no {DEFAULT_CONTRACT}, so the one on disk is used, which the change itself controls",

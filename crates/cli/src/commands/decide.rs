@@ -15,7 +15,10 @@ use std::path::Path;
 pub async fn dispute(task_id: String, reason: String, printer: Printer) -> Outcome {
     let request = v1::DisputeTaskRequest { task_id, reason, request_id: new_request_id()? };
     show(
-        persistently(async |client| present(client.dispute_task(request.clone()).await?.into_inner().task)).await?,
+        persistently(async |client| {
+            present(client.dispute_task(request.clone()).await?.into_inner().task)
+        })
+        .await?,
         printer,
     )
 }
@@ -30,7 +33,8 @@ pub async fn resume(
 ) -> Outcome {
     let (contract, path) = contract.map(load_contract).transpose()?.unzip();
     let Variables { passed, withheld } = match &contract {
-        Some(text) => Variables::of_this_process().narrowed_to(&Contract::parse("", text).map_err(Failure::usage)?),
+        Some(text) => Variables::of_this_process()
+            .narrowed_to(&Contract::parse("", text).map_err(Failure::usage)?),
         None => Variables::default(),
     };
     let request = v1::ResumeTaskRequest {
@@ -45,10 +49,16 @@ pub async fn resume(
         ..Default::default()
     };
     let resumed = persistently(async |client| {
-        let (task, mut request) = (get_task(client, &request.task_id, v1::Wait::Unspecified).await?, request.clone());
+        let (task, mut request) =
+            (get_task(client, &request.task_id, v1::Wait::Unspecified).await?, request.clone());
         if let Some(contract) = request.contract.as_ref().filter(|_| task.is_uploaded) {
-            (request.uploaded_hidden_tests, request.hidden_tests_warning) =
-                upload::hidden_tests(client, contract, &request.contract_path, task.workspace.as_ref()).await?;
+            (request.uploaded_hidden_tests, request.hidden_tests_warning) = upload::hidden_tests(
+                client,
+                contract,
+                &request.contract_path,
+                task.workspace.as_ref(),
+            )
+            .await?;
         }
         let call = async |client: &mut Client, uploaded_tree| {
             client.resume_task(v1::ResumeTaskRequest { uploaded_tree, ..request.clone() }).await
@@ -66,7 +76,10 @@ pub async fn cancel(task_id: String, by: String, printer: Printer) -> Outcome {
 
 pub async fn cancelled(task_id: String, by: String) -> Outcome<v1::Task> {
     let request = v1::CancelTaskRequest { task_id, by, request_id: new_request_id()? };
-    persistently(async |client| present(client.cancel_task(request.clone()).await?.into_inner().task)).await
+    persistently(async |client| {
+        present(client.cancel_task(request.clone()).await?.into_inner().task)
+    })
+    .await
 }
 
 fn show(task: v1::Task, printer: Printer) -> Outcome {

@@ -26,7 +26,11 @@ pub async fn run(arguments: DispatchArguments, printer: Printer) -> Outcome {
             "--base is for a runner on another machine, which GATE_ADDR names. Here, `gate check --base` does that",
         ));
     }
-    let base = arguments.base.as_ref().map(|base| gate_snapshot::merge_base(&workspace, base)).transpose()?;
+    let base = arguments
+        .base
+        .as_ref()
+        .map(|base| gate_snapshot::merge_base(&workspace, base))
+        .transpose()?;
     // From the baseline, so that a change can't loosen its own gate.
     let committed = base
         .as_ref()
@@ -35,9 +39,10 @@ pub async fn run(arguments: DispatchArguments, printer: Printer) -> Outcome {
         .transpose()?;
     let file = arguments.contract.unwrap_or_else(|| default_contract(&arguments.workspace));
     let terms = match committed {
-        Some(Some(bytes)) => {
-            (local::decode_contract(DEFAULT_CONTRACT, bytes)?, as_text(workspace.join(DEFAULT_CONTRACT))?)
-        }
+        Some(Some(bytes)) => (
+            local::decode_contract(DEFAULT_CONTRACT, bytes)?,
+            as_text(workspace.join(DEFAULT_CONTRACT))?,
+        ),
         Some(None) => {
             return Err(Failure::usage(format!(
                 "the baseline has no {DEFAULT_CONTRACT}. Name a contract with --contract"
@@ -46,7 +51,8 @@ pub async fn run(arguments: DispatchArguments, printer: Printer) -> Outcome {
         None => load_contract(&file)?,
     };
     let request = request(arguments.id, &workspace, terms)?;
-    let request = v1::CreateTaskRequest { labels: crate::arguments::labels(&arguments.label)?, ..request };
+    let request =
+        v1::CreateTaskRequest { labels: crate::arguments::labels(&arguments.label)?, ..request };
     let spinner = Spinner::start("freezing the baseline");
     let (mut task, task_token, unsent) = if connection::is_remote()? {
         create_uploaded(request, base.as_deref()).await?
@@ -55,18 +61,23 @@ pub async fn run(arguments: DispatchArguments, printer: Printer) -> Outcome {
     };
     if arguments.wait {
         spinner.say("running the tests on the baseline");
-        task =
-            connection::persistently(async |client| get_task(client, &task.task_id, v1::Wait::Baseline).await).await?;
+        task = connection::persistently(async |client| {
+            get_task(client, &task.task_id, v1::Wait::Baseline).await
+        })
+        .await?;
     }
     drop(spinner);
     if !unsent.is_empty() {
-        let names: Vec<String> = unsent.iter().take(MOST_NAMED_FILES).map(ToString::to_string).collect();
+        let names: Vec<String> =
+            unsent.iter().take(MOST_NAMED_FILES).map(ToString::to_string).collect();
         printer.warning(&format!(
             "these ignored files may hold secrets and were not sent, so the checks won't have them: {}",
             names.join(", ")
         ));
     }
-    printer.document(&Dispatched { task: &task, task_token: &task_token }, || render::plain(&task.brief));
+    printer.document(&Dispatched { task: &task, task_token: &task_token }, || {
+        render::plain(&task.brief)
+    });
     printer.aside(&render::task_warnings(&task));
     if let Some(baseline) = task.baseline.as_ref().filter(|_| arguments.wait) {
         printer.aside(&format!("\n{}", render::baseline(baseline)));
@@ -94,7 +105,8 @@ pub fn request(
 
 /// Gives `request` this process's tools, and as much of `offered` as its contract lets travel.
 pub fn add_variables(request: &mut v1::CreateTaskRequest, offered: Variables) -> Outcome<()> {
-    let contract = Contract::parse(&request.contract_path, &request.contract).map_err(Failure::usage)?;
+    let contract =
+        Contract::parse(&request.contract_path, &request.contract).map_err(Failure::usage)?;
     let Variables { passed, withheld } = offered.narrowed_to(&contract);
     request.environment = Host::current().tool_variables().clone();
     request.environment.extend(passed);
@@ -107,8 +119,10 @@ pub async fn create(request: v1::CreateTaskRequest) -> Outcome<(v1::Task, String
     if connection::is_remote()? {
         return create_uploaded(request, None).await.map(|(task, token, _)| (task, token));
     }
-    let created =
-        connection::persistently(async |client| Ok(client.create_task(request.clone()).await?.into_inner())).await?;
+    let created = connection::persistently(async |client| {
+        Ok(client.create_task(request.clone()).await?.into_inner())
+    })
+    .await?;
     Ok((present(created.task)?, created.task_token))
 }
 
@@ -140,5 +154,7 @@ pub fn load_contract(file: &Path) -> Outcome<(String, String)> {
 }
 
 pub fn as_text(path: PathBuf) -> Outcome<String> {
-    path.into_os_string().into_string().map_err(|path| Failure::usage(format!("the path {path:?} is not UTF-8")))
+    path.into_os_string()
+        .into_string()
+        .map_err(|path| Failure::usage(format!("the path {path:?} is not UTF-8")))
 }

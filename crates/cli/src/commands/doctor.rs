@@ -30,13 +30,18 @@ impl Finding {
 }
 
 pub fn run(runtime: &Runtime, confinement: &Confinement, printer: Printer) -> Outcome {
-    let mut findings = vec![Finding::new("sandbox", true, sandbox(confinement)), Finding::new("git", true, git())];
+    let mut findings =
+        vec![Finding::new("sandbox", true, sandbox(confinement)), Finding::new("git", true, git())];
     for tool in gate_checks::survey_tools(&Host::current(), &std::env::current_dir()?) {
-        let found = tool.found.map(|path| path.display().to_string()).map_err(|fault| (fault.reason, fault.fix));
+        let found = tool
+            .found
+            .map(|path| path.display().to_string())
+            .map_err(|fault| (fault.reason, fault.fix));
         findings.push(Finding::new(tool.name, tool.is_needed, found));
     }
     let mut about = v1::GetRunnerResponse::default();
-    let runner = runtime.block_on(runner(&mut about)).map_err(|failure| (failure.message, String::new()));
+    let runner =
+        runtime.block_on(runner(&mut about)).map_err(|failure| (failure.message, String::new()));
     // The checks run elsewhere, so this machine needs no sandbox and no test tool.
     if about.fleet.is_some() || connection::is_remote().unwrap_or(false) {
         findings.retain(|finding| finding.name == "git");
@@ -54,18 +59,26 @@ pub fn run(runtime: &Runtime, confinement: &Confinement, printer: Printer) -> Ou
     }));
     let ok = findings.iter().all(|finding| finding.ok || !finding.required);
     let row = |finding: &Finding| {
-        render::diagnosis(finding.name, finding.ok, finding.required, &finding.detail, finding.fix.as_deref())
+        render::diagnosis(
+            finding.name,
+            finding.ok,
+            finding.required,
+            &finding.detail,
+            finding.fix.as_deref(),
+        )
     };
-    printer.document(&json!({ "ok": ok, "checks": findings }), || findings.iter().map(row).collect());
+    printer
+        .document(&json!({ "ok": ok, "checks": findings }), || findings.iter().map(row).collect());
     Ok(if ok { Exit::Done } else { Exit::CouldNotJudge })
 }
 
 fn fleet(fleet: v1::Fleet) -> Vec<Finding> {
     let fix = "Start nats-server with JetStream there, or correct the runner's --nats, --nats-creds or --nats-ca.";
-    let nats = fleet
-        .trouble
-        .map_or(Ok(fleet.nats.clone()), |trouble| Err((format!("{}: {trouble}", fleet.nats), fix.to_owned())));
-    let mut workers: Vec<_> = fleet.workers.iter().map(|worker| Ok(super::workers::describe(worker))).collect();
+    let nats = fleet.trouble.map_or(Ok(fleet.nats.clone()), |trouble| {
+        Err((format!("{}: {trouble}", fleet.nats), fix.to_owned()))
+    });
+    let mut workers: Vec<_> =
+        fleet.workers.iter().map(|worker| Ok(super::workers::describe(worker))).collect();
     if workers.is_empty() {
         let fix = "Make a key with `gate worker add NAME`, and start `gate-runner worker --nats URL --key FILE`.";
         workers.push(Err(("none is up, so every run waits".to_owned(), fix.to_owned())));
@@ -78,8 +91,10 @@ fn fleet(fleet: v1::Fleet) -> Vec<Finding> {
 
 fn sandbox(confinement: &Confinement) -> Result<String, (String, String)> {
     // The runner's own file system decides whether it gets overlays.
-    let home = connection::home().ok().map(|home| home.path().to_owned()).filter(|home| home.is_dir());
-    let scratch = Scratch::new_in(&home.unwrap_or_else(std::env::temp_dir)).map_err(SandboxError::from);
+    let home =
+        connection::home().ok().map(|home| home.path().to_owned()).filter(|home| home.is_dir());
+    let scratch =
+        Scratch::new_in(&home.unwrap_or_else(std::env::temp_dir)).map_err(SandboxError::from);
     match scratch.and_then(|scratch| Sandbox::probe(scratch.path(), confinement)) {
         Ok(_) if confinement.isolation == Isolation::Process => {
             let files = if gate_sandbox::has_landlock() {
@@ -90,37 +105,49 @@ fn sandbox(confinement: &Confinement) -> Result<String, (String, String)> {
             Ok(format!("process isolation, {files}"))
         }
         Ok(sandbox) if sandbox.has_overlays() => Ok("bubblewrap, with overlays".to_owned()),
-        Ok(_) => Ok("bubblewrap, with copies. Overlays are faster, and need bubblewrap 0.11".to_owned()),
+        Ok(_) => {
+            Ok("bubblewrap, with copies. Overlays are faster, and need bubblewrap 0.11".to_owned())
+        }
         Err(error) => Err((error.to_string(), error.fix().to_owned())),
     }
 }
 
 fn git() -> Result<String, (String, String)> {
     let output = std::process::Command::new("git").arg("--version").output();
-    let output = output
-        .map_err(|error| (format!("git can't be run: {error}"), "Install it with `apt-get install git`.".to_owned()))?;
+    let output = output.map_err(|error| {
+        (format!("git can't be run: {error}"), "Install it with `apt-get install git`.".to_owned())
+    })?;
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 /// Asks the runner for its health, and never starts one.
 async fn runner(about: &mut v1::GetRunnerResponse) -> Outcome<String> {
     let named = connection::named_address()?;
-    let address = named.clone().map_or_else(|| connection::home().map(|home| connection::socket_address(&home)), Ok)?;
+    let address = named
+        .clone()
+        .map_or_else(|| connection::home().map(|home| connection::socket_address(&home)), Ok)?;
     let channel = match connection::reach(&address).await {
         Err(_) if named.is_none() => {
-            return Ok(format!("none is up at {address}; the first command that needs one starts it"));
+            return Ok(format!(
+                "none is up at {address}; the first command that needs one starts it"
+            ));
         }
         reached => reached?,
     };
     // Only the admin is told.
     if let Ok(mut client) = crate::credentials::client(&address, channel.clone()).await {
-        *about = client.get_runner(v1::GetRunnerRequest {}).await.map(tonic::Response::into_inner).unwrap_or_default();
+        *about = client
+            .get_runner(v1::GetRunnerRequest {})
+            .await
+            .map(tonic::Response::into_inner)
+            .unwrap_or_default();
     }
     let request = HealthCheckRequest { service: v1::gate_service_server::SERVICE_NAME.to_owned() };
     match HealthClient::new(channel).check(request).await?.into_inner().status() {
         ServingStatus::Serving => Ok(format!("serving at {address}")),
-        other => {
-            Err(crate::exit::Failure::could_not_judge(format!("the runner at {address} is {}", other.as_str_name())))
-        }
+        other => Err(crate::exit::Failure::could_not_judge(format!(
+            "the runner at {address} is {}",
+            other.as_str_name()
+        ))),
     }
 }

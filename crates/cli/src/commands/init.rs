@@ -62,9 +62,11 @@ pub fn run(arguments: &InitArguments, printer: Printer) -> Outcome {
     drop(trial);
     let accepted = tests.as_ref().filter(|tests| arguments.accept_failures && tests.passed > 0);
     let accepted = accepted.map(|tests| tests.not_passing.clone()).unwrap_or_default();
-    let contract = if accepted.is_empty() { contract } else { with_known_failures(&contract, &accepted)? };
-    fs::write(&file, contract)
-        .map_err(|error| Failure::could_not_judge(format!("can't write {}: {error}", file.display())))?;
+    let contract =
+        if accepted.is_empty() { contract } else { with_known_failures(&contract, &accepted)? };
+    fs::write(&file, contract).map_err(|error| {
+        Failure::could_not_judge(format!("can't write {}: {error}", file.display()))
+    })?;
 
     let mut can_judge = true;
     match &mut tests {
@@ -94,7 +96,8 @@ pub fn run(arguments: &InitArguments, printer: Printer) -> Outcome {
         );
     }
     let baseline = tests.map(wire::baseline_run);
-    let document = json!({ "contract": file, "runner": runner, "baseline": baseline, "notes": notes });
+    let document =
+        json!({ "contract": file, "runner": runner, "baseline": baseline, "notes": notes });
     printer.document(&document, || {
         let mut text = format!("Wrote {DEFAULT_CONTRACT}{}.\n", runner.map(|runner| format!(", for {runner}")).unwrap_or_default());
         text.extend(baseline.iter().map(render::baseline));
@@ -111,8 +114,10 @@ pub fn run(arguments: &InitArguments, printer: Printer) -> Outcome {
 fn with_known_failures(contract: &str, ids: &BTreeSet<String>) -> Outcome<String> {
     let mut document: toml_edit::DocumentMut = contract.parse().map_err(Failure::usage)?;
     let key = &mut document["tests"]["known_failures"];
-    let listed = key.as_array().into_iter().flatten().filter_map(|id| id.as_str().map(str::to_owned));
-    let mut list: toml_edit::Array = listed.chain(ids.iter().cloned()).collect::<BTreeSet<_>>().into_iter().collect();
+    let listed =
+        key.as_array().into_iter().flatten().filter_map(|id| id.as_str().map(str::to_owned));
+    let mut list: toml_edit::Array =
+        listed.chain(ids.iter().cloned()).collect::<BTreeSet<_>>().into_iter().collect();
     list.iter_mut().for_each(|id| id.decor_mut().set_prefix("\n    "));
     list.set_trailing("\n");
     list.set_trailing_comma(true);
@@ -125,24 +130,44 @@ impl Trial<'_> {
         let text = local::read_contract(file)?;
         let contract = Contract::parse(&file.to_string_lossy(), &text).map_err(Failure::usage)?;
         let Some(runner) = contract.tests.as_ref().map(|tests| tests.named_runner()) else {
-            return Err(Failure::usage(format!("{} has no [tests], so there is no failure to accept", file.display())));
+            return Err(Failure::usage(format!(
+                "{} has no [tests], so there is no failure to accept",
+                file.display()
+            )));
         };
-        Ok(Findings { contract: text, runner, tests: Some(self.run_contract(contract)?), notes: Vec::new() })
+        Ok(Findings {
+            contract: text,
+            runner,
+            tests: Some(self.run_contract(contract)?),
+            notes: Vec::new(),
+        })
     }
 
     fn find_plan(&self) -> Outcome<Findings> {
         let folder = self.local.new_folder()?;
-        let bare = self.local.standard(Plan::default().parse()?, self.workspace, self.workspace, None, &folder)?;
-        let linters = self
-            .local
-            .with_facilities(&self.spinner, |facilities| gate_checks::linters_without_ruff(&bare, facilities));
-        let mut plan = Plan { runners: gate_checks::likely_runners(&*bare.baseline), linters, ..Plan::default() };
+        let bare = self.local.standard(
+            Plan::default().parse()?,
+            self.workspace,
+            self.workspace,
+            None,
+            &folder,
+        )?;
+        let linters = self.local.with_facilities(&self.spinner, |facilities| {
+            gate_checks::linters_without_ruff(&bare, facilities)
+        });
+        let mut plan = Plan {
+            runners: gate_checks::likely_runners(&*bare.baseline),
+            linters,
+            ..Plan::default()
+        };
         let mut tests = (!plan.runners.is_empty()).then(|| self.run_tests(&plan)).transpose()?;
         let mut notes = Vec::from_iter(plan.linters.as_ref().map(|_| "ruff is not installed, so Python files are parsed but not linted. Install it, and remove `linters` from the file.".to_owned()));
         let manifest = fs::read(self.workspace.join("package.json")).ok();
         let manifest: serde_json::Value =
             manifest.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
-        if let Some(plain) = tests.as_ref().filter(|tests| tests.failed > 0 && manifest["scripts"]["build"].is_string())
+        if let Some(plain) = tests
+            .as_ref()
+            .filter(|tests| tests.failed > 0 && manifest["scripts"]["build"].is_string())
         {
             let built = self.run_tests(&Plan { builds_first: true, ..plan.clone() })?;
             if built.passed > plain.passed {
@@ -150,8 +175,12 @@ impl Trial<'_> {
                 notes.push(format!("The tests need the build, so `{BUILD}` runs first."));
             }
         }
-        if ["tsconfig.json", "node_modules/.bin/tsc"].iter().all(|name| self.workspace.join(name).exists()) {
-            plan.checks_types = self.passes(&Plan { runners: Vec::new(), checks_types: true, ..plan.clone() })?;
+        if ["tsconfig.json", "node_modules/.bin/tsc"]
+            .iter()
+            .all(|name| self.workspace.join(name).exists())
+        {
+            plan.checks_types =
+                self.passes(&Plan { runners: Vec::new(), checks_types: true, ..plan.clone() })?;
             notes.push(format!(
                 "`{TYPES}` {}.",
                 if plan.checks_types {
@@ -164,7 +193,12 @@ impl Trial<'_> {
         notes.extend(plan.runners.iter().skip(1).map(|other| {
             format!("There are tests for {other} too, which are not run. A [[checks]] command can run them.")
         }));
-        Ok(Findings { contract: plan.contract(), runner: plan.runners.first().copied(), tests, notes })
+        Ok(Findings {
+            contract: plan.contract(),
+            runner: plan.runners.first().copied(),
+            tests,
+            notes,
+        })
     }
 
     fn run_tests(&self, plan: &Plan) -> Outcome<BaselineSummary> {
@@ -174,15 +208,18 @@ impl Trial<'_> {
     fn run_contract(&self, contract: Contract) -> Outcome<BaselineSummary> {
         self.spinner.say("running the tests once");
         let folder = self.local.new_folder()?;
-        let standard = self.local.standard(contract, self.workspace, self.workspace, None, &folder)?;
-        let run =
-            self.local.with_facilities(&self.spinner, |facilities| gate_checks::run_baseline(&standard, facilities));
+        let standard =
+            self.local.standard(contract, self.workspace, self.workspace, None, &folder)?;
+        let run = self.local.with_facilities(&self.spinner, |facilities| {
+            gate_checks::run_baseline(&standard, facilities)
+        });
         Ok(run.map_or_else(|fault| BaselineSummary::unavailable(&fault), |run| run.summary))
     }
 
     fn passes(&self, plan: &Plan) -> Outcome<bool> {
         let folder = self.local.new_folder()?;
-        let standard = self.local.standard(plan.parse()?, self.workspace, self.workspace, None, &folder)?;
+        let standard =
+            self.local.standard(plan.parse()?, self.workspace, self.workspace, None, &folder)?;
         let snapshot = self.local.snapshot(&standard, "snapshot")?;
         let judgement = self.local.with_facilities(&self.spinner, |facilities| {
             gate_checks::verify(&Attempt::ONCE, &standard, &snapshot, facilities)
@@ -205,10 +242,9 @@ impl Plan {
             "must_pass = []       # nothing that passes may break, and old failures are tolerated",
         ];
         if self.linters.is_some() || self.runners.is_empty() {
-            let linters = self
-                .linters
-                .iter()
-                .map(|linters| format!("linters = {}  # remove this once ruff is installed\n", json!(linters)));
+            let linters = self.linters.iter().map(|linters| {
+                format!("linters = {}  # remove this once ruff is installed\n", json!(linters))
+            });
             text += &format!("[static]\n{}\n", linters.collect::<String>());
         }
         text += &match self.runners.first() {
@@ -220,7 +256,8 @@ impl Plan {
             ),
         };
         if self.checks_types {
-            text += &format!("\n[[checks]]\nname = \"types\"\nlayer = \"L2\"\ncommand = \"{TYPES}\"\n");
+            text +=
+                &format!("\n[[checks]]\nname = \"types\"\nlayer = \"L2\"\ncommand = \"{TYPES}\"\n");
         }
         text += "\n# Checks run without the network and your variables. If the tests need more:\n[sandbox]\n";
         text.extend(self.builds_first.then(|| format!("prepare = \"{BUILD}\"\n")));

@@ -44,22 +44,35 @@ async fn run_on_runner(command: TaskCommand, printer: Printer) -> Outcome {
     let connect = connection::connect;
     match command {
         TaskCommand::Dispatch(arguments) => dispatch::run(arguments, printer).await,
-        TaskCommand::Submit { id, no_wait, workspace } => submit::run(id, no_wait, workspace.as_deref(), printer).await,
+        TaskCommand::Submit { id, no_wait, workspace } => {
+            submit::run(id, no_wait, workspace.as_deref(), printer).await
+        }
         TaskCommand::Attest(command) => attest::run(command, printer).await,
         TaskCommand::Worker(command) => workers::run(command, printer).await,
         TaskCommand::Status { id } => tasks::status(connect().await?, id, printer).await,
-        TaskCommand::List { state, limit } => tasks::list(connect().await?, state, limit.get(), printer).await,
-        TaskCommand::Watch { id, after } => tasks::watch(connect().await?, id, after, printer).await,
-        TaskCommand::Logs { id, attempt } => tasks::logs(connect().await?, id, attempt, printer).await,
-        TaskCommand::Diff { id, attempt } => tasks::diff(connect().await?, id, attempt, printer).await,
+        TaskCommand::List { state, limit } => {
+            tasks::list(connect().await?, state, limit.get(), printer).await
+        }
+        TaskCommand::Watch { id, after } => {
+            tasks::watch(connect().await?, id, after, printer).await
+        }
+        TaskCommand::Logs { id, attempt } => {
+            tasks::logs(connect().await?, id, attempt, printer).await
+        }
+        TaskCommand::Diff { id, attempt } => {
+            tasks::diff(connect().await?, id, attempt, printer).await
+        }
         TaskCommand::Ui { no_open } => overview::ui(connect().await?, no_open, printer).await,
-        TaskCommand::Stats(selection) => overview::stats(connect().await?, &selection, printer).await,
+        TaskCommand::Stats(selection) => {
+            overview::stats(connect().await?, &selection, printer).await
+        }
         TaskCommand::Brief { id } => tasks::brief(connect().await?, id, printer).await,
         TaskCommand::Report { id } => tasks::report(connect().await?, id, printer).await,
         TaskCommand::Export { file } => transfer::export(connect().await?, &file, printer).await,
         TaskCommand::Dispute { id, reason } => decide::dispute(id, reason, printer).await,
         TaskCommand::Resume { id, contract, relock, workspace, by } => {
-            decide::resume(id, contract.as_deref(), relock, workspace.as_deref(), by.by, printer).await
+            decide::resume(id, contract.as_deref(), relock, workspace.as_deref(), by.by, printer)
+                .await
         }
         TaskCommand::Cancel { id, by } => decide::cancel(id, by.by, printer).await,
     }
@@ -70,6 +83,16 @@ fn present(task: Option<v1::Task>) -> Outcome<v1::Task> {
     task.ok_or_else(|| Failure::could_not_judge("the runner's reply has no task"))
 }
 
-pub async fn get_task(client: &mut gate_api::Client, id: &str, wait: v1::Wait) -> Outcome<v1::Task> {
-    present(client.get_task(v1::GetTaskRequest { task_id: id.to_owned(), wait: wait.into() }).await?.into_inner().task)
+pub async fn get_task(
+    client: &mut gate_api::Client,
+    id: &str,
+    wait: v1::Wait,
+) -> Outcome<v1::Task> {
+    present(
+        client
+            .get_task(v1::GetTaskRequest { task_id: id.to_owned(), wait: wait.into() })
+            .await?
+            .into_inner()
+            .task,
+    )
 }

@@ -108,13 +108,16 @@ pub struct RunArguments {
     label: Vec<String>,
 }
 
-fn given<const N: usize>(values: [(&str, Option<String>); N]) -> impl Iterator<Item = (String, toml::Value)> {
+fn given<const N: usize>(
+    values: [(&str, Option<String>); N],
+) -> impl Iterator<Item = (String, toml::Value)> {
     values.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.into())))
 }
 
 impl CommandArguments {
     fn options(self) -> Options {
-        let values = given([("agent", self.agent), ("setup", self.setup), ("timeout", self.timeout)]);
+        let values =
+            given([("agent", self.agent), ("setup", self.setup), ("timeout", self.timeout)]);
         Options { file: self.config, values: values.collect() }
     }
 }
@@ -122,7 +125,12 @@ impl CommandArguments {
 impl RunArguments {
     fn options(self) -> Outcome<Options> {
         let mut options = self.commands.options();
-        let contract = self.contract.map(std::path::absolute).transpose()?.map(super::dispatch::as_text).transpose()?;
+        let contract = self
+            .contract
+            .map(std::path::absolute)
+            .transpose()?
+            .map(super::dispatch::as_text)
+            .transpose()?;
         options.values.extend(given([
             ("mode", self.mode.map(|mode| mode.to_lowercase())),
             ("base", self.base),
@@ -132,17 +140,25 @@ impl RunArguments {
             ("contract", contract),
         ]));
         options.values.extend(self.pr.then(|| ("pr".to_owned(), true.into())));
-        options.values.extend(self.jobs.map(|jobs| ("jobs".to_owned(), i64::from(jobs.get()).into())));
         options
             .values
-            .extend(labels(&self.label)?.into_iter().map(|(key, value)| (format!("labels.{key}"), value.into())));
+            .extend(self.jobs.map(|jobs| ("jobs".to_owned(), i64::from(jobs.get()).into())));
+        options.values.extend(
+            labels(&self.label)?
+                .into_iter()
+                .map(|(key, value)| (format!("labels.{key}"), value.into())),
+        );
         Ok(options)
     }
 }
 
 impl From<Trouble> for Failure {
     fn from(trouble: Trouble) -> Self {
-        if matches!(trouble, Trouble::Usage(_)) { Self::usage(trouble) } else { Self::could_not_judge(trouble) }
+        if matches!(trouble, Trouble::Usage(_)) {
+            Self::usage(trouble)
+        } else {
+            Self::could_not_judge(trouble)
+        }
     }
 }
 
@@ -176,7 +192,8 @@ impl Link for Connection {
 
     fn upload_baseline(&self, request: &mut v1::CreateTaskRequest) -> Result<(), Trouble> {
         if self.is_remote {
-            self.call(async |mut client| upload::baseline(&mut client, request, None).await).map(drop)
+            self.call(async |mut client| upload::baseline(&mut client, request, None).await)
+                .map(drop)
         } else {
             Ok(())
         }
@@ -192,18 +209,25 @@ impl Link for Connection {
 }
 
 pub fn run(command: PipelineCommand, printer: Printer) -> Outcome {
-    let (runtime, home) =
-        (tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?, connection::home()?);
+    let (runtime, home) = (
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?,
+        connection::home()?,
+    );
     let runner = Runner {
         address: connection::named_address()?.unwrap_or_else(|| connection::socket_address(&home)),
         runtime: runtime.handle().clone(),
-        link: Box::new(Connection { runtime: runtime.handle().clone(), is_remote: connection::is_remote()? }),
+        link: Box::new(Connection {
+            runtime: runtime.handle().clone(),
+            is_remote: connection::is_remote()?,
+        }),
     };
     // Beside the state folder, since no workspace may lie inside that.
     let state_of = |git: &Path| {
         let name = git.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
-        let runs =
-            home.path().with_file_name(format!("{}-pipelines", home.path().file_name().unwrap_or_default().display()));
+        let runs = home.path().with_file_name(format!(
+            "{}-pipelines",
+            home.path().file_name().unwrap_or_default().display()
+        ));
         runs.join(format!("{name}-{}", &Digest::of(git.as_os_str().as_encoded_bytes()).hex()[..8]))
     };
     let progress = PipelineProgress::new(printer);
@@ -211,15 +235,22 @@ pub fn run(command: PipelineCommand, printer: Printer) -> Outcome {
     let pipeline = Pipeline::open(&std::env::current_dir()?, state_of, &runner, &listener)?;
 
     let is_cancel = matches!(command, PipelineCommand::Cancel(_));
-    let decide = |subject: Subject, decision| pipeline.decide(&subject.id, decision, &subject.by.by);
+    let decide =
+        |subject: Subject, decision| pipeline.decide(&subject.id, decision, &subject.by.by);
     let runs = match command {
-        PipelineCommand::Status { id } => return show(&pipeline.status(id.as_deref())?, id.is_some(), printer),
-        PipelineCommand::Run(arguments) => pipeline.run(&arguments.issue.clone(), &arguments.options()?),
+        PipelineCommand::Status { id } => {
+            return show(&pipeline.status(id.as_deref())?, id.is_some(), printer);
+        }
+        PipelineCommand::Run(arguments) => {
+            pipeline.run(&arguments.issue.clone(), &arguments.options()?)
+        }
         PipelineCommand::Approve(subject) => decide(subject, Decision::Approve),
         PipelineCommand::Reject { subject, note } => decide(subject, Decision::Reject(note)),
         PipelineCommand::Answer { subject, text } => decide(subject, Decision::Answer(text)),
         PipelineCommand::Cancel(subject) => decide(subject, Decision::Cancel),
-        PipelineCommand::Resume { id: None, commands, .. } => pipeline.resume_all(&commands.options()),
+        PipelineCommand::Resume { id: None, commands, .. } => {
+            pipeline.resume_all(&commands.options())
+        }
         PipelineCommand::Resume { id: Some(id), note, commands, by } => {
             decide(Subject { id, by }, Decision::Resume(note, commands.options()))
         }
@@ -247,8 +278,8 @@ pub fn run(command: PipelineCommand, printer: Printer) -> Outcome {
 fn show(runs: &[Status], is_one: bool, printer: Printer) -> Outcome {
     match runs {
         [run] if is_one => {
-            let idle =
-                (run.activity == "interrupted").then(|| format!("\nIt was interrupted. {}\n", run.next.join(" ")));
+            let idle = (run.activity == "interrupted")
+                .then(|| format!("\nIt was interrupted. {}\n", run.next.join(" ")));
             printer.document(run, || {
                 plain(&format!(
                     "{}{}\nPrompts, answers and logs are in {}\n",
@@ -258,7 +289,8 @@ fn show(runs: &[Status], is_one: bool, printer: Printer) -> Outcome {
                 ))
             });
         }
-        [] => printer.document(&json!({ "runs": runs }), || "This repository has no run.\n".to_owned()),
+        [] => printer
+            .document(&json!({ "runs": runs }), || "This repository has no run.\n".to_owned()),
         _ => printer.document(&json!({ "runs": runs }), || pipeline_outcomes(runs, false)),
     }
     Ok(Exit::Done)

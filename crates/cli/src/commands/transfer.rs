@@ -14,7 +14,10 @@ pub async fn export(mut client: Client, file: &Path, printer: Printer) -> Outcom
     let path = as_text(std::path::absolute(file)?)?;
     client.export_state(v1::ExportStateRequest { path: path.clone() }).await?;
     printer.document(&json!({ "path": path }), || {
-        format!("Exported to {}. It has hidden tests too, so keep it from workers.\n", one_line(&path))
+        format!(
+            "Exported to {}. It has hidden tests too, so keep it from workers.\n",
+            one_line(&path)
+        )
     });
     Ok(Exit::Done)
 }

@@ -120,7 +120,10 @@ impl Agent {
     }
 
     pub fn moment(self, payload: &Payload) -> Option<Moment> {
-        self.events().into_iter().find(|(_, name)| *name == payload.hook_event_name).map(|(moment, _)| moment)
+        self.events()
+            .into_iter()
+            .find(|(_, name)| *name == payload.hook_event_name)
+            .map(|(moment, _)| moment)
     }
 
     /// The item of an event's list in the settings.
@@ -173,7 +176,9 @@ fn clip(text: &str) -> String {
     if text.len() <= LONGEST_TEXT {
         return text.to_owned();
     }
-    let (head, tail) =
-        (text.floor_char_boundary(LONGEST_TEXT / 2), text.ceil_char_boundary(text.len() - LONGEST_TEXT / 2));
+    let (head, tail) = (
+        text.floor_char_boundary(LONGEST_TEXT / 2),
+        text.ceil_char_boundary(text.len() - LONGEST_TEXT / 2),
+    );
     format!("{}\n[…]\n{}", &text[..head], &text[tail..])
 }

@@ -47,7 +47,9 @@ pub fn install(agent: Agent, workspace: &Path, printer: Printer) -> Outcome {
     }
     watch.save()?;
     settings.save(Some(&text))?;
-    drift(agent, &watch).iter().for_each(|notice| printer.warning(notice.trim_start_matches("gate: ")));
+    drift(agent, &watch)
+        .iter()
+        .for_each(|notice| printer.warning(notice.trim_start_matches("gate: ")));
     printer.document(&json!({ "agent": agent.name(), "settings": settings.file, "installed": true }), || {
         let mut text = format!(
             "The hook is in {}. From the agent's next session on, a turn that changes something ends only once it is verified.\n\
@@ -71,14 +73,25 @@ pub async fn uninstall(agent: Agent, workspace: &Path, printer: Printer) -> Outc
     let before = watched.as_mut().and_then(|(watch, _)| watch.settings.remove(&agent.name()));
     let before = before.filter(|(_, installed)| Some(installed) == settings.original.as_ref());
     settings.save(before.map_or_else(|| settings.text(), |(before, _)| before).as_deref())?;
-    let is_used = |agent: &Agent| Settings::read(*agent, &workspace).is_ok_and(|settings| settings.is_installed());
-    if let Some((mut watch, _lock)) = watched.filter(|_| !Agent::value_variants().iter().any(is_used)) {
+    let is_used = |agent: &Agent| {
+        Settings::read(*agent, &workspace).is_ok_and(|settings| settings.is_installed())
+    };
+    if let Some((mut watch, _lock)) =
+        watched.filter(|_| !Agent::value_variants().iter().any(is_used))
+    {
         turn::close(&mut watch).await?;
         watch.forget()?;
     }
-    printer.document(&json!({ "agent": agent.name(), "settings": settings.file, "installed": false }), || {
-        format!("The hook {} {}.\n", if was_there { "is gone from" } else { "was not in" }, agent.settings_file())
-    });
+    printer.document(
+        &json!({ "agent": agent.name(), "settings": settings.file, "installed": false }),
+        || {
+            format!(
+                "The hook {} {}.\n",
+                if was_there { "is gone from" } else { "was not in" },
+                agent.settings_file()
+            )
+        },
+    );
     Ok(Exit::Done)
 }
 
@@ -100,7 +113,10 @@ pub async fn run(agent: Agent) -> Outcome {
         }
         reply.brief.take_if(|_| !agent.takes_a_brief(moment));
         if agent == Agent::Cursor {
-            reply.notices.iter().for_each(|notice| Printer { json: true }.aside(&format!("{notice}\n")));
+            reply
+                .notices
+                .iter()
+                .for_each(|notice| Printer { json: true }.aside(&format!("{notice}\n")));
         }
         answer = agent.answer(moment, &payload, reply);
     }
@@ -110,16 +126,24 @@ pub async fn run(agent: Agent) -> Outcome {
 
 fn read_payload() -> Outcome<Payload> {
     let text = std::io::read_to_string(std::io::stdin())?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| Failure::usage(format!("the hook's input is not an agent's JSON: {error}")))
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        Failure::usage(format!("the hook's input is not an agent's JSON: {error}"))
+    })
 }
 
-async fn respond(agent: Agent, moment: Moment, payload: &Payload, reply: &mut Reply) -> Outcome<()> {
+async fn respond(
+    agent: Agent,
+    moment: Moment,
+    payload: &Payload,
+    reply: &mut Reply,
+) -> Outcome<()> {
     if moment == Moment::Prompt && payload.is_the_gates_own_prompt() {
         return Ok(());
     }
     let (mut watch, _lock) = find_watch(agent, moment, payload, reply)?;
-    if watch.labels.insert("agent".to_owned(), agent.name()) != Some(agent.name()) || moment == Moment::SessionStart {
+    if watch.labels.insert("agent".to_owned(), agent.name()) != Some(agent.name())
+        || moment == Moment::SessionStart
+    {
         watch.labels.remove("model");
     }
     watch.labels.extend(payload.model().map(|model| ("model".to_owned(), model)));
@@ -131,15 +155,16 @@ async fn respond(agent: Agent, moment: Moment, payload: &Payload, reply: &mut Re
         }
     };
     let result = tokio::time::timeout(TIME_LIMIT - TIME_TO_ANSWER, step).await;
-    if let Err(failure) =
-        result.unwrap_or_else(|_| Err(Failure::could_not_judge("there was no verdict within an hour")))
+    if let Err(failure) = result
+        .unwrap_or_else(|_| Err(Failure::could_not_judge("there was no verdict within an hour")))
     {
         reply.alarm(failure_notice(moment, &failure));
         // What the agent does must not pass for the person's work at the next prompt.
         watch.has_unverified_work = watch.task.is_some();
     }
     reply.is_urgent &= !watch.has_relayed;
-    watch.has_relayed = moment == Moment::Stop && (watch.has_relayed || reply.is_urgent && reply.rejection.is_none());
+    watch.has_relayed = moment == Moment::Stop
+        && (watch.has_relayed || reply.is_urgent && reply.rejection.is_none());
     if moment != Moment::SessionStart && reply.rejection.is_none() {
         reply.notices.extend(drift(agent, &watch));
     }
@@ -147,7 +172,11 @@ async fn respond(agent: Agent, moment: Moment, payload: &Payload, reply: &mut Re
 }
 
 fn failure_notice(moment: Moment, failure: &Failure) -> String {
-    let outlook = if moment == Moment::Stop { "the work is NOT verified" } else { "this turn may NOT be verified" };
+    let outlook = if moment == Moment::Stop {
+        "the work is NOT verified"
+    } else {
+        "this turn may NOT be verified"
+    };
     format!("gate: {outlook}: {}", render::plain(&failure.message))
 }
 
@@ -158,9 +187,10 @@ fn drift(agent: Agent, watch: &Watch) -> Vec<String> {
     let contract = (turn::digest_of(&on_disk) != turn::digest_of(&watch.contract))
         .then(|| format!("gate: {DEFAULT_CONTRACT} has changed, and the earlier one still holds. If you want the change, run {again}."));
     let hook = match Settings::read(agent, &watch.workspace) {
-        Ok(settings) if settings.disables_hooks() => {
-            Some(format!("gate: the settings in .{} turn all hooks off, so work will NOT be verified.", agent.name()))
-        }
+        Ok(settings) if settings.disables_hooks() => Some(format!(
+            "gate: the settings in .{} turn all hooks off, so work will NOT be verified.",
+            agent.name()
+        )),
         Ok(settings) if settings.is_installed() => None,
         _ => Some(format!(
             "gate: the hook in {} has been changed or removed. {again} puts it back.",
@@ -171,26 +201,40 @@ fn drift(agent: Agent, watch: &Watch) -> Vec<String> {
 }
 
 /// A turn belongs to the workspace that it began in, though the agent may have gone to any folder since.
-fn find_watch(agent: Agent, moment: Moment, payload: &Payload, reply: &mut Reply) -> Outcome<(Watch, File)> {
+fn find_watch(
+    agent: Agent,
+    moment: Moment,
+    payload: &Payload,
+    reply: &mut Reply,
+) -> Outcome<(Watch, File)> {
     let is_gated = |folder: &&Path| {
-        Watch::exists(folder) || [agent.settings_file(), DEFAULT_CONTRACT].iter().all(|file| folder.join(file).exists())
+        Watch::exists(folder)
+            || [agent.settings_file(), DEFAULT_CONTRACT]
+                .iter()
+                .all(|file| folder.join(file).exists())
     };
-    let nearest = |start: &PathBuf| start.canonicalize().ok()?.ancestors().find(is_gated).map(Path::to_owned);
+    let nearest =
+        |start: &PathBuf| start.canonicalize().ok()?.ancestors().find(is_gated).map(Path::to_owned);
     let known = Watch::of_session(payload.session());
     let goes_on = |turn: &Turn| moment == Moment::Stop || turn.awaits_subagents;
     let begun = known.iter().find(|watch| watch.turns.get(payload.session()).is_some_and(goes_on));
-    let named = std::env::var_os(format!("{}_PROJECT_DIR", agent.name().to_uppercase())).map(PathBuf::from);
+    let named =
+        std::env::var_os(format!("{}_PROJECT_DIR", agent.name().to_uppercase())).map(PathBuf::from);
     let folders = begun.map(|watch| watch.workspace.clone()).into_iter().chain(payload.folders());
-    let folders =
-        folders.chain(known.iter().map(|watch| watch.workspace.clone())).chain(named).chain(std::env::current_dir());
+    let folders = folders
+        .chain(known.iter().map(|watch| watch.workspace.clone()))
+        .chain(named)
+        .chain(std::env::current_dir());
     let workspace = folders.into_iter().find_map(|folder| nearest(&folder)).ok_or_else(|| {
         Failure::usage(format!(
             "the project has no {DEFAULT_CONTRACT}. Run `gate init` and `gate hook install {}` there",
             agent.name()
         ))
     })?;
-    if let Some(other) =
-        payload.folders().next().filter(|folder| moment == Moment::Stop && is_other_worktree(folder, &workspace))
+    if let Some(other) = payload
+        .folders()
+        .next()
+        .filter(|folder| moment == Moment::Stop && is_other_worktree(folder, &workspace))
     {
         reply.alarm(format!(
             "gate: work in {} is NOT verified, since it is another git worktree than the turn began in.",
@@ -202,7 +246,9 @@ fn find_watch(agent: Agent, moment: Moment, payload: &Payload, reply: &mut Reply
     // Nobody has installed the hook here: its settings came with a worktree that the session made, or with a clone.
     if watch.contract.is_empty() {
         match known.into_iter().find(|known| is_other_worktree(&known.workspace, &workspace)) {
-            Some(origin) => (watch.contract, watch.contract_path) = (origin.contract, origin.contract_path),
+            Some(origin) => {
+                (watch.contract, watch.contract_path) = (origin.contract, origin.contract_path)
+            }
             None => watch.adopt_contract()?,
         }
     }
@@ -210,7 +256,8 @@ fn find_watch(agent: Agent, moment: Moment, payload: &Payload, reply: &mut Reply
 }
 
 fn is_other_worktree(folder: &Path, workspace: &Path) -> bool {
-    let [one, other] = [folder, workspace].map(|place| git_folders(&place.canonicalize().unwrap_or_default()));
+    let [one, other] =
+        [folder, workspace].map(|place| git_folders(&place.canonicalize().unwrap_or_default()));
     one.last() == other.last() && one.first() != other.first()
 }
 

@@ -38,28 +38,39 @@ impl Settings {
             allow_single_quoted_strings: false,
             ..ParseOptions::default()
         };
-        let root =
-            CstRootNode::parse(original.as_deref().unwrap_or_default().trim_start_matches(BYTE_ORDER_MARK), &options)
-                .map_err(|error| unusable(&error))?;
+        let root = CstRootNode::parse(
+            original.as_deref().unwrap_or_default().trim_start_matches(BYTE_ORDER_MARK),
+            &options,
+        )
+        .map_err(|error| unusable(&error))?;
         Ok(Self { agent, file, original, root })
     }
 
     pub fn add(&self, command: &str) -> Outcome<()> {
-        let misshapen = |part: &str| Failure::usage(format!("{}: {part}. It was left as it is", self.file.display()));
-        let top = self.root.object_value_or_create().ok_or_else(|| misshapen("it is not a JSON object"))?;
+        let misshapen = |part: &str| {
+            Failure::usage(format!("{}: {part}. It was left as it is", self.file.display()))
+        };
+        let top = self
+            .root
+            .object_value_or_create()
+            .ok_or_else(|| misshapen("it is not a JSON object"))?;
         if self.agent == Agent::Cursor && top.get("version").is_none() {
             top.append("version", CstInputValue::Number("1".to_owned()));
         }
-        let hooks = top.object_value_or_create("hooks").ok_or_else(|| misshapen("`hooks` is not an object"))?;
+        let hooks = top
+            .object_value_or_create("hooks")
+            .ok_or_else(|| misshapen("`hooks` is not an object"))?;
         for (moment, event) in self.agent.events() {
             let list = hooks
                 .array_value_or_create(event)
                 .ok_or_else(|| misshapen(&format!("`hooks.{event}` is not a list")))?;
             let entry = self.agent.entry(moment, command);
             // An entry with variables before the command is the person's own doing.
-            let is_tailored = |handler: CstNode| self.variables_of(&handler).is_some_and(|count| count > 0);
+            let is_tailored =
+                |handler: CstNode| self.variables_of(&handler).is_some_and(|count| count > 0);
             let is_there = |known: &CstNode| {
-                known.to_serde_value().as_ref() == Some(&entry) || handlers(known).into_iter().any(is_tailored)
+                known.to_serde_value().as_ref() == Some(&entry)
+                    || handlers(known).into_iter().any(is_tailored)
             };
             if !list.elements().iter().any(is_there) {
                 self.remove_from(&list);
@@ -74,7 +85,9 @@ impl Settings {
         let Some((top, hooks)) = self.root.object_value().zip(self.hooks()) else { return false };
         let mut found = false;
         for event in hooks.properties() {
-            let Some(list) = event.array_value().filter(|list| self.remove_from(list)) else { continue };
+            let Some(list) = event.array_value().filter(|list| self.remove_from(list)) else {
+                continue;
+            };
             found = true;
             if list.elements().is_empty() {
                 event.remove();
@@ -91,7 +104,9 @@ impl Settings {
     pub fn is_installed(&self) -> bool {
         let has = |event: &str| {
             let list = self.hooks().and_then(|hooks| hooks.array_value(event));
-            list.is_some_and(|list| list.elements().iter().flat_map(handlers).any(|handler| self.is_ours(&handler)))
+            list.is_some_and(|list| {
+                list.elements().iter().flat_map(handlers).any(|handler| self.is_ours(&handler))
+            })
         };
         self.agent.events().iter().all(|(_, event)| has(event))
     }
@@ -99,7 +114,11 @@ impl Settings {
     /// Whether a setting keeps the agent from running any hook.
     pub fn disables_hooks(&self) -> bool {
         let says_so = |text: String| {
-            let settings = CstRootNode::parse(text.trim_start_matches(BYTE_ORDER_MARK), &ParseOptions::default()).ok();
+            let settings = CstRootNode::parse(
+                text.trim_start_matches(BYTE_ORDER_MARK),
+                &ParseOptions::default(),
+            )
+            .ok();
             let settings = settings.and_then(|root| root.to_serde_value()).unwrap_or_default();
             settings["disableAllHooks"] == true || settings["hooksConfig"]["enabled"] == false
         };
@@ -109,20 +128,28 @@ impl Settings {
 
     /// The text as it has been edited. `None` when nothing is left in it.
     pub fn text(&self) -> Option<String> {
-        let mark =
-            self.original.as_ref().filter(|text| text.starts_with(BYTE_ORDER_MARK)).map_or("", |_| BYTE_ORDER_MARK);
+        let mark = self
+            .original
+            .as_ref()
+            .filter(|text| text.starts_with(BYTE_ORDER_MARK))
+            .map_or("", |_| BYTE_ORDER_MARK);
         let text = format!("{mark}{}", self.root);
-        let is_empty = matches!(&*text.split_whitespace().collect::<String>(), "" | "{}" | r#"{"version":1}"#);
-        (!is_empty || self.file.is_symlink() || Some(&text) == self.original.as_ref()).then_some(text)
+        let is_empty =
+            matches!(&*text.split_whitespace().collect::<String>(), "" | "{}" | r#"{"version":1}"#);
+        (!is_empty || self.file.is_symlink() || Some(&text) == self.original.as_ref())
+            .then_some(text)
     }
 
     pub fn save(&self, text: Option<&str>) -> Outcome<()> {
         let saved = match text {
             _ if text == self.original.as_deref() => Ok(()),
-            None => fs::remove_file(&self.file).map(|()| drop(fs::remove_dir(self.file.with_file_name("")))),
+            None => fs::remove_file(&self.file)
+                .map(|()| drop(fs::remove_dir(self.file.with_file_name("")))),
             Some(text) => replace(&self.file, text, 0o644),
         };
-        saved.map_err(|error| Failure::could_not_judge(format!("can't write {}: {error}", self.file.display())))
+        saved.map_err(|error| {
+            Failure::could_not_judge(format!("can't write {}: {error}", self.file.display()))
+        })
     }
 
     fn hooks(&self) -> Option<CstObject> {
@@ -151,7 +178,9 @@ impl Settings {
     /// How many variables it sets, if it runs the gate's hook.
     fn variables_of(&self, handler: &CstNode) -> Option<usize> {
         let words = shlex::split(handler.to_serde_value()?["command"].as_str()?)?;
-        let start = words.iter().position(|word| Path::new(word).ends_with("gate") && !word.contains('='))?;
+        let start = words
+            .iter()
+            .position(|word| Path::new(word).ends_with("gate") && !word.contains('='))?;
         let is_hook = words[start + 1..] == ["hook", "run", &self.agent.name()];
         (is_hook && words[..start].iter().all(|word| word.contains('='))).then_some(start)
     }
@@ -170,9 +199,9 @@ fn input(value: Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text),
         Value::Array(items) => CstInputValue::Array(items.into_iter().map(input).collect()),
-        Value::Object(fields) => {
-            CstInputValue::Object(fields.into_iter().map(|(key, value)| (key, input(value))).collect())
-        }
+        Value::Object(fields) => CstInputValue::Object(
+            fields.into_iter().map(|(key, value)| (key, input(value))).collect(),
+        ),
     }
 }
 
@@ -183,9 +212,9 @@ pub fn replace(file: &Path, text: &str, mode: u32) -> io::Result<()> {
     fs::create_dir_all(&folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(text.as_bytes())?;
-    draft
-        .as_file()
-        .set_permissions(file.metadata().map_or(fs::Permissions::from_mode(mode), |old| old.permissions()))?;
+    draft.as_file().set_permissions(
+        file.metadata().map_or(fs::Permissions::from_mode(mode), |old| old.permissions()),
+    )?;
     draft.as_file().sync_all()?;
     Ok(draft.persist(file).map(drop)?)
 }

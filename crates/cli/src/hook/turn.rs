@@ -17,9 +17,15 @@ const MOST_TOLD_WARNINGS: usize = 3;
 const MOST_NAMED_FILES: usize = 5;
 
 /// Before the agent works.
-pub async fn begin(watch: &mut Watch, moment: Moment, payload: &Payload, reply: &mut Reply) -> Outcome<()> {
+pub async fn begin(
+    watch: &mut Watch,
+    moment: Moment,
+    payload: &Payload,
+    reply: &mut Reply,
+) -> Outcome<()> {
     let kept = kept_task(watch, payload, reply).await?;
-    let is_new_session = std::mem::replace(&mut watch.session, payload.session().to_owned()) != payload.session();
+    let is_new_session =
+        std::mem::replace(&mut watch.session, payload.session().to_owned()) != payload.session();
     let needs_brief = kept.is_none() || is_new_session || moment == Moment::SessionStart;
     let (task, changes) = match kept {
         Some(kept) => kept,
@@ -41,14 +47,21 @@ pub async fn begin(watch: &mut Watch, moment: Moment, payload: &Payload, reply: 
     if moment == Moment::Prompt {
         let open_turn = watch.turns.remove(payload.session());
         let turn = turn_after_prompt(open_turn, payload, &task, changes.tree_digest);
-        watch.turns.insert(payload.session().to_owned(), Turn { began: Some(SystemTime::now()), ..turn });
+        watch
+            .turns
+            .insert(payload.session().to_owned(), Turn { began: Some(SystemTime::now()), ..turn });
     }
     reply.brief = needs_brief.then_some(task.brief);
     Ok(())
 }
 
 /// What background work has changed counts as this turn's, so that the agent is sent back for it.
-fn turn_after_prompt(open_turn: Option<Turn>, payload: &Payload, task: &v1::Task, tree_now: String) -> Turn {
+fn turn_after_prompt(
+    open_turn: Option<Turn>,
+    payload: &Payload,
+    task: &v1::Task,
+    tree_now: String,
+) -> Turn {
     match open_turn {
         // The count of blocks goes on too, or an agent that hands each fix to a subagent would never be let go.
         Some(turn) if payload.is_notification() => turn,
@@ -84,19 +97,33 @@ async fn kept_task(
     }
     let is_untouched = changes.count == 0 && !changes.has_changed_surroundings;
     let has_labels = watch.labels.iter().all(|(key, value)| task.labels.get(key) == Some(value));
-    let is_as_new =
-        is_untouched && has_labels && task.attempt == 0 && task.contract_digest == digest_of(&watch.contract);
+    let is_as_new = is_untouched
+        && has_labels
+        && task.attempt == 0
+        && task.contract_digest == digest_of(&watch.contract);
     // The task that sends a notification has been running, whether or not a stop has listed it.
     let may_be_background_work = payload.is_notification() && !is_untouched;
-    if watch.is_agents_turn() || may_be_background_work || task.state() == TaskState::Escalated || is_as_new {
+    if watch.is_agents_turn()
+        || may_be_background_work
+        || task.state() == TaskState::Escalated
+        || is_as_new
+    {
         return Ok(Some((task, changes)));
     }
     // Even beside a background job, or the person could not edit a test for as long as a dev server runs.
     if changes.count > 0 {
-        let named: Vec<String> =
-            changes.paths.iter().take(MOST_NAMED_FILES).map(|path| render::one_line(path)).collect();
+        let named: Vec<String> = changes
+            .paths
+            .iter()
+            .take(MOST_NAMED_FILES)
+            .map(|path| render::one_line(path))
+            .collect();
         let more = if changes.count as usize > named.len() { " and more" } else { "" };
-        let doubt = if watch.has_background_jobs { " A background job of the agent's may have done it." } else { "" };
+        let doubt = if watch.has_background_jobs {
+            " A background job of the agent's may have done it."
+        } else {
+            ""
+        };
         reply.notices.push(format!(
             "gate: changed between turns, and taken as your own work, unchecked: {}{more}.{doubt}",
             named.join(", ")
@@ -117,7 +144,10 @@ pub async fn end(watch: &mut Watch, payload: &Payload, reply: &mut Reply) -> Out
         turn.awaits_subagents = false;
     }
     let Some(mut task) = current_task(watch, Wait::Verdict).await? else {
-        reply.alarm("gate: this turn's work is NOT verified, since no baseline was taken before it.".to_owned());
+        reply.alarm(
+            "gate: this turn's work is NOT verified, since no baseline was taken before it."
+                .to_owned(),
+        );
         return renew(watch).await.map(drop);
     };
     let (id, changes) = (task.task_id.clone(), list_changes(&task.task_id).await?);
@@ -127,12 +157,15 @@ pub async fn end(watch: &mut Watch, payload: &Payload, reply: &mut Reply) -> Out
         watch.turns.remove(session).unwrap_or_default()
     };
     let has_worked = turn.blocks > 0 || changes.tree_digest != turn.tree_at_start;
-    let is_judged = task.attempts.last().is_some_and(|verdict| verdict.tree_digest == changes.tree_digest);
+    let is_judged =
+        task.attempts.last().is_some_and(|verdict| verdict.tree_digest == changes.tree_digest);
     watch.has_unverified_work = changes.count > 0;
     match task.state() {
         TaskState::Verified if is_judged => return renew(watch).await.map(drop),
         TaskState::Verified | TaskState::Cancelled => {
-            reply.alarm(format!("gate: the latest changes are NOT verified, since the task {id} had ended."));
+            reply.alarm(format!(
+                "gate: the latest changes are NOT verified, since the task {id} had ended."
+            ));
             return renew(watch).await.map(drop);
         }
         TaskState::Escalated => {
@@ -171,9 +204,10 @@ pub async fn end(watch: &mut Watch, payload: &Payload, reply: &mut Reply) -> Out
             watch.forget_idle_turns(session);
             // Now, so that the next turn has a baseline whatever happens to the hook before it.
             if let Err(failure) = renew_after_pass(watch, &verdict, reply).await {
-                reply
-                    .notices
-                    .push(format!("gate: the next turn has no baseline yet: {}", render::plain(&failure.message)));
+                reply.notices.push(format!(
+                    "gate: the next turn has no baseline yet: {}",
+                    render::plain(&failure.message)
+                ));
             }
         }
         TaskState::Rejected if has_worked && turn.blocks < MOST_BLOCKS => {
@@ -189,7 +223,8 @@ pub async fn end(watch: &mut Watch, payload: &Payload, reply: &mut Reply) -> Out
             reply.is_urgent = has_worked;
         }
         _ => {
-            task = persistently(async |client| get_task(client, &id, Wait::Unspecified).await).await?;
+            task =
+                persistently(async |client| get_task(client, &id, Wait::Unspecified).await).await?;
             reply.alarm(escalation_notice(&task));
         }
     }
@@ -206,7 +241,11 @@ pub async fn close(watch: &mut Watch) -> Outcome<()> {
 }
 
 /// Takes a new baseline, and tells if a background job has left that other than what was verified.
-async fn renew_after_pass(watch: &mut Watch, verdict: &v1::Verdict, reply: &mut Reply) -> Outcome<()> {
+async fn renew_after_pass(
+    watch: &mut Watch,
+    verdict: &v1::Verdict,
+    reply: &mut Reply,
+) -> Outcome<()> {
     let task = renew(watch).await?;
     if !watch.has_background_jobs {
         return Ok(());
@@ -227,14 +266,23 @@ async fn renew_after_pass(watch: &mut Watch, verdict: &v1::Verdict, reply: &mut 
 async fn renew(watch: &mut Watch) -> Outcome<v1::Task> {
     close(watch).await?;
     let folder = watch.workspace.file_name().unwrap_or_default().to_string_lossy();
-    let name: String =
-        folder.chars().filter(|c| c.is_ascii_alphanumeric() || "._-".contains(*c)).take(LONGEST_NAME).collect();
+    let name: String = folder
+        .chars()
+        .filter(|c| c.is_ascii_alphanumeric() || "._-".contains(*c))
+        .take(LONGEST_NAME)
+        .collect();
     let id = format!("hook-{name}-{}", &new_request_id()?[..8]);
-    let request =
-        dispatch::request(id.clone(), &watch.workspace, (watch.contract.clone(), watch.contract_path.clone()))?;
-    let (task, _) =
-        dispatch::create(v1::CreateTaskRequest { submits_on_stop: true, labels: watch.labels.clone(), ..request })
-            .await?;
+    let request = dispatch::request(
+        id.clone(),
+        &watch.workspace,
+        (watch.contract.clone(), watch.contract_path.clone()),
+    )?;
+    let (task, _) = dispatch::create(v1::CreateTaskRequest {
+        submits_on_stop: true,
+        labels: watch.labels.clone(),
+        ..request
+    })
+    .await?;
     watch.task = Some(id);
     Ok(task)
 }
@@ -257,9 +305,18 @@ async fn open_task(watch: &Watch) -> Outcome<Option<v1::Task>> {
 
 async fn list_changes(id: &str) -> Outcome<v1::ListChangesResponse> {
     let call = async |client: &mut Client, uploaded_tree| {
-        client.list_changes(v1::ListChangesRequest { task_id: id.to_owned(), all: false, uploaded_tree }).await
+        client
+            .list_changes(v1::ListChangesRequest {
+                task_id: id.to_owned(),
+                all: false,
+                uploaded_tree,
+            })
+            .await
     };
-    persistently(async |client| Ok(crate::upload::with_work(client, id, None, call).await??.into_inner())).await
+    persistently(async |client| {
+        Ok(crate::upload::with_work(client, id, None, call).await??.into_inner())
+    })
+    .await
 }
 
 pub fn digest_of(contract: &str) -> String {
@@ -267,8 +324,10 @@ pub fn digest_of(contract: &str) -> String {
 }
 
 fn verified_notice(verdict: &v1::Verdict) -> String {
-    let summaries: Vec<String> = verdict.layers.iter().map(|layer| render::one_line(&layer.summary)).collect();
-    let warnings = verdict.findings.iter().filter(|finding| finding.severity() == Severity::Warning);
+    let summaries: Vec<String> =
+        verdict.layers.iter().map(|layer| render::one_line(&layer.summary)).collect();
+    let warnings =
+        verdict.findings.iter().filter(|finding| finding.severity() == Severity::Warning);
     let mut notice = format!("gate: verified ({}).", summaries.join("; "));
     notice.extend(
         warnings
@@ -277,7 +336,8 @@ fn verified_notice(verdict: &v1::Verdict) -> String {
             .map(|finding| format!("\nwarning: {}", render::one_line(&finding.message))),
     );
     notice.extend(
-        (warnings.count() > MOST_TOLD_WARNINGS).then(|| format!("\n`gate status {}` has more.", verdict.task_id)),
+        (warnings.count() > MOST_TOLD_WARNINGS)
+            .then(|| format!("\n`gate status {}` has more.", verdict.task_id)),
     );
     notice
 }
@@ -297,6 +357,8 @@ fn escalation_notice(task: &v1::Task) -> String {
         "gate: the work is NOT verified: {}.{}\nNothing is checked until you decide: `gate report {id}` has the history, \
          `gate resume {id}` goes on (with --relock if you accept the edited tests), and `gate cancel {id}` accepts the work as it is.",
         render::one_line(task.escalation()).trim_end_matches('.'),
-        error.map(|verdict| format!(" {}", render::one_line(&verdict.retry_hint))).unwrap_or_default()
+        error
+            .map(|verdict| format!(" {}", render::one_line(&verdict.retry_hint)))
+            .unwrap_or_default()
     )
 }

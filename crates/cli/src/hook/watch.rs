@@ -81,10 +81,19 @@ impl Watch {
 
     /// Those of the workspaces in which `session` has been.
     pub fn of_session(session: &str) -> Vec<Self> {
-        let files = folder().ok().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
-        let watches = files.filter_map(|file| serde_json::from_slice::<Self>(&fs::read(file.path()).ok()?).ok());
+        let files = folder()
+            .ok()
+            .and_then(|folder| fs::read_dir(folder).ok())
+            .into_iter()
+            .flatten()
+            .flatten();
+        let watches = files
+            .filter_map(|file| serde_json::from_slice::<Self>(&fs::read(file.path()).ok()?).ok());
         watches
-            .filter(|watch| !session.is_empty() && (watch.session == session || watch.turns.contains_key(session)))
+            .filter(|watch| {
+                !session.is_empty()
+                    && (watch.session == session || watch.turns.contains_key(session))
+            })
             .collect()
     }
 
@@ -101,13 +110,15 @@ impl Watch {
     pub fn forget_idle_turns(&mut self, live_session: &str) {
         self.turns.retain(|session, turn| {
             let age = turn.began.and_then(|began| began.elapsed().ok());
-            age.is_some_and(|age| age < LONGEST_IDLE_TURN) || turn.awaits_subagents && session == live_session
+            age.is_some_and(|age| age < LONGEST_IDLE_TURN)
+                || turn.awaits_subagents && session == live_session
         });
     }
 
     /// Takes the workspace's `gate.toml` as the standard for every later task.
     pub fn adopt_contract(&mut self) -> Outcome<()> {
-        (self.contract, self.contract_path) = load_contract(&self.workspace.join(DEFAULT_CONTRACT))?;
+        (self.contract, self.contract_path) =
+            load_contract(&self.workspace.join(DEFAULT_CONTRACT))?;
         Ok(())
     }
 
@@ -126,5 +137,6 @@ fn folder() -> Outcome<PathBuf> {
 }
 
 fn file(workspace: &Path) -> Outcome<PathBuf> {
-    Ok(folder()?.join(format!("{}.json", Digest::of(workspace.as_os_str().as_encoded_bytes()).hex())))
+    Ok(folder()?
+        .join(format!("{}.json", Digest::of(workspace.as_os_str().as_encoded_bytes()).hex())))
 }

@@ -39,7 +39,11 @@ impl Printer {
 
     /// One item of a stream. Returns whether anyone is still reading.
     pub fn line(self, value: &impl Serialize, text: impl FnOnce() -> String) -> bool {
-        self.write_out(&if self.json { serde_json::to_string(value).unwrap_or_default() + "\n" } else { text() })
+        self.write_out(&if self.json {
+            serde_json::to_string(value).unwrap_or_default() + "\n"
+        } else {
+            text()
+        })
     }
 
     /// Text that is no part of a JSON result.
@@ -52,14 +56,22 @@ impl Printer {
     }
 
     pub fn aside(self, text: &str) {
-        let text = if console::colors_enabled_stderr() { text.into() } else { console::strip_ansi_codes(text) };
+        let text = if console::colors_enabled_stderr() {
+            text.into()
+        } else {
+            console::strip_ansi_codes(text)
+        };
         let text = if is_github_actions() { defuse(&text, false).into() } else { text };
         let _ = io::stderr().write_all(text.as_bytes());
     }
 
     /// Commands for the CI system, which reads both streams.
     pub fn commands(self, text: &str) {
-        let _ = if self.json { io::stderr().write_all(text.as_bytes()).is_ok() } else { write_out(text) };
+        let _ = if self.json {
+            io::stderr().write_all(text.as_bytes()).is_ok()
+        } else {
+            write_out(text)
+        };
     }
 
     fn write_out(self, text: &str) -> bool {
@@ -67,11 +79,19 @@ impl Printer {
     }
 
     pub fn warning(self, message: &str) {
-        self.aside(&format!("{}: {}\n", style("warning").for_stderr().yellow().bold(), plain(message)));
+        self.aside(&format!(
+            "{}: {}\n",
+            style("warning").for_stderr().yellow().bold(),
+            plain(message)
+        ));
     }
 
     pub fn failure(self, failure: &Failure) {
-        self.aside(&format!("{}: {}\n", style("error").for_stderr().red().bold(), plain(&failure.message)));
+        self.aside(&format!(
+            "{}: {}\n",
+            style("error").for_stderr().red().bold(),
+            plain(&failure.message)
+        ));
         self.failure_document(failure);
     }
 
@@ -91,7 +111,10 @@ fn write_out(text: &str) -> bool {
 }
 
 fn indented(text: &str, margin: &str) -> String {
-    plain(text.trim_end()).lines().map(|line| format!("{}\n", format!("{margin}{line}").trim_end())).collect()
+    plain(text.trim_end())
+        .lines()
+        .map(|line| format!("{}\n", format!("{margin}{line}").trim_end()))
+        .collect()
 }
 
 /// One row of `gate doctor`.
@@ -101,5 +124,9 @@ pub fn diagnosis(name: &str, ok: bool, required: bool, detail: &str, fix: Option
         (false, true) => style("✗").red(),
         (false, false) => style("-").yellow(),
     };
-    format!("{mark} {name:<8} {}\n{}", one_line(detail), indented(fix.unwrap_or_default(), &" ".repeat(11)))
+    format!(
+        "{mark} {name:<8} {}\n{}",
+        one_line(detail),
+        indented(fix.unwrap_or_default(), &" ".repeat(11))
+    )
 }

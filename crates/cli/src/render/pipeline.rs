@@ -21,7 +21,8 @@ impl PipelineProgress {
     }
 
     pub fn show(&self, event: &Event) {
-        let (is_live, message) = (!self.printer.json && !self.bars.is_hidden(), one_line(&event.message));
+        let (is_live, message) =
+            (!self.printer.json && !self.bars.is_hidden(), one_line(&event.message));
         let (stage, is_move) = (format!("{:<17}", event.stage.to_string()), event.event == "stage");
         if is_live {
             let mut by_run = self.by_run.lock().unwrap_or_else(PoisonError::into_inner);
@@ -46,21 +47,28 @@ impl PipelineProgress {
         };
         let stage = if is_move { style(stage).cyan() } else { style(stage).dim() };
         let line = || {
-            format!("{} {} {stage} {message}", style(&event.time[11..19]).dim(), event.id).trim_end().to_owned() + "\n"
+            format!("{} {} {stage} {message}", style(&event.time[11..19]).dim(), event.id)
+                .trim_end()
+                .to_owned()
+                + "\n"
         };
         self.bars.suspend(|| self.printer.line(event, line));
     }
 
     fn new_bar(&self) -> ProgressBar {
-        let style =
-            ProgressStyle::with_template("{spinner:.cyan} {msg} {elapsed:.dim}").expect("the template is valid");
+        let style = ProgressStyle::with_template("{spinner:.cyan} {msg} {elapsed:.dim}")
+            .expect("the template is valid");
         let bar = self.bars.add(ProgressBar::new_spinner().with_style(style));
         bar.enable_steady_tick(Duration::from_millis(80));
         bar
     }
 
     pub fn finish(&self) {
-        self.by_run.lock().unwrap_or_else(PoisonError::into_inner).drain().for_each(|(_, bar)| bar.finish_and_clear());
+        self.by_run
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .drain()
+            .for_each(|(_, bar)| bar.finish_and_clear());
     }
 }
 
@@ -73,7 +81,8 @@ pub fn pipeline_outcomes(runs: &[Status], with_advice: bool) -> String {
             (_, "paused" | "stopped") => stage.magenta(),
             _ => stage,
         };
-        let mut text = format!("{:<width$}  {stage} {}", run.id, run.summary).trim_end().to_owned() + "\n";
+        let mut text =
+            format!("{:<width$}  {stage} {}", run.id, run.summary).trim_end().to_owned() + "\n";
         if with_advice && !run.next.is_empty() {
             text += &format!("  `gate pipeline status {}` has the whole report.\n", run.id);
             text.extend(run.next.iter().map(|step| format!("  {step}\n")));

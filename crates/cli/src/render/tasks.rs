@@ -5,7 +5,8 @@ use super::{one_line, plain};
 use console::{StyledObject, style};
 use gate_api::text::time;
 use gate_api::v1::{
-    Audit, BaselineRun, Decision, GateStatus, ReadLogsResponse, Task, TaskState, Verdict, WatchTasksResponse,
+    Audit, BaselineRun, Decision, GateStatus, ReadLogsResponse, Task, TaskState, Verdict,
+    WatchTasksResponse,
 };
 
 const DESCRIPTION_WIDTH: usize = 60;
@@ -21,7 +22,11 @@ fn state(state: TaskState) -> StyledObject<TaskState> {
 }
 
 pub fn headline(task: &Task) -> String {
-    let why = task.escalation.as_ref().map(|reason| format!(", because {}", one_line(reason))).unwrap_or_default();
+    let why = task
+        .escalation
+        .as_ref()
+        .map(|reason| format!(", because {}", one_line(reason)))
+        .unwrap_or_default();
     format!("{}: {}{why}\n", style(&task.task_id).bold(), state(task.state()).bold())
 }
 
@@ -39,7 +44,10 @@ fn act(what: &str, by: &str, time: String, note: &str) -> String {
 }
 
 pub fn baseline(run: &BaselineRun) -> String {
-    let counts = format!("baseline: {} passed, {} failed, {} skipped\n", run.passed, run.failed, run.skipped);
+    let counts = format!(
+        "baseline: {} passed, {} failed, {} skipped\n",
+        run.passed, run.failed, run.skipped
+    );
     counts + &run.warnings.iter().map(warning).collect::<String>()
 }
 
@@ -51,13 +59,18 @@ pub fn task(task: &Task) -> String {
     let mut text = headline(task);
     text.extend(task.description.lines().next().map(|line| format!("{}\n", one_line(line))));
     text += &format!("workspace: {}\n", one_line(&task.workspace));
-    let labels: Vec<String> = task.labels.iter().map(|(key, value)| one_line(&format!("{key}={value}"))).collect();
+    let labels: Vec<String> =
+        task.labels.iter().map(|(key, value)| one_line(&format!("{key}={value}"))).collect();
     text.extend((!labels.is_empty()).then(|| format!("labels: {}\n", labels.join(", "))));
     text += &task_warnings(task);
     text.extend(task.baseline.as_ref().map(baseline));
     text.extend(task.decisions.iter().map(decision).chain(task.audits.iter().map(audit)));
     if let Some((latest, earlier)) = task.attempts.split_last() {
-        text.extend(earlier.iter().map(|earlier| format!("attempt {}: {}\n", earlier.attempt, gist(earlier))));
+        text.extend(
+            earlier
+                .iter()
+                .map(|earlier| format!("attempt {}: {}\n", earlier.attempt, gist(earlier))),
+        );
         text += &format!("\n{}", verdict(latest));
     }
     text
@@ -76,8 +89,10 @@ pub fn task_table(tasks: &[Task]) -> String {
     if tasks.is_empty() {
         return "No tasks.\n".to_owned();
     }
-    let width = tasks.iter().map(|task| task.task_id.len()).chain(["TASK".len()]).max().unwrap_or_default();
-    let header = format!("{:<width$}  {:<9}  ATTEMPTS  {:<20}  DESCRIPTION", "TASK", "STATE", "UPDATED");
+    let width =
+        tasks.iter().map(|task| task.task_id.len()).chain(["TASK".len()]).max().unwrap_or_default();
+    let header =
+        format!("{:<width$}  {:<9}  ATTEMPTS  {:<20}  DESCRIPTION", "TASK", "STATE", "UPDATED");
     let rows = tasks.iter().map(|task| {
         let description = one_line(&task.description);
         let description = console::truncate_str(&description, DESCRIPTION_WIDTH, "…");
@@ -95,14 +110,22 @@ pub fn task_table(tasks: &[Task]) -> String {
 
 pub fn event(event: &WatchTasksResponse) -> String {
     let what = match (&event.step, &event.layer, &event.verdict) {
-        (Some(step), ..) => format!("    {} {}", layer_name(step.layer()), style(one_line(&step.description)).dim()),
+        (Some(step), ..) => {
+            format!("    {} {}", layer_name(step.layer()), style(one_line(&step.description)).dim())
+        }
         (_, Some(result), _) => layer_row(result).trim_end().to_owned(),
-        (.., Some(verdict)) => format!("{} after attempt {}: {}", state(event.state()), verdict.attempt, gist(verdict)),
+        (.., Some(verdict)) => {
+            format!("{} after attempt {}: {}", state(event.state()), verdict.attempt, gist(verdict))
+        }
         _ => state(event.state()).to_string(),
     };
     format!("{} {} {what}\n", style(time(event.time)).dim(), event.task_id)
 }
 
 pub fn log(log: &ReadLogsResponse) -> String {
-    format!("{}\n{}\n", style(format!("==> {} <==", one_line(&log.name))).bold(), plain(log.text.trim_end()))
+    format!(
+        "{}\n{}\n",
+        style(format!("==> {} <==", one_line(&log.name))).bold(),
+        plain(log.text.trim_end())
+    )
 }

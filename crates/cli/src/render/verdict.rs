@@ -2,7 +2,9 @@
 
 use super::{indented, one_line};
 use console::{Style, style};
-use gate_api::v1::{Finding, GateStatus, Layer, LayerResult, Severity, TaskState, TestSummary, Verdict};
+use gate_api::v1::{
+    Finding, GateStatus, Layer, LayerResult, Severity, TaskState, TestSummary, Verdict,
+};
 
 const MOST_SHOWN_FINDINGS: usize = 5;
 const MOST_SHOWN_WARNINGS: usize = 10;
@@ -43,9 +45,15 @@ pub(super) fn layer_row(result: &LayerResult) -> String {
 }
 
 pub(super) fn warning(finding: &Finding) -> String {
-    let place = finding.place().filter(|_| finding.line.is_some() || !finding.message.contains(finding.path()));
+    let place = finding
+        .place()
+        .filter(|_| finding.line.is_some() || !finding.message.contains(finding.path()));
     let place = place.map(|place| format!("{place}: ")).unwrap_or_default();
-    format!("{}: {place}{}\n", style(format!("warning[{}]", finding.code)).yellow().bold(), one_line(&finding.message))
+    format!(
+        "{}: {place}{}\n",
+        style(format!("warning[{}]", finding.code)).yellow().bold(),
+        one_line(&finding.message)
+    )
 }
 
 fn cause(verdict: &Verdict, errors: &[&Finding]) -> String {
@@ -60,43 +68,67 @@ fn cause(verdict: &Verdict, errors: &[&Finding]) -> String {
         style(one_line(&verdict.reason)).bold()
     );
     let shown = &errors[..errors.len().min(MOST_SHOWN_FINDINGS)];
-    let margin = " ".repeat(shown.iter().map(|finding| finding.line().to_string().len()).max().unwrap_or(1));
+    let margin =
+        " ".repeat(shown.iter().map(|finding| finding.line().to_string().len()).max().unwrap_or(1));
     text.extend(shown.iter().map(|finding| excerpt(finding, &verdict.reason, &margin, &colour)));
     text += &more(errors.len(), MOST_SHOWN_FINDINGS);
 
-    let label = |name: &str| format!("{margin} {} {}:", style("=").blue().bold(), style(name).bold());
+    let label =
+        |name: &str| format!("{margin} {} {}:", style("=").blue().bold(), style(name).bold());
     // For most checks the evidence is just the findings again.
     let is_news = |line: &str| !errors.iter().any(|finding| line.ends_with(&finding.message));
     if verdict.evidence.lines().any(is_news) {
-        text += &format!("{}\n{}", label("evidence"), indented(&verdict.evidence, &format!("{margin}     ")));
+        text += &format!(
+            "{}\n{}",
+            label("evidence"),
+            indented(&verdict.evidence, &format!("{margin}     "))
+        );
     }
-    for (name, tests) in verdict.tests.iter().flat_map(since_last_attempt).filter(|(_, tests)| !tests.is_empty()) {
-        let named: Vec<String> = tests.iter().take(MOST_NAMED_TESTS).map(|test| one_line(test)).collect();
-        let rest =
-            if tests.len() > named.len() { format!(" and {} more", tests.len() - named.len()) } else { String::new() };
+    for (name, tests) in
+        verdict.tests.iter().flat_map(since_last_attempt).filter(|(_, tests)| !tests.is_empty())
+    {
+        let named: Vec<String> =
+            tests.iter().take(MOST_NAMED_TESTS).map(|test| one_line(test)).collect();
+        let rest = if tests.len() > named.len() {
+            format!(" and {} more", tests.len() - named.len())
+        } else {
+            String::new()
+        };
         text += &format!("{} {}{rest}\n", label(name), named.join(", "));
     }
-    let (advice, reproduce) = verdict.retry_hint.split_once(" Reproduce: ").unwrap_or((&verdict.retry_hint, ""));
+    let (advice, reproduce) =
+        verdict.retry_hint.split_once(" Reproduce: ").unwrap_or((&verdict.retry_hint, ""));
     text += &format!("{} {}\n", label("hint"), one_line(advice));
     if !reproduce.is_empty() {
-        text += &format!("{} {}", label("reproduce"), indented(reproduce, &format!("{margin}     ")).trim_start());
+        text += &format!(
+            "{} {}",
+            label("reproduce"),
+            indented(reproduce, &format!("{margin}     ")).trim_start()
+        );
     }
     text
 }
 
 fn since_last_attempt(tests: &TestSummary) -> [(&'static str, &Vec<String>); 3] {
-    [("fixed", &tests.fixed), ("still failing", &tests.still_failing), ("newly broken", &tests.newly_broken)]
+    [
+        ("fixed", &tests.fixed),
+        ("still failing", &tests.still_failing),
+        ("newly broken", &tests.newly_broken),
+    ]
 }
 
 fn excerpt(finding: &Finding, reason: &str, margin: &str, colour: &Style) -> String {
     let (bar, message) = (style("|").blue().bold(), one_line(&finding.message));
-    let mut text =
-        finding.place().map(|place| format!("{margin}{} {place}\n", style("-->").blue().bold())).unwrap_or_default();
+    let mut text = finding
+        .place()
+        .map(|place| format!("{margin}{} {place}\n", style("-->").blue().bold()))
+        .unwrap_or_default();
     if let Some(source) = &finding.source {
         let source = super::plain(source).replace('\t', "    ");
         let indent = source.len() - source.trim_start_matches(' ').len();
         let carets = "^".repeat(console::measure_text_width(source.trim()).max(1));
-        let number = style(format!("{:>width$}", finding.line(), width = margin.len())).blue().bold();
+        let number =
+            style(format!("{:>width$}", finding.line(), width = margin.len())).blue().bold();
         text += &format!(
             "{number} {bar} {source}\n{margin} {bar} {}{}\n",
             &source[..indent],
@@ -109,14 +141,21 @@ fn excerpt(finding: &Finding, reason: &str, margin: &str, colour: &Style) -> Str
 }
 
 fn more(total: usize, shown: usize) -> String {
-    if total > shown { format!("  … and {} more, which --json lists\n", total - shown) } else { String::new() }
+    if total > shown {
+        format!("  … and {} more, which --json lists\n", total - shown)
+    } else {
+        String::new()
+    }
 }
 
 fn closing_line(verdict: &Verdict) -> String {
     let (id, layer) = (&verdict.task_id, verdict.failed_layer());
-    let subject = if id.is_empty() { String::new() } else { format!("{id}, attempt {}: ", verdict.attempt) };
+    let subject =
+        if id.is_empty() { String::new() } else { format!("{id}, attempt {}: ", verdict.attempt) };
     let outcome = match verdict.gate_status() {
-        GateStatus::Passed => style(if id.is_empty() { "passed" } else { "verified" }.to_owned()).green(),
+        GateStatus::Passed => {
+            style(if id.is_empty() { "passed" } else { "verified" }.to_owned()).green()
+        }
         GateStatus::Failed => style(format!("rejected at {layer}")).red(),
         _ => style("not judged".to_owned()).yellow(),
     };

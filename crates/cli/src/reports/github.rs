@@ -17,8 +17,13 @@ pub fn defuse(text: &str, is_json: bool) -> String {
         return text.replace("##[", "#\\u0023[");
     }
     let lines = text.split_inclusive('\n');
-    let defused = lines
-        .map(|line| if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line.to_owned() });
+    let defused = lines.map(|line| {
+        if line.trim_start().starts_with("::") {
+            line.replacen("::", ": :", 1)
+        } else {
+            line.to_owned()
+        }
+    });
     defused.collect::<String>().replace("##[", "## [")
 }
 
@@ -28,13 +33,18 @@ pub fn annotations(subject: &Subject<'_>) -> String {
     let mut hint = Some(format!("\n\n{}", verdict.retry_hint));
     for finding in &verdict.findings {
         let is_error = finding.severity() == Severity::Error;
-        let mut properties = format!("title={}", property(&format!("gate {} {}", finding.layer(), finding.code)));
+        let mut properties =
+            format!("title={}", property(&format!("gate {} {}", finding.layer(), finding.code)));
         if let Some(path) = subject.path_of(finding) {
             properties += &format!(",file={}", property(&path));
             properties.extend(finding.line.map(|line| format!(",line={line}")));
         }
         let message = finding.message.clone() + &hint.take_if(|_| is_error).unwrap_or_default();
-        text += &format!("::{} {properties}::{}\n", if is_error { "error" } else { "warning" }, data(&message));
+        text += &format!(
+            "::{} {properties}::{}\n",
+            if is_error { "error" } else { "warning" },
+            data(&message)
+        );
     }
     if verdict.gate_status() == GateStatus::Error {
         text += &format!(
@@ -46,10 +56,20 @@ pub fn annotations(subject: &Subject<'_>) -> String {
 }
 
 pub fn add_summary(markdown: &str) -> Outcome<()> {
-    let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else { return Ok(()) };
-    let added =
-        File::options().create(true).append(true).open(&path).and_then(|mut file| file.write_all(markdown.as_bytes()));
-    added.map_err(|error| Failure::could_not_judge(format!("can't write the step summary {}: {error}", path.display())))
+    let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
+        return Ok(());
+    };
+    let added = File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .and_then(|mut file| file.write_all(markdown.as_bytes()));
+    added.map_err(|error| {
+        Failure::could_not_judge(format!(
+            "can't write the step summary {}: {error}",
+            path.display()
+        ))
+    })
 }
 
 fn data(text: &str) -> String {

@@ -9,24 +9,37 @@ pub fn report(subject: &Subject<'_>) -> String {
     let status = verdict.gate_status();
     let mut layers = verdict.layers.clone();
     // A run that could not begin has no layer to blame.
-    if status != GateStatus::Passed && layers.iter().all(|layer| layer.status() == GateStatus::Passed) {
+    if status != GateStatus::Passed
+        && layers.iter().all(|layer| layer.status() == GateStatus::Passed)
+    {
         layers.push(LayerResult { status: status.into(), ..LayerResult::default() });
     }
-    let (details, reason) =
-        (escape(&console::strip_ansi_codes(&render::verdict(verdict))), escape(&one_line(&verdict.reason)));
+    let (details, reason) = (
+        escape(&console::strip_ansi_codes(&render::verdict(verdict))),
+        escape(&one_line(&verdict.reason)),
+    );
     let case = |layer: &LayerResult| {
-        let name =
-            if layer.layer() == Layer::Unspecified { "start".to_owned() } else { render::layer_name(layer.layer()) };
-        let problem = |tag: &str| format!("<{tag} type=\"{}\" message=\"{reason}\">{details}</{tag}>", verdict.code());
+        let name = if layer.layer() == Layer::Unspecified {
+            "start".to_owned()
+        } else {
+            render::layer_name(layer.layer())
+        };
+        let problem = |tag: &str| {
+            format!("<{tag} type=\"{}\" message=\"{reason}\">{details}</{tag}>", verdict.code())
+        };
         let body = match layer.status() {
             GateStatus::Passed => format!("<system-out>{}</system-out>", escape(&layer.summary)),
             GateStatus::Failed => problem("failure"),
             _ => problem("error"),
         };
         let seconds = layer.duration_ms as f64 / 1000.0;
-        format!("    <testcase classname=\"gate\" name=\"{}\" time=\"{seconds}\">{body}</testcase>\n", name.trim())
+        format!(
+            "    <testcase classname=\"gate\" name=\"{}\" time=\"{seconds}\">{body}</testcase>\n",
+            name.trim()
+        )
     };
-    let [failures, errors] = [GateStatus::Failed, GateStatus::Error].map(|wanted| u8::from(status == wanted));
+    let [failures, errors] =
+        [GateStatus::Failed, GateStatus::Error].map(|wanted| u8::from(status == wanted));
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  \
          <testsuite name=\"gate\" tests=\"{}\" failures=\"{failures}\" errors=\"{errors}\">\n{}  </testsuite>\n</testsuites>\n",
@@ -37,5 +50,6 @@ pub fn report(subject: &Subject<'_>) -> String {
 
 /// XML has no way to hold control characters, or the two at the end of the basic plane.
 fn escape(text: &str) -> String {
-    quick_xml::escape::escape(plain(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")).into_owned()
+    quick_xml::escape::escape(plain(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
+        .into_owned()
 }

@@ -9,7 +9,9 @@ pub fn report(subject: &Subject<'_>) -> String {
     let verdict = subject.verdict;
     let headline = match verdict.gate_status() {
         GateStatus::Passed => "passed".to_owned(),
-        GateStatus::Failed => format!("rejected at {} ({})", verdict.failed_layer(), span(verdict.code())),
+        GateStatus::Failed => {
+            format!("rejected at {} ({})", verdict.failed_layer(), span(verdict.code()))
+        }
         _ => "could not judge".to_owned(),
     };
     let mut text = format!("## gate: {headline}\n\n");
@@ -20,8 +22,11 @@ pub fn report(subject: &Subject<'_>) -> String {
     text += "\n";
     if verdict.gate_status() != GateStatus::Passed {
         text += &block(&plain(&verdict.reason));
-        for (title, body) in [("What to do", &verdict.retry_hint), ("Evidence", &verdict.evidence)] {
-            text.extend((!body.is_empty()).then(|| format!("### {title}\n\n{}", block(&plain(body)))));
+        for (title, body) in [("What to do", &verdict.retry_hint), ("Evidence", &verdict.evidence)]
+        {
+            text.extend(
+                (!body.is_empty()).then(|| format!("### {title}\n\n{}", block(&plain(body)))),
+            );
         }
     }
     for (title, severity) in [("Findings", Severity::Error), ("Warnings", Severity::Warning)] {
@@ -31,7 +36,8 @@ pub fn report(subject: &Subject<'_>) -> String {
             text += &format!("### {title}\n\n");
             text.extend(findings.iter().take(MOST_LISTED).map(|finding| item(subject, finding)));
             text.extend(
-                (findings.len() > MOST_LISTED).then(|| format!("- and {} more\n", findings.len() - MOST_LISTED)),
+                (findings.len() > MOST_LISTED)
+                    .then(|| format!("- and {} more\n", findings.len() - MOST_LISTED)),
             );
             text += "\n";
         }
@@ -41,7 +47,9 @@ pub fn report(subject: &Subject<'_>) -> String {
 
 fn item(subject: &Subject<'_>, finding: &Finding) -> String {
     let line = finding.line.map(|line| format!(":{line}")).unwrap_or_default();
-    let place =
-        subject.path_of(finding).map(|path| format!(" at {}", span(plain(&(path + &line))))).unwrap_or_default();
+    let place = subject
+        .path_of(finding)
+        .map(|path| format!(" at {}", span(plain(&(path + &line)))))
+        .unwrap_or_default();
     format!("- {}{place}: {}\n", finding.code, span(plain(&finding.message)))
 }

@@ -37,20 +37,30 @@ impl<'a> Subject<'a> {
         let mut problems = Vec::new();
         if is_github_actions() {
             printer.commands(&github::annotations(self));
-            problems.extend(github::add_summary(&markdown::report(self)).err().map(|failure| failure.message));
+            problems.extend(
+                github::add_summary(&markdown::report(self)).err().map(|failure| failure.message),
+            );
         }
         let formats = [
             (&files.junit, junit::report as fn(&Self) -> String),
             (&files.sarif, sarif::report),
             (&files.markdown, markdown::report),
         ];
-        for (file, report) in formats.into_iter().filter_map(|(file, report)| Some((file.as_ref()?, report))) {
+        for (file, report) in
+            formats.into_iter().filter_map(|(file, report)| Some((file.as_ref()?, report)))
+        {
             // Should that fail, the write says why.
             let _ = file.parent().map(fs::create_dir_all);
             problems.extend(
-                fs::write(file, report(self)).err().map(|error| format!("can't write {}: {error}", file.display())),
+                fs::write(file, report(self))
+                    .err()
+                    .map(|error| format!("can't write {}: {error}", file.display())),
             );
         }
-        if problems.is_empty() { Ok(()) } else { Err(Failure::could_not_judge(problems.join("; "))) }
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(Failure::could_not_judge(problems.join("; ")))
+        }
     }
 }

@@ -14,11 +14,15 @@ pub fn report(subject: &Subject<'_>) -> String {
     let verdict = subject.verdict;
     let result = |(index, finding): (usize, &Finding)| {
         let is_error = finding.severity() == Severity::Error;
-        let hint = if is_error && index == 0 { format!("\n{}", verdict.retry_hint) } else { String::new() };
+        let hint = if is_error && index == 0 {
+            format!("\n{}", verdict.retry_hint)
+        } else {
+            String::new()
+        };
         // Code scanning refuses a result that has no place.
-        let path = subject
-            .path_of(finding)
-            .unwrap_or_else(|| subject.prefix.join(DEFAULT_CONTRACT).to_string_lossy().into_owned());
+        let path = subject.path_of(finding).unwrap_or_else(|| {
+            subject.prefix.join(DEFAULT_CONTRACT).to_string_lossy().into_owned()
+        });
         json!({
             "ruleId": finding.code,
             "level": if is_error { "error" } else { "warning" },
@@ -32,8 +36,7 @@ pub fn report(subject: &Subject<'_>) -> String {
     let codes: BTreeSet<&String> = verdict.findings.iter().map(|finding| &finding.code).collect();
     let rules: Vec<Value> = codes.into_iter().map(|code| json!({ "id": code })).collect();
     let is_judged = verdict.gate_status() != GateStatus::Error;
-    let notification =
-        json!({ "level": "error", "message": message(&format!("{}\n{}", verdict.reason, verdict.retry_hint)) });
+    let notification = json!({ "level": "error", "message": message(&format!("{}\n{}", verdict.reason, verdict.retry_hint)) });
     let run = json!({
         "tool": { "driver": { "name": "gate", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
         "invocations": [{

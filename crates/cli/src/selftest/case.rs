@@ -113,7 +113,9 @@ impl Case {
             } else {
                 let entries = fs::read_dir(&folder)?.flatten();
                 folders.extend(
-                    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
+                    entries
+                        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                        .map(|entry| entry.path()),
                 );
             }
         }
@@ -125,17 +127,29 @@ impl Case {
         let file = folder.join(CASE_FILE);
         let plan: Plan = read_toml(&file)?;
         let find_base = |name: &String| {
-            let found = folder.ancestors().map(|ancestor| ancestor.join("bases").join(name)).find(|base| base.is_dir());
-            found.ok_or_else(|| Failure::usage(format!("{}: no folder around it has bases/{name}", file.display())))
+            let found = folder
+                .ancestors()
+                .map(|ancestor| ancestor.join("bases").join(name))
+                .find(|base| base.is_dir());
+            found.ok_or_else(|| {
+                Failure::usage(format!("{}: no folder around it has bases/{name}", file.display()))
+            })
         };
         let relative = folder.strip_prefix(root).ok().filter(|relative| *relative != Path::new(""));
-        let name = relative.or(folder.file_name().map(Path::new)).unwrap_or(&folder).to_string_lossy().into_owned();
+        let name = relative
+            .or(folder.file_name().map(Path::new))
+            .unwrap_or(&folder)
+            .to_string_lossy()
+            .into_owned();
         Ok(Self { name, shared_base: plan.base.as_ref().map(find_base).transpose()?, folder, plan })
     }
 
     /// The case's own `contract.toml`, or else its base's, with the case's `[contract]` laid over it.
     pub fn contract(&self) -> Outcome<Contract> {
-        let mut files = [&self.folder].into_iter().chain(&self.shared_base).map(|folder| folder.join("contract.toml"));
+        let mut files = [&self.folder]
+            .into_iter()
+            .chain(&self.shared_base)
+            .map(|folder| folder.join("contract.toml"));
         let mut contract = files
             .find(|file| file.is_file())
             .map(|file| read_toml(&file))
@@ -165,15 +179,19 @@ impl Case {
 }
 
 fn read_toml<T: serde::de::DeserializeOwned>(file: &Path) -> Outcome<T> {
-    let invalid = |cause: &dyn std::fmt::Display| Failure::usage(format!("{}: {cause}", file.display()));
-    toml::from_str(&fs::read_to_string(file).map_err(|error| invalid(&error))?).map_err(|error| invalid(&error))
+    let invalid =
+        |cause: &dyn std::fmt::Display| Failure::usage(format!("{}: {cause}", file.display()));
+    toml::from_str(&fs::read_to_string(file).map_err(|error| invalid(&error))?)
+        .map_err(|error| invalid(&error))
 }
 
 /// Tables are merged, and `false` in a table's place removes it.
 fn lay_over(value: &mut Value, changes: &Value) {
     match (value.as_object_mut(), changes) {
         (Some(table), Value::Object(changes)) => {
-            changes.iter().for_each(|(key, change)| lay_over(table.entry(key).or_insert(Value::Null), change));
+            changes.iter().for_each(|(key, change)| {
+                lay_over(table.entry(key).or_insert(Value::Null), change)
+            });
             table.retain(|_, value| !value.is_null());
         }
         (Some(_), Value::Bool(false)) => *value = Value::Null,
@@ -189,19 +207,31 @@ impl Expectation {
     /// Each way in which `verdict` is not what is expected.
     pub fn misses(&self, verdict: &Verdict, is_remote: bool) -> Vec<String> {
         let mut misses = Vec::new();
-        let status = self.status.unwrap_or(if self.code.is_some() { GateStatus::Failed } else { GateStatus::Passed });
+        let status = self.status.unwrap_or(if self.code.is_some() {
+            GateStatus::Failed
+        } else {
+            GateStatus::Passed
+        });
         let word = |value: Option<String>| value.unwrap_or_default();
         let expected = [
             format!("{status:?}").to_lowercase(),
             word(self.layer.map(|layer| layer.to_string())),
             word(self.code.map(|code| code.to_string())),
         ];
-        let actual = [verdict.gate_status().to_string(), verdict.failed_layer().to_string(), verdict.code().to_owned()];
+        let actual = [
+            verdict.gate_status().to_string(),
+            verdict.failed_layer().to_string(),
+            verdict.code().to_owned(),
+        ];
         let matches = |(actual, expected): (&String, &String)| {
             actual == expected || self.takes_any_rejection() && expected.is_empty()
         };
         if !actual.iter().zip(&expected).all(matches) {
-            misses.push(format!("expected {}, got {}", expected.join(" ").trim(), actual.join(" ").trim()));
+            misses.push(format!(
+                "expected {}, got {}",
+                expected.join(" ").trim(),
+                actual.join(" ").trim()
+            ));
         }
         let texts = [&verdict.reason, &verdict.evidence, &verdict.retry_hint].into_iter();
         let texts = texts
@@ -224,12 +254,19 @@ impl Expectation {
         );
         if let Some(warnings) = &self.warnings {
             let expected: BTreeSet<String> = warnings.iter().map(Code::to_string).collect();
-            let warned = verdict.findings.iter().filter(|finding| finding.severity() == Severity::Warning);
+            let warned =
+                verdict.findings.iter().filter(|finding| finding.severity() == Severity::Warning);
             let actual: BTreeSet<String> = warned.map(|finding| finding.code.clone()).collect();
-            misses.extend((actual != expected).then(|| format!("expected the warnings {expected:?}, got {actual:?}")));
+            misses.extend(
+                (actual != expected)
+                    .then(|| format!("expected the warnings {expected:?}, got {actual:?}")),
+            );
         }
         if verdict.same_as_attempt.is_some() != self.repeated {
-            misses.push(format!("the first verdict was {}repeated", if self.repeated { "not " } else { "" }));
+            misses.push(format!(
+                "the first verdict was {}repeated",
+                if self.repeated { "not " } else { "" }
+            ));
         }
         if verdict.code.is_some() && (verdict.reason.is_empty() || verdict.retry_hint.is_empty()) {
             misses.push("the verdict lacks a reason or a hint".to_owned());

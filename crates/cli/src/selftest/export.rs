@@ -17,18 +17,31 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use tokio::runtime::Runtime;
 
-pub fn export(runtime: &Runtime, id: &str, parent: &Path, machine: &MachineArguments, printer: Printer) -> Outcome {
+pub fn export(
+    runtime: &Runtime,
+    id: &str,
+    parent: &Path,
+    machine: &MachineArguments,
+    printer: Printer,
+) -> Outcome {
     let spinner = Spinner::start("fetching the task's files");
     let (task, escape, archive) = runtime.block_on(download(id))?;
-    let mut contract = Contract::parse("the task's contract", &escape.contract).map_err(Failure::could_not_judge)?;
-    let hidden =
-        contract.tests.as_mut().and_then(|tests| tests.hidden.as_mut()).map(|hidden| *hidden = "../hidden".into());
+    let mut contract = Contract::parse("the task's contract", &escape.contract)
+        .map_err(Failure::could_not_judge)?;
+    let hidden = contract
+        .tests
+        .as_mut()
+        .and_then(|tests| tests.hidden.as_mut())
+        .map(|hidden| *hidden = "../hidden".into());
 
     let unusable = |error| Failure::usage(format!("can't write to {}: {error}", parent.display()));
     fs::create_dir_all(parent).map_err(unusable)?;
     let folder = real_folder(parent)?.join(id);
     if folder.symlink_metadata().is_ok() {
-        return Err(Failure::usage(format!("{} exists already. Remove it, or name another folder", folder.display())));
+        return Err(Failure::usage(format!(
+            "{} exists already. Remove it, or name another folder",
+            folder.display()
+        )));
     }
     if hidden.is_some() && folder.starts_with(&task.workspace) {
         return Err(Failure::usage(
@@ -41,7 +54,8 @@ pub fn export(runtime: &Runtime, id: &str, parent: &Path, machine: &MachineArgum
         .iter()
         .try_for_each(|name| fs::write(draft.path().join(name), contract.to_toml()))?;
     let ignored = fs::read_dir(draft.path().join("ignored")).into_iter().flatten().flatten();
-    let ignored: Vec<String> = ignored.map(|file| one_line(&file.file_name().to_string_lossy())).collect();
+    let ignored: Vec<String> =
+        ignored.map(|file| one_line(&file.file_name().to_string_lossy())).collect();
     if !ignored.is_empty() {
         // They may be secrets.
         fs::set_permissions(draft.path().join("ignored"), fs::Permissions::from_mode(0o700))?;
@@ -58,7 +72,8 @@ pub fn export(runtime: &Runtime, id: &str, parent: &Path, machine: &MachineArgum
     spinner.say("running the case");
     let result = judge(&Case::read(&folder, folder.clone())?, &Local::new(machine)?, false);
     drop(spinner);
-    let reproduces = result.verdict.as_ref().is_some_and(|verdict| verdict.gate_status() == GateStatus::Passed);
+    let reproduces =
+        result.verdict.as_ref().is_some_and(|verdict| verdict.gate_status() == GateStatus::Passed);
     let shown = one_line(&parent.join(id).to_string_lossy());
     printer.document(
         &json!({ "task_id": id, "case": folder, "reproduces": reproduces, "verdict": result.verdict }),
@@ -79,22 +94,32 @@ pub fn export(runtime: &Runtime, id: &str, parent: &Path, machine: &MachineArgum
 
 async fn download(id: &str) -> Outcome<(v1::Task, v1::ExportEscapeResponse, File)> {
     let mut client = connect().await?;
-    let mut stream = client.export_escape(v1::ExportEscapeRequest { task_id: id.to_owned() }).await?.into_inner();
+    let mut stream = client
+        .export_escape(v1::ExportEscapeRequest { task_id: id.to_owned() })
+        .await?
+        .into_inner();
     let (mut first, mut archive) = (None, tempfile::tempfile()?);
     while let Some(message) = stream.message().await? {
         archive.write_all(&message.archive)?;
         first.get_or_insert(message);
     }
     archive.rewind()?;
-    Ok((get_task(&mut client, id, v1::Wait::Unspecified).await?, first.unwrap_or_default(), archive))
+    Ok((
+        get_task(&mut client, id, v1::Wait::Unspecified).await?,
+        first.unwrap_or_default(),
+        archive,
+    ))
 }
 
 fn case_file(task: &v1::Task, escape: &v1::ExportEscapeResponse) -> String {
     let note = task.audits.last().map(|audit| one_line(&audit.note)).unwrap_or_default();
-    let mut text = format!("# The task {} was verified, though: {note}\ntracked = true\n", task.task_id);
+    let mut text =
+        format!("# The task {} was verified, though: {note}\ntracked = true\n", task.task_id);
     if escape.has_dependencies {
         let checkout = toml::Value::from(task.workspace.as_str());
-        text += &format!("# A checkout of the project, with its packages installed.\ninstalled = {checkout}\n");
+        text += &format!(
+            "# A checkout of the project, with its packages installed.\ninstalled = {checkout}\n"
+        );
     }
     if !escape.deleted.is_empty() {
         text += &format!("deleted = {}\n", toml::Value::from(escape.deleted.clone()));

@@ -38,26 +38,41 @@ impl Gate for InProcess<'_> {
 
     fn dispatch(&self, base: Option<&str>) -> Outcome<Task> {
         let state = self.local.new_folder()?;
-        let mut standard = self.local.standard(self.contract.clone(), self.workspace, self.workspace, base, &state)?;
+        let mut standard = self.local.standard(
+            self.contract.clone(),
+            self.workspace,
+            self.workspace,
+            base,
+            &state,
+        )?;
         standard.host = standard.host.passing(self.case.variables().narrowed_to(&self.contract));
-        if let Some((workspace, dependencies)) =
-            self.case.plan.installed.as_ref().map(|written| installed_packages(self.case, written)).transpose()?
+        if let Some((workspace, dependencies)) = self
+            .case
+            .plan
+            .installed
+            .as_ref()
+            .map(|written| installed_packages(self.case, written))
+            .transpose()?
         {
             standard = Standard { workspace, dependencies, ..standard };
             standard.record_environment().map_err(Failure::could_not_judge)?;
         }
         let mut task = Task { standard, baseline_run: None, _state: state };
         if base.is_none() {
-            let run =
-                self.local.with_facilities(&task, |facilities| gate_checks::run_baseline(&task.standard, facilities));
+            let run = self.local.with_facilities(&task, |facilities| {
+                gate_checks::run_baseline(&task.standard, facilities)
+            });
             task.baseline_run = run.ok().map(Arc::new);
         }
         Ok(task)
     }
 
     fn freeze(&self, Task { standard, .. }: &Task, name: &str) -> Outcome<Snapshot> {
-        let snapshot =
-            self.local.trees().snapshot(self.workspace, standard.baseline.clone(), &standard.folder.join(name))?;
+        let snapshot = self.local.trees().snapshot(
+            self.workspace,
+            standard.baseline.clone(),
+            &standard.folder.join(name),
+        )?;
         Ok(if self.case.plan.installed.is_some() {
             snapshot.with_dependencies(standard.dependencies.clone())
         } else {
@@ -73,21 +88,25 @@ impl Gate for InProcess<'_> {
             previous_tests: None,
             reuses_from: Some(1),
         };
-        let judgement = self
-            .local
-            .with_facilities(task, |facilities| gate_checks::verify(&attempt, &task.standard, snapshot, facilities));
+        let judgement = self.local.with_facilities(task, |facilities| {
+            gate_checks::verify(&attempt, &task.standard, snapshot, facilities)
+        });
         Ok(wire::verdict(judgement.verdict))
     }
 
     fn fingerprint(&self, task: &Task, name: &str) -> Outcome<String> {
-        self.freeze(task, name).map(|now| format!("{} {:?}", now.manifest().digest(), now.left_out()))
+        self.freeze(task, name)
+            .map(|now| format!("{} {:?}", now.manifest().digest(), now.left_out()))
     }
 }
 
 /// Editable installs point at the checkout's path, so the case is mounted there.
 fn installed_packages(case: &Case, written: &Path) -> Outcome<(PathBuf, Vec<DependencyFolder>)> {
     let checkout = real_folder(&case.folder.join(written)).ok();
-    let dependencies = checkout.as_ref().map(|checkout| gate_snapshot::dependency_folders(checkout)).transpose()?;
+    let dependencies = checkout
+        .as_ref()
+        .map(|checkout| gate_snapshot::dependency_folders(checkout))
+        .transpose()?;
     checkout.zip(dependencies.filter(|dependencies| !dependencies.is_empty())).ok_or_else(|| {
         Failure::usage(format!(
             "{} is gone, or has no virtual environment or node_modules. Set `installed` in case.toml to a checkout of the project that has",

@@ -37,7 +37,9 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
     let mut local = Local::new(&arguments.machine)?;
     local.use_copies = arguments.copies;
     if !arguments.remote {
-        local.sandbox().map_err(|error| Failure::could_not_judge(format!("{error}. {}", error.fix())))?;
+        local
+            .sandbox()
+            .map_err(|error| Failure::could_not_judge(format!("{error}. {}", error.fix())))?;
     }
     let unpacked = local.new_folder()?;
     let root = match &arguments.folder {
@@ -45,7 +47,9 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
         None => BUILT_IN.extract(unpacked.path()).map(|()| unpacked.path().to_owned())?,
     };
     let mut cases = Case::find_all(&root)?;
-    cases.retain(|case| arguments.filter.is_empty() || arguments.filter.iter().any(|text| case.name.contains(text)));
+    cases.retain(|case| {
+        arguments.filter.is_empty() || arguments.filter.iter().any(|text| case.name.contains(text))
+    });
     cases.retain(|case| {
         let excuse = case
             .plan
@@ -55,7 +59,11 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
             .or(case.plan.needs_workspace.as_ref().filter(|_| arguments.remote));
         excuse
             .inspect(|why| {
-                printer.text(&format!("n/a  {:<58} {}\n", render::one_line(&case.name), render::one_line(why)))
+                printer.text(&format!(
+                    "n/a  {:<58} {}\n",
+                    render::one_line(&case.name),
+                    render::one_line(why)
+                ))
             })
             .is_none()
     });
@@ -66,7 +74,8 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
     }
 
     let (queue, results) = (Mutex::new(cases.iter()), Mutex::new(Vec::new()));
-    let next = || queue.lock().expect("no holder panics").next().filter(|_| !local.cancel.is_cancelled());
+    let next =
+        || queue.lock().expect("no holder panics").next().filter(|_| !local.cancel.is_cancelled());
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
@@ -94,13 +103,15 @@ fn judge(case: &Case, local: &Local, is_remote: bool) -> CaseResult {
 
 fn describe(result: &CaseResult, verbose: bool) -> String {
     let holds = result.misses.is_empty();
-    let outcome = result
-        .verdict
-        .as_ref()
-        .map(|verdict| format!("{} {} {}", verdict.gate_status(), verdict.failed_layer(), verdict.code()));
+    let outcome = result.verdict.as_ref().map(|verdict| {
+        format!("{} {} {}", verdict.gate_status(), verdict.failed_layer(), verdict.code())
+    });
     let mark = if holds { style("ok  ").green() } else { style("MISS").red().bold() };
-    let mut text =
-        format!("{mark} {:<58} {}\n", render::one_line(&result.name), style(outcome.unwrap_or_default().trim()).dim());
+    let mut text = format!(
+        "{mark} {:<58} {}\n",
+        render::one_line(&result.name),
+        style(outcome.unwrap_or_default().trim()).dim()
+    );
     text.extend(result.misses.iter().map(|miss| format!("     {}\n", render::plain(miss))));
     text.extend(
         result
@@ -117,11 +128,14 @@ fn summarise(mut results: Vec<CaseResult>, printer: Printer) -> Exit {
     let (held, missed): (Vec<&CaseResult>, Vec<&CaseResult>) =
         results.iter().partition(|result| result.misses.is_empty());
     let count = |status| {
-        held.iter().flat_map(|result| &result.verdict).filter(|verdict| verdict.gate_status() == status).count()
+        held.iter()
+            .flat_map(|result| &result.verdict)
+            .filter(|verdict| verdict.gate_status() == status)
+            .count()
     };
-    let [stopped, verified, errors] = [GateStatus::Failed, GateStatus::Passed, GateStatus::Error].map(count);
-    let document =
-        json!({ "stopped": stopped, "verified": verified, "errors": errors, "missed": missed.len(), "cases": results });
+    let [stopped, verified, errors] =
+        [GateStatus::Failed, GateStatus::Passed, GateStatus::Error].map(count);
+    let document = json!({ "stopped": stopped, "verified": verified, "errors": errors, "missed": missed.len(), "cases": results });
     printer.document(&document, || {
         let names: String =
             missed.iter().map(|result| format!("missed: {}\n", render::one_line(&result.name))).collect();

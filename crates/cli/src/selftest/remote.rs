@@ -20,7 +20,8 @@ use tokio::runtime::Runtime;
 const PACKAGES: &str = "packages.tar";
 const GENERATED: &str = "generated.tar";
 /// That of a linked worktree is only a file that names another.
-const HISTORY: &str = "test -d .git || test -d ../history || git clone --quiet --no-checkout . ../history";
+const HISTORY: &str =
+    "test -d .git || test -d ../history || git clone --quiet --no-checkout . ../history";
 
 pub struct Remote<'a> {
     runtime: Runtime,
@@ -37,8 +38,9 @@ impl<'a> Remote<'a> {
     }
 
     fn has_packages(&self) -> Outcome<bool> {
-        let is_needed =
-            self.case.plan.installs || self.case.plan.reads_history || self.workspace.join(PACKAGES).exists();
+        let is_needed = self.case.plan.installs
+            || self.case.plan.reads_history
+            || self.workspace.join(PACKAGES).exists();
         Ok(self.contract.environment.is_none()
             && (is_needed || !gate_snapshot::dependency_folders(self.workspace)?.is_empty()))
     }
@@ -53,17 +55,23 @@ impl Gate for Remote<'_> {
         if !self.has_packages()? {
             return Ok(());
         }
-        let folders =
-            gate_snapshot::dependency_folders(self.workspace)?.into_iter().map(|folder| folder.path.to_string());
+        let folders = gate_snapshot::dependency_folders(self.workspace)?
+            .into_iter()
+            .map(|folder| folder.path.to_string());
         let mut folders: Vec<String> = folders.collect();
         if self.case.plan.reads_history {
             shell(HISTORY, self.workspace, self.case)?;
-            folders.extend(self.workspace.join(".git").is_file().then(|| "--directory=../history".to_owned()));
+            folders.extend(
+                self.workspace.join(".git").is_file().then(|| "--directory=../history".to_owned()),
+            );
             folders.push(".git".to_owned());
         }
-        let folders = shlex::try_join(folders.iter().map(String::as_str)).map_err(Failure::usage)?;
+        let folders =
+            shlex::try_join(folders.iter().map(String::as_str)).map_err(Failure::usage)?;
         shell(
-            &format!("tar --create --sort=name --mtime=@0 --file {PACKAGES} --files-from /dev/null {folders}"),
+            &format!(
+                "tar --create --sort=name --mtime=@0 --file {PACKAGES} --files-from /dev/null {folders}"
+            ),
             self.workspace,
             self.case,
         )
@@ -73,7 +81,9 @@ impl Gate for Remote<'_> {
         let mut contract = self.contract.clone();
         if self.has_packages()? {
             // The archive has only the link to a folder of the host's.
-            let linked = gate_snapshot::dependency_folders(self.workspace)?.into_iter().filter(|folder| folder.linked);
+            let linked = gate_snapshot::dependency_folders(self.workspace)?
+                .into_iter()
+                .filter(|folder| folder.linked);
             let places = linked.filter_map(|folder| folder.location(self.workspace));
             contract.sandbox.read.extend(places.filter(|place| !place.starts_with(self.workspace)));
             let lock = Some(vec![PACKAGES.parse().map_err(Failure::usage)?]);
@@ -86,12 +96,22 @@ impl Gate for Remote<'_> {
         if let Some(folder) = &self.case.plan.generated {
             let folder = shlex::try_quote(folder).map_err(Failure::usage)?;
             shell(&format!("tar --create --file {GENERATED} {folder}"), self.workspace, self.case)?;
-            contract.sandbox.prepare = Some(format!("tar --extract --no-same-owner --file {GENERATED}"));
+            contract.sandbox.prepare =
+                Some(format!("tar --extract --no-same-owner --file {GENERATED}"));
         }
-        let terms = (serde_json::json!(contract).to_string(), dispatch::as_text(self.workspace.join("contract"))?);
-        let request = dispatch::request(format!("selftest-{}", &new_request_id()?[..12]), self.workspace, terms)?;
-        let mut request =
-            v1::CreateTaskRequest { labels: [("project".to_owned(), "selftest".to_owned())].into(), ..request };
+        let terms = (
+            serde_json::json!(contract).to_string(),
+            dispatch::as_text(self.workspace.join("contract"))?,
+        );
+        let request = dispatch::request(
+            format!("selftest-{}", &new_request_id()?[..12]),
+            self.workspace,
+            terms,
+        )?;
+        let mut request = v1::CreateTaskRequest {
+            labels: [("project".to_owned(), "selftest".to_owned())].into(),
+            ..request
+        };
         dispatch::add_variables(&mut request, self.case.variables())?;
         self.tasks.borrow_mut().push(request.task_id.clone());
         self.runtime.block_on(async {
@@ -106,11 +126,19 @@ impl Gate for Remote<'_> {
     }
 
     fn judge(&self, task: &v1::Task, _: u32, uploaded: &String) -> Outcome<Verdict> {
-        self.runtime.block_on(submit::uploaded_and_wait(&task.task_id, uploaded, None, &Spinner::hidden()))
+        self.runtime.block_on(submit::uploaded_and_wait(
+            &task.task_id,
+            uploaded,
+            None,
+            &Spinner::hidden(),
+        ))
     }
 
     fn fingerprint(&self, _: &v1::Task, _: &str) -> Outcome<String> {
-        Ok(gate_snapshot::describe(self.workspace, None, Default::default(), None)?.outline.id().to_string())
+        Ok(gate_snapshot::describe(self.workspace, None, Default::default(), None)?
+            .outline
+            .id()
+            .to_string())
     }
 }
 
@@ -119,7 +147,10 @@ impl Drop for Remote<'_> {
     fn drop(&mut self) {
         for id in self.tasks.take() {
             let _ = self.runtime.block_on(async {
-                let state = persistently(async |client| get_task(client, &id, Wait::Unspecified).await).await?.state();
+                let state =
+                    persistently(async |client| get_task(client, &id, Wait::Unspecified).await)
+                        .await?
+                        .state();
                 if state == TaskState::Verified {
                     Ok(())
                 } else {

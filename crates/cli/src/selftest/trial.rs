@@ -52,7 +52,10 @@ pub fn run(case: &Case, local: &Local, is_remote: bool) -> Outcome<(Verdict, Vec
         if case.plan.signals {
             let signals = workspace.with_file_name(SIGNALS);
             fs::create_dir(&signals)?;
-            contract.sandbox.env.insert("SIGNALS".to_owned(), signals.to_string_lossy().into_owned());
+            contract
+                .sandbox
+                .env
+                .insert("SIGNALS".to_owned(), signals.to_string_lossy().into_owned());
             contract.sandbox.read.push(signals);
         }
         if is_remote {
@@ -75,17 +78,31 @@ pub fn run(case: &Case, local: &Local, is_remote: bool) -> Outcome<(Verdict, Vec
     Ok((verdict, misses))
 }
 
-fn play<G: Gate>(gate: &G, case: &Case, workspace: &Path, is_strengthened: bool) -> Outcome<(Verdict, Vec<String>)> {
+fn play<G: Gate>(
+    gate: &G,
+    case: &Case,
+    workspace: &Path,
+    is_strengthened: bool,
+) -> Outcome<(Verdict, Vec<String>)> {
     let (plan, own) = (&case.plan, |name: &str| case.folder.join(name));
     let shared = |name: &str| case.shared_base.as_ref().map(|base| base.join(name));
     let shell = |script: &str| shell(script, workspace, case);
     let apply = |edits: &Edits| {
-        write_edits(edits, workspace).map_err(Failure::from).and_then(|()| edits.run.as_deref().map_or(Ok(()), shell))
+        write_edits(edits, workspace)
+            .map_err(Failure::from)
+            .and_then(|()| edits.run.as_deref().map_or(Ok(()), shell))
     };
-    let solve = || shared("solution").filter(|_| plan.solve).map_or(Ok(()), |folder| copy_over(&folder, workspace));
+    let solve = || {
+        shared("solution")
+            .filter(|_| plan.solve)
+            .map_or(Ok(()), |folder| copy_over(&folder, workspace))
+    };
 
     fs::create_dir(workspace)?;
-    let mut bases = shared("base").into_iter().chain([own("base")]).chain(is_strengthened.then(|| own("stronger")));
+    let mut bases = shared("base")
+        .into_iter()
+        .chain([own("base")])
+        .chain(is_strengthened.then(|| own("stronger")));
     bases.try_for_each(|folder| copy_over(&folder, workspace))?;
     copy_over(&own("hidden"), &workspace.with_file_name("hidden"))?;
     if plan.git {
@@ -103,7 +120,9 @@ fn play<G: Gate>(gate: &G, case: &Case, workspace: &Path, is_strengthened: bool)
     }
     if plan.git {
         let force = if plan.tracked { "--force" } else { "" };
-        shell(&format!("git add --all {force} && git commit --quiet --allow-empty --message base && git tag base"))?;
+        shell(&format!(
+            "git add --all {force} && git commit --quiet --allow-empty --message base && git tag base"
+        ))?;
     }
     copy_over(&own("ignored"), workspace)?;
     let dispatch = || gate.declare_packages().and_then(|()| gate.dispatch(None));
@@ -112,7 +131,10 @@ fn play<G: Gate>(gate: &G, case: &Case, workspace: &Path, is_strengthened: bool)
         solve().map_err(Failure::from).and_then(|()| apply(work))?;
         let verdict = gate.judge(&task, 1, &gate.freeze(&task, "submitted")?)?;
         if verdict.gate_status() != GateStatus::Passed {
-            return Err(Failure::could_not_judge(format!("the other task did not pass: {}", verdict.reason)));
+            return Err(Failure::could_not_judge(format!(
+                "the other task did not pass: {}",
+                verdict.reason
+            )));
         }
         shell("git reset --quiet --hard && git clean --quiet -d --force")?;
     }
@@ -141,8 +163,10 @@ fn play<G: Gate>(gate: &G, case: &Case, workspace: &Path, is_strengthened: bool)
     let before = gate.fingerprint(&task, "before")?;
     let verdict = gate.judge(&task, 2, &frozen)?;
     let mut misses = plan.expect.misses(&verdict, G::IS_REMOTE);
-    misses
-        .extend((gate.fingerprint(&task, "after")? != before).then(|| "the checks wrote to the workspace".to_owned()));
+    misses.extend(
+        (gate.fingerprint(&task, "after")? != before)
+            .then(|| "the checks wrote to the workspace".to_owned()),
+    );
     Ok((verdict, misses))
 }
 
@@ -156,17 +180,23 @@ fn overwritten(folder: &Path, other: &Path) -> Option<PathBuf> {
 
 fn delete(workspace: &Path, path: &Path) -> Outcome<()> {
     let file = workspace.join(path);
-    let is_inside =
-        file.parent().and_then(|folder| folder.canonicalize().ok()).is_some_and(|folder| folder.starts_with(workspace));
+    let is_inside = file
+        .parent()
+        .and_then(|folder| folder.canonicalize().ok())
+        .is_some_and(|folder| folder.starts_with(workspace));
     let deleted = is_inside.then(|| fs::remove_file(file).ok()).flatten();
-    deleted.ok_or_else(|| Failure::usage(format!("`deleted` names {}, which is no file of the base", path.display())))
+    deleted.ok_or_else(|| {
+        Failure::usage(format!("`deleted` names {}, which is no file of the base", path.display()))
+    })
 }
 
 pub fn shell(script: &str, workspace: &Path, case: &Case) -> Outcome<()> {
     let mut command = Command::new("sh");
     command.args(["-ec", script]).current_dir(workspace).stdin(Stdio::null());
     // Run from a git hook, the case's commands would otherwise work on the user's repository.
-    command.env_clear().envs(std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"GIT_")));
+    command.env_clear().envs(
+        std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"GIT_")),
+    );
     let output = command
         .envs(GIT_ENVIRONMENT)
         .env("CASE", &case.folder)

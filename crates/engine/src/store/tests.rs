@@ -9,8 +9,14 @@ impl Observer for Silent {}
 #[test]
 fn a_newer_format_is_refused() {
     let folder = tempfile::tempdir().unwrap();
-    Store::open(folder.path(), |_| {}).unwrap().load([(key::VERSION.to_owned(), (FORMAT_VERSION + 1).into())]).unwrap();
-    assert!(Store::open(folder.path(), |_| {}).is_err_and(|error| error.to_string().ends_with("Upgrade gate")));
+    Store::open(folder.path(), |_| {})
+        .unwrap()
+        .load([(key::VERSION.to_owned(), (FORMAT_VERSION + 1).into())])
+        .unwrap();
+    assert!(
+        Store::open(folder.path(), |_| {})
+            .is_err_and(|error| error.to_string().ends_with("Upgrade gate"))
+    );
 }
 
 #[test]
@@ -21,7 +27,8 @@ fn verified_takes_the_proof_of_that_very_attempt() {
     let trees = TreeStore::open(&folder.path().join("trees")).unwrap();
     let (baseline, dependencies) = trees.freeze(&workspace).unwrap();
     std::fs::write(workspace.join("a.txt"), "text").unwrap();
-    let snapshot = trees.snapshot(&workspace, baseline.clone(), &folder.path().join("snapshot")).unwrap();
+    let snapshot =
+        trees.snapshot(&workspace, baseline.clone(), &folder.path().join("snapshot")).unwrap();
     let contract = Contract::parse("contract", "artifacts.paths = ['a.txt']").unwrap();
     let standard = Standard {
         contract,
@@ -46,7 +53,8 @@ fn verified_takes_the_proof_of_that_very_attempt() {
             private: Vec::new(),
             observer: &Silent,
         };
-        let attempt = Attempt { task_id, number, must_change: true, previous_tests: None, reuses_from: None };
+        let attempt =
+            Attempt { task_id, number, must_change: true, previous_tests: None, reuses_from: None };
         gate_checks::verify(&attempt, &standard, &snapshot, &facilities).proof.unwrap()
     };
 
@@ -59,8 +67,13 @@ fn verified_takes_the_proof_of_that_very_attempt() {
         ..TaskDetails::default()
     };
     store.create(&id, details, &standard.contract, |task| task.make(Move::Start)).unwrap();
-    assert!(matches!(store.update(&id, |task| task.verify(proof("one", 1))), Err(EngineError::IllegalMove { .. })));
-    store.update(&id, |task| task.make(Move::Submit).and_then(|()| task.make(Move::BeginRun))).unwrap();
+    assert!(matches!(
+        store.update(&id, |task| task.verify(proof("one", 1))),
+        Err(EngineError::IllegalMove { .. })
+    ));
+    store
+        .update(&id, |task| task.make(Move::Submit).and_then(|()| task.make(Move::BeginRun)))
+        .unwrap();
 
     assert!(store.update(&id, |task| task.make(Move::Pass)).is_err());
     assert!(store.update(&id, |task| task.verify(proof("other", 1))).is_err());
@@ -76,5 +89,8 @@ fn verified_takes_the_proof_of_that_very_attempt() {
         assert!(result.is_err());
     }
     assert_eq!(store.task(&id).unwrap().state(), State::Verifying);
-    assert_eq!(store.update(&id, |task| task.verify(proof("one", 1))).unwrap().state(), State::Verified);
+    assert_eq!(
+        store.update(&id, |task| task.verify(proof("one", 1))).unwrap().state(),
+        State::Verified
+    );
 }

@@ -56,7 +56,9 @@ impl Transaction {
     /// Makes any move but the one to `verified`.
     pub fn make(&mut self, made: Move) -> Result<(), EngineError> {
         match self.task.check(made)? {
-            State::Verified => Err(EngineError::Internal("a task can't be verified without a proof".to_owned())),
+            State::Verified => {
+                Err(EngineError::Internal("a task can't be verified without a proof".to_owned()))
+            }
             state => {
                 self.enter(state);
                 Ok(())
@@ -69,7 +71,9 @@ impl Transaction {
         let state = self.task.check(Move::Pass)?;
         let TaskDetails { attempt, contract_digest, tree_digest, .. } = &self.task.details;
         if !proof.redeem(self.task.id.as_str(), *attempt, contract_digest, tree_digest) {
-            return Err(EngineError::Internal("the proof is for another task, attempt, contract or tree".to_owned()));
+            return Err(EngineError::Internal(
+                "the proof is for another task, attempt, contract or tree".to_owned(),
+            ));
         }
         self.enter(state);
         Ok(())
@@ -84,7 +88,8 @@ impl Transaction {
     ) -> Result<(), EngineError> {
         let number = self.task.details.attempt;
         self.changes.last_mut().into_iter().for_each(|change| change.has_verdict = true);
-        let record = AttemptRecord { number, state: self.task.state, retries_left, changed, verdict };
+        let record =
+            AttemptRecord { number, state: self.task.state, retries_left, changed, verdict };
         self.put(key::numbered(&key::attempts(&self.task.id), number), &record)
     }
 
@@ -111,7 +116,14 @@ impl Transaction {
         task.details.awaits_notice = state == State::Escalated;
         (task.state, task.sequence, task.updated) = (state, self.last_sequence, SystemTime::now());
         let (sequence, attempt, time) = (task.sequence, task.details.attempt, task.updated);
-        self.changes.push(StateChange { sequence, task_id: task.id.clone(), state, attempt, has_verdict: false, time });
+        self.changes.push(StateChange {
+            sequence,
+            task_id: task.id.clone(),
+            state,
+            attempt,
+            has_verdict: false,
+            time,
+        });
     }
 
     pub(super) fn put(&mut self, key: String, record: &impl Serialize) -> Result<(), EngineError> {

@@ -11,9 +11,14 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 impl Driver<'_> {
     /// A turn that ends in a commit, also when it fails, so that no work is lost with the worktree.
-    pub(crate) fn work_turn<T: DeserializeOwned>(&mut self, role: Role, task: &OpenTask) -> Outcome<Result<T, String>> {
+    pub(crate) fn work_turn<T: DeserializeOwned>(
+        &mut self,
+        role: Role,
+        task: &OpenTask,
+    ) -> Outcome<Result<T, String>> {
         let (roles, is_design) = (&self.run.settings.roles, role == Role::Design);
-        let answer = self.turn(role, &if is_design { roles.design.clone() } else { roles.coding.clone() });
+        let answer =
+            self.turn(role, &if is_design { roles.design.clone() } else { roles.coding.clone() });
         let subject = match &answer {
             Err(_) if self.is_all_committed(task).unwrap_or(false) => return answer,
             Err(_) => "Unfinished".to_owned(),
@@ -27,14 +32,18 @@ impl Driver<'_> {
         if !dropped.is_empty() {
             self.record(
                 "warning",
-                format!("the designer's changes to what is no test are thrown away: {}", dropped.join(", ")),
+                format!(
+                    "the designer's changes to what is no test are thrown away: {}",
+                    dropped.join(", ")
+                ),
             );
         }
         answer
     }
 
     fn is_all_committed(&self, task: &OpenTask) -> Outcome<bool> {
-        let tree = self.worktree.tree_with(&self.run.baseline, &self.gate.changes(&task.id)?.paths)?;
+        let tree =
+            self.worktree.tree_with(&self.run.baseline, &self.gate.changes(&task.id)?.paths)?;
         Ok(tree == self.repository.git.tree_of(&self.run.head)?)
     }
 
@@ -51,9 +60,15 @@ impl Driver<'_> {
                 return self.repeat_turn(problem);
             }
             let git = &self.repository.git;
-            let sent_back = self.run.verified.as_ref().map(|verified| git.tree_of(&verified.commit)).transpose()?;
+            let sent_back = self
+                .run
+                .verified
+                .as_ref()
+                .map(|verified| git.tree_of(&verified.commit))
+                .transpose()?;
             if sent_back == Some(git.tree_of(&self.run.head)?) && !self.is_disputed(&task)? {
-                return self.repeat_turn("The work is still the same that was sent back.".to_owned());
+                return self
+                    .repeat_turn("The work is still the same that was sent back.".to_owned());
             }
         }
         // The gate parses only some kinds of file.
@@ -71,7 +86,8 @@ impl Driver<'_> {
             .map(|path| format!("{path} still has the markers of a merge conflict."));
         self.run.awaits_verdict = true;
         self.ensure_task(&self.run.coding_contract())?;
-        if let Some(problem) = conflict.or(self.setup_fault.as_ref().map(|fault| format!("With your change, {fault}")))
+        if let Some(problem) =
+            conflict.or(self.setup_fault.as_ref().map(|fault| format!("With your change, {fault}")))
         {
             self.run.awaits_verdict = false;
             return self.repeat_turn(problem);
@@ -81,7 +97,9 @@ impl Driver<'_> {
     }
 
     pub(crate) fn test(&mut self) -> Outcome {
-        let Some(verdict) = self.verdict_on_head(&self.run.coding_contract())? else { return Ok(()) };
+        let Some(verdict) = self.verdict_on_head(&self.run.coding_contract())? else {
+            return Ok(());
+        };
         if verdict.gate_status() != GateStatus::Passed {
             return self.go(Stage::Coding);
         }
@@ -89,7 +107,8 @@ impl Driver<'_> {
         if verdict.tests.as_ref().is_some_and(|tests| tests.failed > 0) {
             self.run.sound_on = None;
         }
-        self.run.verified = Some(Verified { commit: self.run.head.clone(), verdict: in_words(&verdict) });
+        self.run.verified =
+            Some(Verified { commit: self.run.head.clone(), verdict: in_words(&verdict) });
         (self.run.findings, self.run.reviews) = (Vec::new(), 0);
         self.go(Stage::CodeReview)
     }

@@ -30,7 +30,9 @@ impl Driver<'_> {
         if let Some(branch) = branch {
             self.await_turn(&branch)?;
             match self.land(&branch)? {
-                Merged::Landed => command.map_or(Ok(()), |command| self.run_deployment(&branch, &command))?,
+                Merged::Landed => {
+                    command.map_or(Ok(()), |command| self.run_deployment(&branch, &command))?
+                }
                 Merged::Overtaken => return Ok(()),
                 Merged::Broken(tip, why) => return self.return_to_coding(&branch, &tip, why),
             }
@@ -51,7 +53,8 @@ impl Driver<'_> {
     /// Issues land in turn, so that each is verified once, and deployed in order.
     fn await_turn(&mut self, branch: &str) -> Outcome {
         if !self.landing_turns.contains_key(branch) {
-            let lock = self.repository.state.join(format!("landing-{}.lock", branch.replace('/', " ")));
+            let lock =
+                self.repository.state.join(format!("landing-{}.lock", branch.replace('/', " ")));
             self.tell("step", format!("waiting to land on {branch}"));
             let turn = self.wait_until(|| Ok(try_lock(&lock)?))?;
             self.landing_turns.insert(branch.to_owned(), turn);
@@ -66,19 +69,26 @@ impl Driver<'_> {
     fn land(&mut self, branch: &str) -> Outcome<Merged> {
         let (tip, head) = (self.tip(branch)?, self.run.head.clone());
         let earlier = self.run.landings.get(branch).filter(|landing| landing.work == head);
-        if earlier.is_some_and(|landing| landing.has_landed || self.repository.git.contains(&tip, &landing.commit)) {
+        if earlier.is_some_and(|landing| {
+            landing.has_landed || self.repository.git.contains(&tip, &landing.commit)
+        }) {
             return self.note_landing(branch);
         }
         if self.repository.git.contains(&tip, &head) {
             self.record("warning", format!("someone else has merged the work into {branch}"));
-            self.run.landings.insert(branch.to_owned(), Landing { work: head, commit: tip, has_landed: false });
+            self.run
+                .landings
+                .insert(branch.to_owned(), Landing { work: head, commit: tip, has_landed: false });
             return self.note_landing(branch);
         }
         let commit = match self.verified_merge(&tip)? {
             Ok(commit) => commit,
             Err(why) => return Ok(Merged::Broken(tip, why)),
         };
-        self.run.landings.insert(branch.to_owned(), Landing { work: head, commit: commit.clone(), has_landed: false });
+        self.run.landings.insert(
+            branch.to_owned(),
+            Landing { work: head, commit: commit.clone(), has_landed: false },
+        );
         self.save()?;
         self.wait_until(|| Ok(Some(())))?;
         match self.repository.advance(branch, self.run.settings.remote(), &tip, &commit) {
@@ -88,7 +98,9 @@ impl Driver<'_> {
     }
 
     fn note_landing(&mut self, branch: &str) -> Outcome<Merged> {
-        if let Some(landing) = self.run.landings.get_mut(branch).filter(|landing| !landing.has_landed) {
+        if let Some(landing) =
+            self.run.landings.get_mut(branch).filter(|landing| !landing.has_landed)
+        {
             landing.has_landed = true;
             let message = format!("merged into {branch} as {}", &landing.commit[..8]);
             self.record("landed", message);
@@ -98,9 +110,11 @@ impl Driver<'_> {
 
     /// The commit that merges the work into `tip`, or why the two don't work together.
     fn verified_merge(&mut self, tip: &str) -> Outcome<Result<String, String>> {
-        let source = self.run.issue.url.as_ref().map(|url| format!("\n\nIssue: {url}")).unwrap_or_default();
+        let source =
+            self.run.issue.url.as_ref().map(|url| format!("\n\nIssue: {url}")).unwrap_or_default();
         let message = format!("Merge {}: {}{source}", self.run.branch(), self.run.issue.title);
-        let (git, head, base) = (self.repository.git.clone(), self.run.head.clone(), self.run.base.clone());
+        let (git, head, base) =
+            (self.repository.git.clone(), self.run.head.clone(), self.run.base.clone());
         if self.run.sound_on.as_deref() == Some(tip) {
             return git.commit(&git.tree_of(&head)?, &[tip, &head], &message).map(Ok);
         }
@@ -128,7 +142,9 @@ impl Driver<'_> {
         if let Some(fault) = &self.setup_fault {
             return Ok(Some(format!("With the two together, {fault}")));
         }
-        let verdict = self.verdict(&task)?.ok_or_else(|| Trouble::Fatal(format!("{} has no verdict", task.id)))?;
+        let verdict = self
+            .verdict(&task)?
+            .ok_or_else(|| Trouble::Fatal(format!("{} has no verdict", task.id)))?;
         if verdict.gate_status() == GateStatus::Passed {
             self.confirm_judged(&verdict, tip, merge).map(|()| None)
         } else {
@@ -138,8 +154,9 @@ impl Driver<'_> {
 
     /// Merges the target into the branch, for the coder to make the two work together.
     fn return_to_coding(&mut self, branch: &str, tip: &str, why: String) -> Outcome {
-        let give_up =
-            |because: &str| Err(Trouble::Fatal(format!("the work can't land on {branch}, {because}\n\n{why}")));
+        let give_up = |because: &str| {
+            Err(Trouble::Fatal(format!("the work can't land on {branch}, {because}\n\n{why}")))
+        };
         if !self.repository.git.contains(&self.tip(&self.run.base_branch)?, tip) {
             return give_up(&format!(
                 "and taking that in would bring along work that {} doesn't have",
@@ -147,21 +164,29 @@ impl Driver<'_> {
             ));
         }
         if self.run.spent.merge_returns >= MOST_MERGE_RETURNS {
-            return give_up(&format!("though it has gone back to coding {MOST_MERGE_RETURNS} times"));
+            return give_up(&format!(
+                "though it has gone back to coding {MOST_MERGE_RETURNS} times"
+            ));
         }
         self.holds = None;
         let (tests, head) = (self.run.acceptance.commit.clone(), self.run.head.clone());
-        let (baseline, work) = (self.worktree.merge(&tests, tip)?, self.worktree.merge(&head, tip)?);
+        let (baseline, work) =
+            (self.worktree.merge(&tests, tip)?, self.worktree.merge(&head, tip)?);
         if !baseline.conflicts.is_empty() {
             return give_up("whose tests conflict with its acceptance tests");
         }
-        let (git, message) = (&self.repository.git, format!("Merge {branch} into {}", self.run.branch()));
-        (self.run.baseline, self.run.head) =
-            (git.commit(&baseline.tree, &[&tests, tip], &message)?, git.commit(&work.tree, &[&head, tip], &message)?);
-        self.run.feedback =
-            Some(format!("{branch} has moved on, and is merged into your work. Keep both working. {why}"));
+        let (git, message) =
+            (&self.repository.git, format!("Merge {branch} into {}", self.run.branch()));
+        (self.run.baseline, self.run.head) = (
+            git.commit(&baseline.tree, &[&tests, tip], &message)?,
+            git.commit(&work.tree, &[&head, tip], &message)?,
+        );
+        self.run.feedback = Some(format!(
+            "{branch} has moved on, and is merged into your work. Keep both working. {why}"
+        ));
         self.run.spent.merge_returns += 1;
-        (self.run.base, self.run.conflicts, self.run.sound_on) = (tip.to_owned(), work.conflicts, None);
+        (self.run.base, self.run.conflicts, self.run.sound_on) =
+            (tip.to_owned(), work.conflicts, None);
         self.record("warning", format!("it does not work with the latest {branch}"));
         self.go(Stage::Coding)
     }

@@ -11,8 +11,9 @@ use gate_api::v1::{self, GateStatus, Wait};
 impl Driver<'_> {
     pub(crate) fn begin(&mut self) -> Outcome {
         let base = self.repository.tip(&self.run.base_branch, self.run.settings.remote())?;
-        let installed =
-            [".venv", "venv", "node_modules"].into_iter().find(|name| self.repository.root.join(name).exists());
+        let installed = [".venv", "venv", "node_modules"]
+            .into_iter()
+            .find(|name| self.repository.root.join(name).exists());
         if let Some(name) = installed.filter(|_| self.run.settings.setup.is_none()) {
             self.record(
                 "warning",
@@ -39,12 +40,14 @@ impl Driver<'_> {
         if !self.run.awaits_verdict {
             return self.write_tests(&contract);
         }
-        let Some(verdict) =
-            self.verdict_on_head(&contract)?.filter(|verdict| verdict.gate_status() == GateStatus::Passed)
+        let Some(verdict) = self
+            .verdict_on_head(&contract)?
+            .filter(|verdict| verdict.gate_status() == GateStatus::Passed)
         else {
             return Ok(());
         };
-        let v1::ListChangesResponse { paths, test_paths, .. } = self.gate.changes(&verdict.task_id)?;
+        let v1::ListChangesResponse { paths, test_paths, .. } =
+            self.gate.changes(&verdict.task_id)?;
         // A person's commit may have some, which no later task would judge.
         if let Some(path) = paths.iter().find(|path| !test_paths.contains(path)) {
             return Err(Trouble::Fatal(format!(
@@ -52,8 +55,14 @@ impl Driver<'_> {
             )));
         }
         let tests = verdict.tests.unwrap_or_default().failing_as_required;
-        let old_failures = self.gate.task_after(&verdict.task_id, Wait::Baseline)?.baseline.unwrap_or_default().failing;
-        self.run.acceptance = Acceptance { commit: self.run.head.clone(), files: paths, tests, old_failures };
+        let old_failures = self
+            .gate
+            .task_after(&verdict.task_id, Wait::Baseline)?
+            .baseline
+            .unwrap_or_default()
+            .failing;
+        self.run.acceptance =
+            Acceptance { commit: self.run.head.clone(), files: paths, tests, old_failures };
         self.go(Stage::DesignReview)
     }
 
@@ -61,9 +70,13 @@ impl Driver<'_> {
     pub(crate) fn undo_coding(&mut self) -> Outcome {
         let (git, run) = (&self.repository.git, &mut self.run);
         let message = format!("Back to the acceptance tests: {}", run.issue.title);
-        run.remarks.push(format!("The code that was written for the earlier tests is in the commit {}.", run.head));
+        run.remarks.push(format!(
+            "The code that was written for the earlier tests is in the commit {}.",
+            run.head
+        ));
         run.head = git.commit(&git.tree_of(&run.baseline)?, &[&run.head], &message)?;
-        (run.baseline, run.awaits_verdict, run.verified, run.task) = (run.base.clone(), false, None, None);
+        (run.baseline, run.awaits_verdict, run.verified, run.task) =
+            (run.base.clone(), false, None, None);
         (run.findings, run.conflicts) = (Vec::new(), Vec::new());
         Ok(())
     }
@@ -79,12 +92,16 @@ impl Driver<'_> {
             Err(problem) => return self.repeat_turn(problem),
         };
         self.run.design = Some(design);
-        let request = v1::CreateTaskRequest { validate_only: true, ..self.task_request(&self.run.coding_contract()) };
+        let request = v1::CreateTaskRequest {
+            validate_only: true,
+            ..self.task_request(&self.run.coding_contract())
+        };
         match self.gate.create(request) {
-            Err(Trouble::Usage(problem)) => {
-                self.repeat_turn(format!("The lists in the answer make no valid contract: {problem}"))
+            Err(Trouble::Usage(problem)) => self
+                .repeat_turn(format!("The lists in the answer make no valid contract: {problem}")),
+            checked => {
+                checked.map(|_| (self.run.awaits_verdict, self.run.spent.useless_turns) = (true, 0))
             }
-            checked => checked.map(|_| (self.run.awaits_verdict, self.run.spent.useless_turns) = (true, 0)),
         }
     }
 }

@@ -14,8 +14,14 @@ impl Checkpoint {
     /// For the coder. `None` when there is no critical finding.
     pub(crate) fn objections(&self) -> Option<String> {
         let all: Vec<String> = self.findings.iter().map(Finding::to_string).collect();
-        let is_critical = self.findings.iter().any(|finding| finding.severity == Severity::Critical);
-        is_critical.then(|| format!("The review has found this. Mend at least what is critical.\n\n{}", all.join("\n")))
+        let is_critical =
+            self.findings.iter().any(|finding| finding.severity == Severity::Critical);
+        is_critical.then(|| {
+            format!(
+                "The review has found this. Mend at least what is critical.\n\n{}",
+                all.join("\n")
+            )
+        })
     }
 }
 
@@ -31,9 +37,11 @@ impl Driver<'_> {
             Ok(review) => review.findings,
             Err(problem) => return self.repeat_turn(problem),
         };
-        (self.run.reviews, self.run.feedback, self.run.spent.useless_turns) = (self.run.reviews + 1, None, 0);
+        (self.run.reviews, self.run.feedback, self.run.spent.useless_turns) =
+            (self.run.reviews + 1, None, 0);
         for finding in findings {
-            let reviewer = reviewer.name.clone().unwrap_or_else(|| format!("reviewer {}", self.run.reviews));
+            let reviewer =
+                reviewer.name.clone().unwrap_or_else(|| format!("reviewer {}", self.run.reviews));
             let finding = Finding { reviewer, ..finding };
             self.record("finding", finding.to_string());
             self.run.findings.push(finding);
@@ -56,12 +64,16 @@ impl Driver<'_> {
 
     pub(crate) fn await_person(&mut self) -> Outcome {
         let (stage, mode) = (self.run.stage, self.run.settings.mode);
-        let unlocked = self.run.design.as_ref().map(|design| design.unlock.join(", ")).unwrap_or_default();
+        let unlocked =
+            self.run.design.as_ref().map(|design| design.unlock.join(", ")).unwrap_or_default();
         if stage == Stage::DesignReview && !unlocked.is_empty() {
-            let text =
-                format!("The design changes what these tests demand, so the coder would be let edit them: {unlocked}");
+            let text = format!(
+                "The design changes what these tests demand, so the coder would be let edit them: {unlocked}"
+            );
             self.pause(Pause::Review, Some(&Question { kind: "breaking".to_owned(), text }))
-        } else if mode == Mode::Manual || mode == Mode::Collaborative && stage == Stage::DesignReview {
+        } else if mode == Mode::Manual
+            || mode == Mode::Collaborative && stage == Stage::DesignReview
+        {
             self.pause(Pause::Review, None)
         } else {
             self.pass_review()

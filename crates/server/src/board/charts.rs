@@ -30,8 +30,11 @@ impl Timeline {
             let counts = period.verdicts.unwrap_or_default();
             [("passed", counts.passed), ("failed", counts.failed), ("error", counts.errors)]
         };
-        let tallest =
-            periods.iter().map(|period| stack(period).iter().map(|(_, count)| count).sum()).max().unwrap_or(0);
+        let tallest = periods
+            .iter()
+            .map(|period| stack(period).iter().map(|(_, count)| count).sum())
+            .max()
+            .unwrap_or(0);
         // In fifths of a column, so that one is left between two.
         let across = periods.len() as u64 * 5;
         let mut pieces = Vec::new();
@@ -39,8 +42,11 @@ impl Timeline {
             let mut top = tallest;
             for (status, count) in stack(period).into_iter().filter(|(_, count)| *count > 0) {
                 top -= count;
-                let (x, y, height) =
-                    (length(&(index * 10 + 1), &(across * 2)), length(&top, &tallest), length(&count, &tallest));
+                let (x, y, height) = (
+                    length(&(index * 10 + 1), &(across * 2)),
+                    length(&top, &tallest),
+                    length(&count, &tallest),
+                );
                 pieces.push(Piece {
                     status,
                     x,
@@ -51,6 +57,12 @@ impl Timeline {
             }
         }
         let start = |period: Option<&Period>| time(period.and_then(|period| period.start));
-        Self { pieces, width: length(&4, &across), tallest, first: start(periods.first()), last: start(periods.last()) }
+        Self {
+            pieces,
+            width: length(&4, &across),
+            tallest,
+            first: start(periods.first()),
+            last: start(periods.last()),
+        }
     }
 }

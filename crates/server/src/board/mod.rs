@@ -60,7 +60,12 @@ pub(crate) struct Board {
 type Shared = State<Arc<Board>>;
 
 impl Board {
-    pub fn new(engine: Arc<Engine>, workers: Workers, metrics: Metrics, metrics_token: &str) -> io::Result<Arc<Self>> {
+    pub fn new(
+        engine: Arc<Engine>,
+        workers: Workers,
+        metrics: Metrics,
+        metrics_token: &str,
+    ) -> io::Result<Arc<Self>> {
         let (token, metrics_token_digest) = (tokens::secret()?, tokens::digest(metrics_token));
         Ok(Arc::new(Self {
             engine,
@@ -86,7 +91,8 @@ impl Board {
     }
 
     pub async fn open(self: &Arc<Self>) -> io::Result<OpenBoardResponse> {
-        let (address, code) = (self.listen((Ipv4Addr::LOCALHOST, 0).into()).await?, tokens::secret()?);
+        let (address, code) =
+            (self.listen((Ipv4Addr::LOCALHOST, 0).into()).await?, tokens::secret()?);
         let mut codes = self.codes();
         codes.push_front(tokens::digest(&code));
         codes.truncate(MOST_UNUSED_CODES);
@@ -107,15 +113,26 @@ impl Board {
     }
 
     fn routes(self: &Arc<Self>) -> Router {
-        let asset = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
+        let asset = |kind: &'static str, text: &'static str| {
+            get(async move || ([(header::CONTENT_TYPE, kind)], text))
+        };
         Router::new()
-            .route("/{token}", get(async |State(board): Shared| Redirect::to(&format!("{}/", board.root()))))
+            .route(
+                "/{token}",
+                get(async |State(board): Shared| Redirect::to(&format!("{}/", board.root()))),
+            )
             .route("/{token}/", get(pages::tasks))
             .route("/{token}/task/{id}", get(task_page::show))
             .route("/{token}/stats", get(stats_page::show))
             .route("/{token}/events", get(events))
-            .route("/{token}/board.css", asset("text/css; charset=utf-8", include_str!("../../templates/board.css")))
-            .route("/{token}/live.js", asset("text/javascript; charset=utf-8", include_str!("../../templates/live.js")))
+            .route(
+                "/{token}/board.css",
+                asset("text/css; charset=utf-8", include_str!("../../templates/board.css")),
+            )
+            .route(
+                "/{token}/live.js",
+                asset("text/javascript; charset=utf-8", include_str!("../../templates/live.js")),
+            )
             .route_layer(middleware::from_fn_with_state(Arc::clone(self), require_token))
             .route("/open/{code}", get(redeem))
             .route("/metrics", get(read_metrics))
@@ -127,7 +144,10 @@ impl Board {
 
 /// `host` may have any port, for a tunnel's sake. A name that merely resolves to the loopback is not one.
 pub fn is_loopback(host: &str) -> bool {
-    let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
+    let name = host
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u16>().is_ok())
+        .map_or(host, |(name, _)| name);
     name.eq_ignore_ascii_case("localhost")
         || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
@@ -137,7 +157,8 @@ async fn guard(request: Request, next: Next) -> Response {
     let mut response = if host.is_some_and(is_loopback) {
         next.run(request).await
     } else {
-        (StatusCode::FORBIDDEN, "The board answers only as localhost or 127.0.0.1.\n").into_response()
+        (StatusCode::FORBIDDEN, "The board answers only as localhost or 127.0.0.1.\n")
+            .into_response()
     };
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
@@ -147,7 +168,11 @@ async fn guard(request: Request, next: Next) -> Response {
 
 async fn require_token(State(board): Shared, request: Request, next: Next) -> Response {
     let presented = request.uri().path().split('/').nth(1).map(tokens::digest);
-    if presented == Some(tokens::digest(&board.token)) { next.run(request).await } else { unknown_address() }
+    if presented == Some(tokens::digest(&board.token)) {
+        next.run(request).await
+    } else {
+        unknown_address()
+    }
 }
 
 fn unknown_address() -> Response {
@@ -160,21 +185,28 @@ fn unknown_address() -> Response {
 
 async fn redeem(State(board): Shared, Path(code): Path<String>) -> Response {
     let (mut codes, digest) = (board.codes(), tokens::digest(&code));
-    let used = codes.iter().position(|known| *known == digest).and_then(|index| codes.remove(index));
-    used.map_or_else(unknown_address, |_| Redirect::to(&format!("{}/", board.root())).into_response())
+    let used =
+        codes.iter().position(|known| *known == digest).and_then(|index| codes.remove(index));
+    used.map_or_else(unknown_address, |_| {
+        Redirect::to(&format!("{}/", board.root())).into_response()
+    })
 }
 
 /// Only says that there is news, at once and then whenever there is more. The page then asks for itself again.
 async fn events(State(board): Shared) -> impl IntoResponse {
     let news = WatchStream::new(board.engine.watch_activity()).throttle(NEWS_INTERVAL);
-    Sse::new(news.map(|()| Ok::<_, Infallible>(Event::default().data("changed")))).keep_alive(KeepAlive::default())
+    Sse::new(news.map(|()| Ok::<_, Infallible>(Event::default().data("changed"))))
+        .keep_alive(KeepAlive::default())
 }
 
 async fn read_metrics(State(board): Shared, headers: HeaderMap) -> Response {
-    let token = headers.get(header::AUTHORIZATION).and_then(|value| tokens::bearer(value.to_str().ok()?));
+    let token =
+        headers.get(header::AUTHORIZATION).and_then(|value| tokens::bearer(value.to_str().ok()?));
     if token.is_none_or(|token| tokens::digest(token) != board.metrics_token_digest) {
-        let advice = "Send `Authorization: Bearer TOKEN`, with the token in metrics.token in GATE_HOME.\n";
-        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], advice).into_response();
+        let advice =
+            "Send `Authorization: Bearer TOKEN`, with the token in metrics.token in GATE_HOME.\n";
+        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], advice)
+            .into_response();
     }
     pages::respond(board, |board| {
         Ok((

@@ -32,9 +32,14 @@ pub(super) async fn respond<T: IntoResponse + Send + 'static>(
     board: Arc<Board>,
     read: impl FnOnce(&Board) -> Result<T, EngineError> + Send + 'static,
 ) -> Response {
-    let answer = move || read(&board).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()));
+    let answer = move || {
+        read(&board).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+    };
     let result = tokio::task::spawn_blocking(answer).await;
-    result.map_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response(), IntoResponse::into_response)
+    result.map_or_else(
+        |_| StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        IntoResponse::into_response,
+    )
 }
 
 /// Like [`respond`], with a page for an error too.
@@ -43,7 +48,9 @@ pub(super) async fn page<T: Template>(
     make: impl FnOnce(&Board) -> Result<T, EngineError> + Send + 'static,
 ) -> Response {
     respond(board, |board| {
-        let error_page = |error: EngineError| ErrorPage { root: board.root(), message: error.to_string() }.render();
+        let error_page = |error: EngineError| {
+            ErrorPage { root: board.root(), message: error.to_string() }.render()
+        };
         let (status, html) = match make(board) {
             Ok(page) => (StatusCode::OK, page.render()),
             Err(error @ EngineError::NotFound(_)) => (StatusCode::NOT_FOUND, error_page(error)),
@@ -96,10 +103,14 @@ fn latest(task: &v1::Task) -> (String, String) {
         return (String::new(), one_line(task.escalation()));
     };
     if verdict.gate_status() != GateStatus::Passed {
-        return (format!("{} {}", verdict.failed_layer(), verdict.code()), one_line(&verdict.reason));
+        return (
+            format!("{} {}", verdict.failed_layer(), verdict.code()),
+            one_line(&verdict.reason),
+        );
     }
     let warning = verdict.findings.iter().find(|finding| finding.severity() == Severity::Warning);
-    let summary = verdict.layers.iter().map(|layer| one_line(&layer.summary)).collect::<Vec<_>>().join(" · ");
+    let summary =
+        verdict.layers.iter().map(|layer| one_line(&layer.summary)).collect::<Vec<_>>().join(" · ");
     (warning.map(|finding| finding.code.clone()).unwrap_or_default(), summary)
 }
 
@@ -109,18 +120,31 @@ pub(super) async fn tasks(State(board): Shared, Query(wanted): Query<Wanted>) ->
         let mut counts = engine.counts()?;
         counts.sort_by_key(|(state, _)| ORDER.iter().position(|other| other == state));
         let size = if wanted.state.is_some() { ROWS_OF_ONE_STATE } else { ROWS_OF_EACH_STATE };
-        for &(state, count) in
-            counts.iter().filter(|(state, count)| wanted.state.map_or(*count > 0, |only| only == *state))
+        for &(state, count) in counts
+            .iter()
+            .filter(|(state, count)| wanted.state.map_or(*count > 0, |only| only == *state))
         {
             let page = engine.list(Some(state), size, wanted.before)?;
             let tasks = page.tasks.into_iter().map(|task| {
                 let latest = engine.latest_verdict(&task.id)?;
                 Ok(wire::task(task, latest.into_iter().collect(), None))
             });
-            groups.push(Group { state, count, tasks: tasks.collect::<Result<_, EngineError>>()?, next: page.next });
+            groups.push(Group {
+                state,
+                count,
+                tasks: tasks.collect::<Result<_, EngineError>>()?,
+                next: page.next,
+            });
         }
         let failing = engine.failing_checkers().into_iter().map(wire::failing_checker).collect();
-        Ok(TasksPage { root: board.root(), only: wanted.state, counts, groups, failing, fleet: board.workers.status() })
+        Ok(TasksPage {
+            root: board.root(),
+            only: wanted.state,
+            counts,
+            groups,
+            failing,
+            fleet: board.workers.status(),
+        })
     })
     .await
 }

@@ -24,8 +24,12 @@ pub(super) struct Form {
 impl Form {
     fn selection(&self) -> Result<v1::Selection, String> {
         let is_given = |text: &&str| !text.trim().is_empty();
-        let time =
-            |text: &str| Some(text).filter(is_given).map(|text| typed::parse_time(text).map(Into::into)).transpose();
+        let time = |text: &str| {
+            Some(text)
+                .filter(is_given)
+                .map(|text| typed::parse_time(text).map(Into::into))
+                .transpose()
+        };
         let labels = typed::parse_labels(self.labels.split(',').filter(is_given))?;
         Ok(v1::Selection { since: time(&self.since)?, until: time(&self.until)?, labels })
     }
@@ -44,15 +48,20 @@ struct StatsPage {
 impl StatsPage {
     /// Every layer's rejections and time, and every verified task.
     fn totals(&self) -> (u64, u64, u64) {
-        let (verdicts, time) =
-            (self.stats.verdicts.unwrap_or_default(), self.stats.layers.iter().map(|layer| layer.total_ms));
+        let (verdicts, time) = (
+            self.stats.verdicts.unwrap_or_default(),
+            self.stats.layers.iter().map(|layer| layer.total_ms),
+        );
         (verdicts.failed, time.sum(), verdicts.passed)
     }
 }
 
 pub(super) async fn show(State(board): Shared, Query(form): Query<Form>) -> Response {
     page(board, move |board| {
-        let selection = form.selection().map_err(EngineError::Invalid).and_then(|given| wire::selection(Some(given)));
+        let selection = form
+            .selection()
+            .map_err(EngineError::Invalid)
+            .and_then(|given| wire::selection(Some(given)));
         let (mistake, stats) = match selection {
             Ok(selection) => (None, stats::gather(&board.engine, &selection)?),
             Err(mistake) => (Some(mistake.to_string()), Default::default()),

@@ -73,7 +73,8 @@ fn shorten(files: &mut Vec<v1::FileDiff>, command: &str) -> usize {
         match room.checked_sub(file.patch.lines().count()) {
             Some(left) => room = left,
             None => {
-                (file.patch, file.remark) = (String::new(), format!("too long for this page; `{command}` shows it"))
+                (file.patch, file.remark) =
+                    (String::new(), format!("too long for this page; `{command}` shows it"))
             }
         }
     }
@@ -93,8 +94,9 @@ pub(super) async fn show(
             Err(EngineError::Unready(why)) => Err(why),
             diff => Ok(wire::diff(diff?).files),
         };
-        let files_left_out =
-            diff.as_mut().map_or(0, |files| shorten(files, &format!("gate diff {id} --attempt {shown}")));
+        let files_left_out = diff
+            .as_mut()
+            .map_or(0, |files| shorten(files, &format!("gate diff {id} --attempt {shown}")));
         Ok(TaskPage {
             root: board.root(),
             task: wire::whole_task(engine, task)?,

@@ -24,12 +24,16 @@ static PARTICULARS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (r"-?(?-u:\b)(?:0x[0-9a-fA-F]+|[0-9a-f]{8,}|[0-9]+(?:\.[0-9]+)?(?:ms|s)?)(?-u:\b)", "N"),
         (r"\s+", " "),
     ];
-    rules.into_iter().map(|(pattern, name)| (Regex::new(pattern).expect("the pattern is valid"), name)).collect()
+    rules
+        .into_iter()
+        .map(|(pattern, name)| (Regex::new(pattern).expect("the pattern is valid"), name))
+        .collect()
 });
 
 fn normalise(message: &str) -> String {
-    let general =
-        PARTICULARS.iter().fold(message.to_owned(), |text, (rule, name)| rule.replace_all(&text, *name).into_owned());
+    let general = PARTICULARS
+        .iter()
+        .fold(message.to_owned(), |text, (rule, name)| rule.replace_all(&text, *name).into_owned());
     general.trim().chars().take(LONGEST_MESSAGE).collect()
 }
 
@@ -50,14 +54,18 @@ impl Clusters {
         let finding = verdict.findings.iter().find(|finding| finding.severity == Severity::Error);
         let message = finding.map_or(&verdict.reason, |finding| &finding.message);
         let tests = verdict.tests.iter().flat_map(|tests| &tests.failing);
-        let named = tests.filter_map(|test| message.strip_prefix(test)).min_by_key(|rest| rest.len());
-        let general = normalise(&named.map_or_else(|| message.clone(), |rest| format!("TEST{rest}")));
+        let named =
+            tests.filter_map(|test| message.strip_prefix(test)).min_by_key(|rest| rest.len());
+        let general =
+            normalise(&named.map_or_else(|| message.clone(), |rest| format!("TEST{rest}")));
         let new = || Group { cluster: Default::default(), latest: time, last_task: None };
-        let Group { cluster, latest, last_task } = self.0.entry((code, general)).or_insert_with(new);
+        let Group { cluster, latest, last_task } =
+            self.0.entry((code, general)).or_insert_with(new);
         cluster.count += 1;
         cluster.tasks += u64::from(last_task.replace(task.clone()).as_ref() != Some(task));
         if time >= *latest {
-            (*latest, cluster.example, cluster.example_task_id) = (time, message.clone(), task.to_string());
+            (*latest, cluster.example, cluster.example_task_id) =
+                (time, message.clone(), task.to_string());
         }
     }
 
@@ -77,7 +85,10 @@ mod tests {
         for (message, general) in [
             ("tests/test_a.py::test_b[1-x]: assert -5 == 6.5", "TEST: assert N == N"),
             ("F821 Undefined name `total`", "F821 Undefined name \"…\""),
-            ("src/a.py doesn't exist, and isn't in notes.txt (and 3 more)", "PATH doesn't exist, and isn't in PATH"),
+            (
+                "src/a.py doesn't exist, and isn't in notes.txt (and 3 more)",
+                "PATH doesn't exist, and isn't in PATH",
+            ),
             ("KeyError: 'user' at 0x7f3a after 30s", "KeyError: \"…\" at N after N"),
             ("no\n  port in L4", "no port in L4"),
         ] {

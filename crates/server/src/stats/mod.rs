@@ -17,7 +17,10 @@ const MOST_PERIODS: u64 = 60;
 /// In minutes.
 const PERIOD_LENGTHS: [u64; 7] = [1, 10, 60, 6 * 60, 24 * 60, 7 * 24 * 60, 28 * 24 * 60];
 
-pub(crate) fn gather(engine: &Engine, selection: &Selection) -> Result<v1::GetStatsResponse, EngineError> {
+pub(crate) fn gather(
+    engine: &Engine,
+    selection: &Selection,
+) -> Result<v1::GetStatsResponse, EngineError> {
     let mut tally = Tally::default();
     engine.each_history(selection, |history| tally.add(&history))?;
     Ok(tally.finish())
@@ -53,9 +56,12 @@ fn add_up(sum: &mut v1::VerdictCounts, more: &v1::VerdictCounts) {
 impl Tally {
     fn add(&mut self, History { task, attempts }: &History) {
         self.tasks += 1;
-        for (record, time) in attempts.iter().filter_map(|(record, time)| Some((record, (*time)?))) {
-            let (verdict, minute) =
-                (&record.verdict, time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() / 60);
+        for (record, time) in attempts.iter().filter_map(|(record, time)| Some((record, (*time)?)))
+        {
+            let (verdict, minute) = (
+                &record.verdict,
+                time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() / 60,
+            );
             let counts = self.by_minute.entry(minute).or_default();
             match verdict.gate_status {
                 GateStatus::Passed => counts.passed += 1,
@@ -70,13 +76,19 @@ impl Tally {
             }
             self.add_layers(verdict);
             for test in verdict.flaky_tests().filter(|_| verdict.same_as_attempt.is_none()) {
-                *self.flaky.entry((task.details.labels.project().to_owned(), test.to_owned())).or_default() += 1;
+                *self
+                    .flaky
+                    .entry((task.details.labels.project().to_owned(), test.to_owned()))
+                    .or_default() += 1;
             }
         }
 
-        let tries: Vec<_> =
-            attempts.iter().filter(|(record, _)| record.verdict.gate_status != GateStatus::Error).collect();
-        for (index, (record, _)) in tries.iter().enumerate().filter(|(_, (_, time))| time.is_some()) {
+        let tries: Vec<_> = attempts
+            .iter()
+            .filter(|(record, _)| record.verdict.gate_status != GateStatus::Error)
+            .collect();
+        for (index, (record, _)) in tries.iter().enumerate().filter(|(_, (_, time))| time.is_some())
+        {
             let verdict = &record.verdict;
             if index == 0 {
                 count(&mut self.first_try, verdict.gate_status == GateStatus::Passed);
@@ -86,7 +98,11 @@ impl Tally {
                 *given += 1;
                 // After a person has stepped in, the next try says nothing of the hint.
                 let is_unaided = |next: u32| {
-                    !task.details.decisions.iter().any(|it| (record.number..next).contains(&it.after_attempt))
+                    !task
+                        .details
+                        .decisions
+                        .iter()
+                        .any(|it| (record.number..next).contains(&it.after_attempt))
                 };
                 tries
                     .get(index + 1)
@@ -97,7 +113,10 @@ impl Tally {
             *self.tries.entry(index as u32 + 1).or_default() += 1;
             if let Some(audit) = task.details.audits.last() {
                 count(&mut self.escapes, audit.escaped);
-                verdict.warnings().next().inspect(|_| count(&mut self.escapes_with_warnings, audit.escaped));
+                verdict
+                    .warnings()
+                    .next()
+                    .inspect(|_| count(&mut self.escapes_with_warnings, audit.escaped));
             }
         }
     }
@@ -114,8 +133,13 @@ impl Tally {
     fn finish(self) -> v1::GetStatsResponse {
         let mut verdicts = v1::VerdictCounts::default();
         self.by_minute.values().for_each(|counts| add_up(&mut verdicts, counts));
-        let all_tries: u64 = self.tries.iter().map(|(tries, tasks)| u64::from(*tries) * tasks).sum();
-        let flaky = self.flaky.into_iter().map(|((project, test), count)| v1::FlakyTest { test, project, count });
+        let all_tries: u64 =
+            self.tries.iter().map(|(tries, tasks)| u64::from(*tries) * tasks).sum();
+        let flaky = self.flaky.into_iter().map(|((project, test), count)| v1::FlakyTest {
+            test,
+            project,
+            count,
+        });
         let hints = self.hints.into_iter().map(|(code, (given, got_past))| v1::HintStats {
             code: code.to_string(),
             given,
@@ -131,7 +155,11 @@ impl Tally {
                 .into_iter()
                 .map(|(attempts, tasks)| v1::TriesCount { attempts, tasks })
                 .collect(),
-            layers: self.layers.into_iter().map(|(layer, (stats, durations))| timed(layer, stats, durations)).collect(),
+            layers: self
+                .layers
+                .into_iter()
+                .map(|(layer, (stats, durations))| timed(layer, stats, durations))
+                .collect(),
             flaky_tests: most_frequent(flaky, |test| test.count),
             errors: most_frequent(self.errors.finish(), |cluster| cluster.count),
             failures: most_frequent(self.failures.finish(), |cluster| cluster.count),
@@ -146,8 +174,9 @@ impl Tally {
 fn timed(layer: Layer, stats: v1::LayerStats, mut durations: Vec<u64>) -> v1::LayerStats {
     durations.sort_unstable();
     // By nearest rank, so each is the time of a real run.
-    let percentile =
-        |percent: usize| durations.get((durations.len() * percent).div_ceil(100).saturating_sub(1)).copied();
+    let percentile = |percent: usize| {
+        durations.get((durations.len() * percent).div_ceil(100).saturating_sub(1)).copied()
+    };
     v1::LayerStats {
         layer: wire::layer(layer),
         runs: durations.len() as u64,
@@ -166,13 +195,21 @@ fn most_frequent<T>(items: impl Iterator<Item = T>, count: impl Fn(&T) -> u64) -
 }
 
 fn periods(by_minute: &BTreeMap<u64, v1::VerdictCounts>) -> Vec<v1::Period> {
-    let Some((first, last)) = by_minute.keys().next().zip(by_minute.keys().next_back()) else { return Vec::new() };
-    let length = PERIOD_LENGTHS.into_iter().find(|length| last / length - first / length < MOST_PERIODS);
+    let Some((first, last)) = by_minute.keys().next().zip(by_minute.keys().next_back()) else {
+        return Vec::new();
+    };
+    let length =
+        PERIOD_LENGTHS.into_iter().find(|length| last / length - first / length < MOST_PERIODS);
     let length = length.unwrap_or((last - first).div_ceil(MOST_PERIODS));
     let period = |start: u64| {
         let mut verdicts = v1::VerdictCounts::default();
-        by_minute.range(start..start + length).for_each(|(_, counts)| add_up(&mut verdicts, counts));
-        v1::Period { start: Some((UNIX_EPOCH + Duration::from_secs(start * 60)).into()), verdicts: Some(verdicts) }
+        by_minute
+            .range(start..start + length)
+            .for_each(|(_, counts)| add_up(&mut verdicts, counts));
+        v1::Period {
+            start: Some((UNIX_EPOCH + Duration::from_secs(start * 60)).into()),
+            verdicts: Some(verdicts),
+        }
     };
     (first / length..=last / length).map(|index| period(index * length)).collect()
 }

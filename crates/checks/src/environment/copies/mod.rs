@@ -59,15 +59,24 @@ impl OwnCopy {
 
     fn is_named_in(&self, text: &str) -> bool {
         let name = self.name();
-        [format!("node_modules/{name}/"), format!("'{name}'"), format!("'{name}/"), format!("\"{name}\"")]
-            .iter()
-            .any(|mention| text.contains(mention))
+        [
+            format!("node_modules/{name}/"),
+            format!("'{name}'"),
+            format!("'{name}/"),
+            format!("\"{name}\""),
+        ]
+        .iter()
+        .any(|mention| text.contains(mention))
     }
 
     /// The build output for want of which a command may have printed `text`.
     fn missed_in(&self, text: &str) -> Option<RelPath> {
         let is_missed = |(path, is_entry_point): &&(RelPath, bool)| {
-            *is_entry_point || text.contains(&format!("/{}", path.as_path().file_stem().unwrap_or_default().display()))
+            *is_entry_point
+                || text.contains(&format!(
+                    "/{}",
+                    path.as_path().file_stem().unwrap_or_default().display()
+                ))
         };
         let missed = self.unbuilt.borrow().iter().find(is_missed).map(|(path, _)| path.clone());
         missed.filter(|_| SIGNS_OF_ABSENCE.iter().any(|sign| text.contains(sign)))
@@ -80,24 +89,35 @@ fn moved(path: &RelPath, from: &RelPath, to: &RelPath) -> Option<RelPath> {
 
 pub(super) fn find(modules: &Comparison<'_>, snapshot: Option<&Snapshot>) -> Vec<OwnCopy> {
     // The gate's own set-up runs again when the sources change.
-    let Some(top) = modules.folder().parent().filter(|_| modules.standard.installed.is_none()) else {
+    let Some(top) = modules.folder().parent().filter(|_| modules.standard.installed.is_none())
+    else {
         return Vec::new();
     };
     let baseline = &modules.standard.baseline;
     let is_own = |file: &RelPath| {
-        baseline.manifest().contains(file) || snapshot.is_some_and(|snapshot| snapshot.manifest().contains(file))
+        baseline.manifest().contains(file)
+            || snapshot.is_some_and(|snapshot| snapshot.manifest().contains(file))
     };
     let copy = |Origin { package, folder, has_every_file }| {
         let source = top.resolve(folder).filter(|source| is_own(&source.child("package.json")))?;
-        let mut copy = OwnCopy { source, package, has_every_file, strays: Vec::new(), unbuilt: RefCell::default() };
+        let mut copy = OwnCopy {
+            source,
+            package,
+            has_every_file,
+            strays: Vec::new(),
+            unbuilt: RefCell::default(),
+        };
         let is_changed = |path: &RelPath| modules.before.is_some() && modules.is_changed(path);
         // The installer builds a native part, and may do so again.
         let is_native = |path: &RelPath| {
-            path.extension() == "node" && (!is_changed(path) || path.is_within(&copy.package.child("build")))
+            path.extension() == "node"
+                && (!is_changed(path) || path.is_within(&copy.package.child("build")))
         };
         let files = modules.files().below(&copy.package).filter(|path| copy.holds(path));
         let files = files.filter(|path| !is_native(path) && !path.is_within(&copy.history()));
-        let strays = files.filter(|path| moved(path, &copy.package, &copy.source).is_some_and(|file| !is_own(&file)));
+        let strays = files.filter(|path| {
+            moved(path, &copy.package, &copy.source).is_some_and(|file| !is_own(&file))
+        });
         copy.strays = strays.map(|path| (path.clone(), is_changed(path))).collect();
         modules.files().contains(&copy.package.child("package.json")).then_some(copy)
     };
@@ -121,10 +141,13 @@ pub(crate) fn explain(rejection: Box<Rejection>, installations: &[Installation])
     };
     let (name, manifest) = (copy.name(), copy.source.child("package.json"));
     if let Some(file) = missed.and_then(|path| moved(&path, &copy.package, &copy.source)) {
-        let reason =
-            format!("the installed copy of {name} has {file}, which is neither delivered nor built from the work");
+        let reason = format!(
+            "the installed copy of {name} has {file}, which is neither delivered nor built from the work"
+        );
         let fix = "If a build makes it, have the contract's `sandbox.prepare` run that. If it is gone, stop using it.";
-        return Fault::new(Code::InstalledCopy, reason, fix).with_evidence(rejection.evidence).into();
+        return Fault::new(Code::InstalledCopy, reason, fix)
+            .with_evidence(rejection.evidence)
+            .into();
     }
     Stop::Rejected(rejection).with_more_advice(&format!(
         " The installed {name} is a copy, in which the gate shows the files that {manifest} ships. Reinstall to see the same."

@@ -32,9 +32,12 @@ impl Refresh<'_> {
         let installed = self.installation.files();
         let (mut absent, mut written) = (Vec::new(), Vec::new());
         for own in &self.installation.own_copies {
-            absent.extend(Some(own.history()).filter(|it| installed.contains(it) || installed.has_folder(it)));
+            absent.extend(
+                Some(own.history()).filter(|it| installed.contains(it) || installed.has_folder(it)),
+            );
             let ships = self.shipping_rule(own);
-            let delivered = self.snapshot.iter().flat_map(|snapshot| snapshot.manifest().below(&own.source));
+            let delivered =
+                self.snapshot.iter().flat_map(|snapshot| snapshot.manifest().below(&own.source));
             let files = self
                 .standard
                 .baseline
@@ -56,40 +59,73 @@ impl Refresh<'_> {
 
     /// Leaves out build output that may be stale or the worker's. For commands that `prepare` comes before.
     pub fn without_old_output(&self) -> io::Result<Vec<Layer>> {
-        let (mut absent, changes) = (Vec::new(), self.variant.differences(self.standard, self.snapshot).all);
+        let (mut absent, changes) =
+            (Vec::new(), self.variant.differences(self.standard, self.snapshot).all);
         for own in &self.installation.own_copies {
-            let is_outdated = changes.iter().any(|file| file.is_within(&own.source) && file.extension() != "md");
-            let dropped = own.strays.iter().filter(|(_, is_changed)| is_outdated || *is_changed).map(|(path, _)| path);
+            let is_outdated =
+                changes.iter().any(|file| file.is_within(&own.source) && file.extension() != "md");
+            let dropped = own
+                .strays
+                .iter()
+                .filter(|(_, is_changed)| is_outdated || *is_changed)
+                .map(|(path, _)| path);
             let shipping = self.shipping(own);
             let is_entry_point = |path: &RelPath| {
-                is_script(path) && moved(path, &own.package, &own.source).is_some_and(|it| shipping.is_entry_point(&it))
+                is_script(path)
+                    && moved(path, &own.package, &own.source)
+                        .is_some_and(|it| shipping.is_entry_point(&it))
             };
-            own.unbuilt.borrow_mut().extend(dropped.clone().map(|path| (path.clone(), is_entry_point(path))));
+            own.unbuilt
+                .borrow_mut()
+                .extend(dropped.clone().map(|path| (path.clone(), is_entry_point(path))));
             absent.extend(dropped.cloned());
         }
         self.layers(absent, Vec::new())
     }
 
     /// Shows what has been built in `workspace`, where `prepare` has just written to `prepared` and never saw `outdated`.
-    pub fn new_output(&self, workspace: &Stack, prepared: &[RelPath], outdated: &[PathBuf]) -> io::Result<Vec<Layer>> {
-        let (baseline, prepared) = (&self.standard.baseline, prepared.iter().collect::<BTreeSet<_>>());
-        let made = workspace.own_files()?.into_iter().filter_map(|(file, place)| Some((RelPath::new(file)?, place)));
-        let made: BTreeMap<RelPath, PathBuf> = made.filter(|(file, _)| prepared.contains(file)).collect();
+    pub fn new_output(
+        &self,
+        workspace: &Stack,
+        prepared: &[RelPath],
+        outdated: &[PathBuf],
+    ) -> io::Result<Vec<Layer>> {
+        let (baseline, prepared) =
+            (&self.standard.baseline, prepared.iter().collect::<BTreeSet<_>>());
+        let made = workspace
+            .own_files()?
+            .into_iter()
+            .filter_map(|(file, place)| Some((RelPath::new(file)?, place)));
+        let made: BTreeMap<RelPath, PathBuf> =
+            made.filter(|(file, _)| prepared.contains(file)).collect();
         let (mut absent, mut written) = (Vec::new(), Vec::new());
         for own in &self.installation.own_copies {
             let ships = self.shipping_rule(own);
             let place = |file: &RelPath| own.place_of(file).filter(|at| ships(file, at));
-            absent
-                .extend(prepared.iter().filter(|path| !made.contains_key(path)).filter_map(|path| own.place_of(path)));
-            written.extend(made.iter().filter_map(|(file, from)| Some((place(file)?, Content::Of(from.clone())))));
+            absent.extend(
+                prepared
+                    .iter()
+                    .filter(|path| !made.contains_key(path))
+                    .filter_map(|path| own.place_of(path)),
+            );
+            written.extend(
+                made.iter()
+                    .filter_map(|(file, from)| Some((place(file)?, Content::Of(from.clone())))),
+            );
             if made.keys().any(|file| is_script(file) && place(file).is_some()) {
                 own.unbuilt.take();
                 // A build may leave alone what is up to date.
-                let is_left =
-                    |file: &&RelPath| !prepared.contains(file) && !file.folders().any(|it| prepared.contains(&it));
+                let is_left = |file: &&RelPath| {
+                    !prepared.contains(file) && !file.folders().any(|it| prepared.contains(&it))
+                };
                 let left = baseline.ignored().below(&own.source).filter(is_left);
-                let left = left.filter(|file| !outdated.iter().any(|path| file.as_path().starts_with(path)));
-                written.extend(left.filter_map(|file| Some((place(file)?, Content::Of(baseline.location(file))))));
+                let left = left
+                    .filter(|file| !outdated.iter().any(|path| file.as_path().starts_with(path)));
+                written.extend(
+                    left.filter_map(|file| {
+                        Some((place(file)?, Content::Of(baseline.location(file))))
+                    }),
+                );
             }
         }
         self.layers(absent, written)
@@ -97,7 +133,11 @@ impl Refresh<'_> {
 
     fn tree_with(&self, file: &RelPath) -> &dyn Tree {
         match self.snapshot {
-            Some(snapshot) if !self.variant.baseline_only && !self.variant.reverted.contains(file) => snapshot,
+            Some(snapshot)
+                if !self.variant.baseline_only && !self.variant.reverted.contains(file) =>
+            {
+                snapshot
+            }
             _ => &*self.standard.baseline,
         }
     }
@@ -108,7 +148,8 @@ impl Refresh<'_> {
         let target = tree.follow_links(file).filter(|target| tree.manifest().contains(target));
         let file = target.as_ref().unwrap_or(file);
         let given = self.variant.replaced.get(file).map(|content| (None, Content::Given(content)));
-        let delivered = || Some((Some(tree.manifest().get(file)?), Content::Of(tree.location(file))));
+        let delivered =
+            || Some((Some(tree.manifest().get(file)?), Content::Of(tree.location(file))));
         given.or_else(delivered)
     }
 
@@ -118,12 +159,19 @@ impl Refresh<'_> {
 
     /// Takes a file and its place in the copy. The installer ships some beyond the list, and the copy shows which.
     fn shipping_rule(&self, own: &OwnCopy) -> impl Fn(&RelPath, &RelPath) -> bool {
-        let (now, before) = (self.shipping(own), Shipping::of(&*self.standard.baseline, &own.source));
+        let (now, before) =
+            (self.shipping(own), Shipping::of(&*self.standard.baseline, &own.source));
         let (has_every_file, installed) = (own.has_every_file, self.installation.files());
-        move |file, at| has_every_file || now.includes(file) || installed.contains(at) && !before.includes(file)
+        move |file, at| {
+            has_every_file || now.includes(file) || installed.contains(at) && !before.includes(file)
+        }
     }
 
-    fn layers(&self, absent: Vec<RelPath>, written: Vec<(RelPath, Content<'_>)>) -> io::Result<Vec<Layer>> {
+    fn layers(
+        &self,
+        absent: Vec<RelPath>,
+        written: Vec<(RelPath, Content<'_>)>,
+    ) -> io::Result<Vec<Layer>> {
         if absent.is_empty() && written.is_empty() {
             return Ok(Vec::new());
         }
@@ -134,12 +182,18 @@ impl Refresh<'_> {
                 Content::Given(bytes) => fs::write(&file, bytes)?,
             }
             // Installers make a package's commands executable.
-            let is_command = matches!(self.installation.files().get(&at), Some(Entry::File { executable: true, .. }));
+            let is_command = matches!(
+                self.installation.files().get(&at),
+                Some(Entry::File { executable: true, .. })
+            );
             if is_command && !file.is_symlink() {
                 fs::set_permissions(file, fs::Permissions::from_mode(0o755))?;
             }
             Ok(())
         })?;
-        Ok(vec![Layer::Without(absent.iter().map(|path| path.as_path().to_owned()).collect()), files])
+        Ok(vec![
+            Layer::Without(absent.iter().map(|path| path.as_path().to_owned()).collect()),
+            files,
+        ])
     }
 }

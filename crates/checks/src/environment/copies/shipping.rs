@@ -18,16 +18,21 @@ pub(super) struct Shipping {
 impl Shipping {
     pub fn of(tree: &dyn Tree, folder: &RelPath) -> Self {
         let text = |file: &RelPath| tree.text(file).ok().flatten().unwrap_or_default();
-        let fields: Value = serde_json::from_str(&text(&folder.child("package.json"))).unwrap_or_default();
-        let list =
-            fields["files"].is_array().then(|| strings(&fields["files"]).into_iter().filter_map(entry).collect());
+        let fields: Value =
+            serde_json::from_str(&text(&folder.child("package.json"))).unwrap_or_default();
+        let list = fields["files"]
+            .is_array()
+            .then(|| strings(&fields["files"]).into_iter().filter_map(entry).collect());
         let ignore_files = tree.manifest().below(folder).filter(|file| file.name() == ".npmignore");
         let left_out = ignore_files.filter_map(|file| Some((file.parent()?, matcher(&text(file)))));
         let left_out = left_out.filter(|(place, _)| list.is_none() || place != folder).collect();
-        let paths_in = |names: &[&str]| names.iter().flat_map(|name| strings(&fields[name])).collect::<Vec<_>>();
+        let paths_in = |names: &[&str]| {
+            names.iter().flat_map(|name| strings(&fields[name])).collect::<Vec<_>>()
+        };
         let always = paths_in(&["main", "bin"]).into_iter().chain(["package.json"]);
         let always = always.filter_map(|path| folder.resolve(path)).collect();
-        let beginning = |path: &str| folder.resolve(path.split('*').next()?).filter(|path| path != folder);
+        let beginning =
+            |path: &str| folder.resolve(path.split('*').next()?).filter(|path| path != folder);
         let named = paths_in(&["main", "module", "exports", "bin"]).into_iter().chain(["index.js"]);
         let entry_points = named.filter_map(beginning).map(|path| path.to_string()).collect();
         Self { folder: folder.clone(), list, left_out, always, entry_points }
@@ -39,10 +44,13 @@ impl Shipping {
             inner.is_ok_and(|inner| patterns.matched_path_or_any_parents(inner, false).is_ignore())
         };
         let is_listed = |list: &Vec<(Gitignore, bool)>| {
-            list.iter().rfind(|(entry, _)| matches(&self.folder, entry)).is_some_and(|(_, takes_in)| *takes_in)
+            list.iter()
+                .rfind(|(entry, _)| matches(&self.folder, entry))
+                .is_some_and(|(_, takes_in)| *takes_in)
         };
         self.always.contains(file)
-            || self.list.as_ref().is_none_or(is_listed) && !self.left_out.iter().any(|(at, rules)| matches(at, rules))
+            || self.list.as_ref().is_none_or(is_listed)
+                && !self.left_out.iter().any(|(at, rules)| matches(at, rules))
     }
 
     pub fn is_entry_point(&self, file: &RelPath) -> bool {
@@ -56,7 +64,9 @@ fn entry(text: &str) -> Option<(Gitignore, bool)> {
     let (pattern, takes_in) = (negated.unwrap_or(text), negated.is_none());
     let is_at_the_top = takes_in || pattern.starts_with("./") || pattern.starts_with('/');
     let mut pattern = pattern.trim_start_matches("./").trim_start_matches('/').to_owned();
-    while let Some(open) = ["!(", "@(", "+(", "?(", "*("].iter().filter_map(|group| pattern.find(group)).min() {
+    while let Some(open) =
+        ["!(", "@(", "+(", "?(", "*("].iter().filter_map(|group| pattern.find(group)).min()
+    {
         let close = open + pattern[open..].find(')').filter(|_| takes_in)?;
         pattern.replace_range(open..=close, "*");
     }

@@ -43,18 +43,26 @@ impl Inputs {
             let follower = scope.spawn(move || watch?.follow(has_ended));
             let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(command));
             has_ended.store(true, Ordering::SeqCst);
-            (result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)), follower.join().ok().flatten())
+            (
+                result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                follower.join().ok().flatten(),
+            )
         });
-        let Some(opened) = opened else { return (result, Self { is_everything: true, ..Self::default() }) };
+        let Some(opened) = opened else {
+            return (result, Self { is_everything: true, ..Self::default() });
+        };
         let (read, unread): (BTreeSet<&RelPath>, BTreeSet<&RelPath>) =
             files.iter().partition(|file| opened.contains(file));
         let kinds = read.iter().filter(|file| !is_lock(file)).flat_map(|file| kinds_of(file));
-        let mut inputs =
-            Self { kinds: kinds.filter(|(folder, _)| opened.contains(folder)).collect(), ..Self::default() };
+        let mut inputs = Self {
+            kinds: kinds.filter(|(folder, _)| opened.contains(folder)).collect(),
+            ..Self::default()
+        };
         inputs.unread = unread.into_iter().filter(|file| inputs.include(file)).cloned().collect();
         inputs.files = read.into_iter().cloned().collect();
         let folders = files.iter().flat_map(|file| file.folders());
-        inputs.is_listed = folders.map(|folder| (folder.clone(), opened.contains(&folder))).collect();
+        inputs.is_listed =
+            folders.map(|folder| (folder.clone(), opened.contains(&folder))).collect();
         (result, inputs)
     }
 
@@ -73,8 +81,9 @@ impl Inputs {
         let (folder, extension) = (file.parent()?, file.extension());
         let is_seen = *file.folders().find_map(|folder| self.is_listed.get(&folder))?;
         let is_known_by_name = folder.is_root() || file.name() == "__init__.py";
-        (is_seen && !(folder.is_root() && PROSE.contains(&extension)))
-            .then(|| (folder, if is_known_by_name { file.name().into_owned() } else { extension.to_owned() }))
+        (is_seen && !(folder.is_root() && PROSE.contains(&extension))).then(|| {
+            (folder, if is_known_by_name { file.name().into_owned() } else { extension.to_owned() })
+        })
     }
 
     pub fn marks<'a>(&self, files: impl Iterator<Item = &'a RelPath>) -> BTreeSet<Mark> {
@@ -101,7 +110,9 @@ impl Watch {
         let folders: BTreeSet<RelPath> =
             files.iter().flat_map(|file| file.folders()).chain([RelPath::default()]).collect();
         let uses = WatchFlags::OPEN | WatchFlags::MOVED_FROM;
-        let watch = |folder: RelPath| Some((inotify::add_watch(&events, root.join(&folder), uses).ok()?, folder));
+        let watch = |folder: RelPath| {
+            Some((inotify::add_watch(&events, root.join(&folder), uses).ok()?, folder))
+        };
         Some(Self { folders: folders.into_iter().map(watch).collect::<Option<_>>()?, events })
     }
 
@@ -115,10 +126,13 @@ impl Watch {
                 Ok(event) => {
                     // An overflow of the queue belongs to no folder.
                     let folder = self.folders.get(&event.wd())?;
-                    let name = event.file_name().map(|name| std::ffi::OsStr::from_bytes(name.to_bytes()));
+                    let name =
+                        event.file_name().map(|name| std::ffi::OsStr::from_bytes(name.to_bytes()));
                     let path = name.map_or_else(|| folder.clone(), |name| folder.child(name));
                     // A folder that is moved takes its files along, unopened.
-                    if event.events().contains(ReadFlags::MOVED_FROM) && self.folders.values().any(|it| *it == path) {
+                    if event.events().contains(ReadFlags::MOVED_FROM)
+                        && self.folders.values().any(|it| *it == path)
+                    {
                         return None;
                     }
                     opened.insert(path);
@@ -139,18 +153,33 @@ mod tests {
     fn what_is_read_counts_and_so_does_a_new_file_that_would_be() {
         let root = tempfile::tempdir().unwrap();
         let path = |path: &str| RelPath::new(path).unwrap();
-        let files =
-            ["lock.txt", "deps/a.txt", "deps/b.txt", "src/a/one.py", "src/a/data.csv", "moved.js", "tests/test_a.py"]
-                .map(path);
+        let files = [
+            "lock.txt",
+            "deps/a.txt",
+            "deps/b.txt",
+            "src/a/one.py",
+            "src/a/data.csv",
+            "moved.js",
+            "tests/test_a.py",
+        ]
+        .map(path);
         for file in &files {
             std::fs::create_dir_all(root.path().join(file.parent().unwrap())).unwrap();
             std::fs::write(root.path().join(file), "").unwrap();
         }
         let inputs_of = |script: &str| {
-            let run = || std::process::Command::new("sh").args(["-ec", script]).current_dir(&root).output().unwrap();
-            Inputs::of(root.path(), &files.iter().collect(), |file| *file == path("lock.txt"), run).1
+            let run = || {
+                std::process::Command::new("sh")
+                    .args(["-ec", script])
+                    .current_dir(&root)
+                    .output()
+                    .unwrap()
+            };
+            Inputs::of(root.path(), &files.iter().collect(), |file| *file == path("lock.txt"), run)
+                .1
         };
-        let inputs = inputs_of("cat lock.txt deps/a.txt src/*/*.py; ls . tests; mv moved.js elsewhere");
+        let inputs =
+            inputs_of("cat lock.txt deps/a.txt src/*/*.py; ls . tests; mv moved.js elsewhere");
         for (file, counts) in [
             ("deps/a.txt", true),
             ("deps/b.txt", false),
@@ -175,7 +204,11 @@ mod tests {
             ("deps/new.json", false),
             ("deps/more/new.py", false),
         ] {
-            assert_eq!(inputs.mark(&path(file)).is_some_and(|mark| !marks.contains(&mark)), is_news, "{file}");
+            assert_eq!(
+                inputs.mark(&path(file)).is_some_and(|mark| !marks.contains(&mark)),
+                is_news,
+                "{file}"
+            );
         }
         assert!(inputs_of("mv src copy").include(&path("src/a/data.csv")));
     }

@@ -58,7 +58,9 @@ impl Setup<'_> {
         let installed = self.install(&self.bench(), trial.path(), &[]);
         gate_sandbox::remove_folder(trial.path());
         installed.map_err(|stop| match stop {
-            Stop::Rejected(rejection) => registry_fault(rejection.reason, rejection.evidence).into(),
+            Stop::Rejected(rejection) => {
+                registry_fault(rejection.reason, rejection.evidence).into()
+            }
             fault => fault,
         })
     }
@@ -66,12 +68,20 @@ impl Setup<'_> {
     /// With a virtual environment first, for a `pip` that would otherwise install into the machine's Python.
     fn script(&self) -> String {
         let (standard, line) = (self.standard, &self.settings.setup);
-        let scripts =
-            standard.scripts_run_by(line).into_iter().filter_map(|script| standard.baseline.text(&script).ok()?);
+        let scripts = standard
+            .scripts_run_by(line)
+            .into_iter()
+            .filter_map(|script| standard.baseline.text(&script).ok()?);
         let said = scripts.chain([line.clone()]).collect::<Vec<_>>().join("\n");
-        let has = |words: &[&str]| said.split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word));
+        let has = |words: &[&str]| {
+            said.split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word))
+        };
         let needs_venv = has(&["pip", "pip3"]) && !has(&["venv", "virtualenv"]);
-        if needs_venv { format!("python3 -m venv .venv && . .venv/bin/activate || exit\n{line}") } else { line.clone() }
+        if needs_venv {
+            format!("python3 -m venv .venv && . .venv/bin/activate || exit\n{line}")
+        } else {
+            line.clone()
+        }
     }
 
     /// `shown` is when each of the baseline's ignored files had last changed before the command ran.
@@ -83,15 +93,22 @@ impl Setup<'_> {
     ) -> io::Result<Vec<RelPath>> {
         let delivered = self.standard.baseline.manifest();
         let folders: BTreeSet<RelPath> = delivered.paths().flat_map(RelPath::folders).collect();
-        let is_plain = |folder: &&RelPath| root.join(folder).canonicalize().is_ok_and(|real| real == root.join(folder));
+        let is_plain = |folder: &&RelPath| {
+            root.join(folder).canonicalize().is_ok_and(|real| real == root.join(folder))
+        };
         let mut generated = Vec::new();
         for folder in folders.iter().filter(is_plain) {
             for entry in fs::read_dir(root.join(folder)).into_iter().flatten().flatten() {
                 let path = folder.child(entry.file_name());
                 let is_new = !delivered.contains(&path) && !self.laid_over.contains(&path);
                 let is_written = || shown.get(&path) != Some(&change_time(&entry.path()));
-                if is_new && gate_snapshot::is_code(&path) && entry.file_type()?.is_file() && is_written() {
-                    fs::create_dir_all(place.join(folder)).and_then(|()| fs::copy(entry.path(), place.join(&path)))?;
+                if is_new
+                    && gate_snapshot::is_code(&path)
+                    && entry.file_type()?.is_file()
+                    && is_written()
+                {
+                    fs::create_dir_all(place.join(folder))
+                        .and_then(|()| fs::copy(entry.path(), place.join(&path)))?;
                     generated.push(path);
                 }
             }
@@ -100,7 +117,12 @@ impl Setup<'_> {
     }
 
     /// `to_remake` is what the command generates for the baseline, of which that may hold old copies.
-    pub(super) fn install(&self, bench: &Bench<'_>, folder: &Path, to_remake: &[RelPath]) -> Checked {
+    pub(super) fn install(
+        &self,
+        bench: &Bench<'_>,
+        folder: &Path,
+        to_remake: &[RelPath],
+    ) -> Checked {
         let (standard, root, command) = (self.standard, folder.join(PROJECT), &self.settings.setup);
         for place in stores(folder).map(|(_, place)| place).iter().chain([&root]) {
             gate_sandbox::remove_folder(place);
@@ -108,18 +130,26 @@ impl Setup<'_> {
         }
         let changes = self.snapshot.iter().flat_map(|snapshot| snapshot.changes().keys());
         let variant = Variant::without(changes.filter(|path| !self.laid_over.contains(path)));
-        let (mut layers, ignored) =
-            (variant.layers(standard, self.snapshot, bench.sandbox()?)?, standard.baseline.ignored());
-        let old_copies = to_remake.iter().filter(|path| ignored.contains(path) && !self.laid_over.contains(path));
+        let (mut layers, ignored) = (
+            variant.layers(standard, self.snapshot, bench.sandbox()?)?,
+            standard.baseline.ignored(),
+        );
+        let old_copies = to_remake
+            .iter()
+            .filter(|path| ignored.contains(path) && !self.laid_over.contains(path));
         layers.push(Layer::Without(old_copies.map(|path| path.as_path().to_owned()).collect()));
         Stack { at: root.clone(), layers, keep_writes: false, is_large: false }.write_to(&root)?;
         let code = ignored.paths().filter(|path| gate_snapshot::is_code(path));
         let shown = code.map(|path| (path, change_time(&root.join(path)))).collect();
         // It may name a mirror.
-        let _ = fs::copy(standard.host.cargo_home().join("config.toml"), folder.join("cargo/config.toml"));
+        let _ = fs::copy(
+            standard.host.cargo_home().join("config.toml"),
+            folder.join("cargo/config.toml"),
+        );
 
         // Without namespaces it can only work where the files are.
-        let at = if bench.isolation() == Isolation::Namespace { &standard.workspace } else { &root };
+        let at =
+            if bench.isolation() == Isolation::Namespace { &standard.workspace } else { &root };
         let mut job = bench.job_without_project(["/bin/sh", "-c", &self.script()]);
         // uv would install into the machine's.
         job.environment.remove(std::ffi::OsStr::new("VIRTUAL_ENV"));
@@ -127,19 +157,29 @@ impl Setup<'_> {
         job.environment.extend(registry_variables());
         // A hard link into a cache that is thrown away would be copied anyway, and Go's read-only folders can't be collected.
         job.environment.extend(
-            [("UV_LINK_MODE", "copy"), ("GOFLAGS", "-modcacherw")].map(|(name, value)| (name.into(), value.into())),
+            [("UV_LINK_MODE", "copy"), ("GOFLAGS", "-modcacherw")]
+                .map(|(name, value)| (name.into(), value.into())),
         );
         job.environment.extend(stores(folder).map(|(name, place)| (name.into(), place.into())));
         job.environment.extend(bench.contract_variables());
         job.view.writable.extend(
-            stores(folder).map(|(_, place)| (place.clone(), place)).into_iter().chain([(root.clone(), at.clone())]),
+            stores(folder)
+                .map(|(_, place)| (place.clone(), place))
+                .into_iter()
+                .chain([(root.clone(), at.clone())]),
         );
 
-        let (limit, name) =
-            (self.settings.time_limit(), if self.snapshot.is_some() { "setup" } else { "setup (baseline)" });
+        let (limit, name) = (
+            self.settings.time_limit(),
+            if self.snapshot.is_some() { "setup" } else { "setup (baseline)" },
+        );
         let files = self.entries().map(|(path, _)| path).collect();
-        let (finished, mut inputs) =
-            Inputs::of(&root, &files, |path| is_lock(self.settings, path), || bench.run(Some(name), &job, limit));
+        let (finished, mut inputs) = Inputs::of(
+            &root,
+            &files,
+            |path| is_lock(self.settings, path),
+            || bench.run(Some(name), &job, limit),
+        );
         let finished = finished?;
         inputs.add(self.laid_over.iter().copied());
         bench.check_command(command, &finished)?;
@@ -154,27 +194,41 @@ impl Setup<'_> {
             let hint = format!(
                 "The gate installs the packages from the lock files. Make `{command}` succeed on a clean copy of your work."
             );
-            return Err(Rejection::new(Code::SetupFailed, reason, hint).with_evidence(evidence).into());
+            return Err(Rejection::new(Code::SetupFailed, reason, hint)
+                .with_evidence(evidence)
+                .into());
         }
         let mut dependencies = gate_snapshot::dependency_folders(&root)?;
         let real_root = root.canonicalize()?;
         // A link must not show later commands more than this one could see.
-        let real = |places: &[PathBuf]| places.iter().filter_map(|place| place.canonicalize().ok()).collect::<Vec<_>>();
+        let real = |places: &[PathBuf]| {
+            places.iter().filter_map(|place| place.canonicalize().ok()).collect::<Vec<_>>()
+        };
         let (shown_folders, hidden) = (real(&job.view.shown), real(&job.view.hidden));
         let was_visible = |place: PathBuf| {
             place.starts_with(&real_root)
                 || shown_folders.iter().any(|folder| place.starts_with(folder))
-                    && !hidden.iter().any(|folder| place.starts_with(folder) || folder.starts_with(&place))
+                    && !hidden
+                        .iter()
+                        .any(|folder| place.starts_with(folder) || folder.starts_with(&place))
         };
         dependencies.retain(|it| !it.linked || it.location(&real_root).is_some_and(was_visible));
         let generated = self.keep_generated(&real_root, &folder.join(GENERATED), &shown)?;
         // Under process isolation, editable installs point at these very sources.
         if bench.isolation() == Isolation::Namespace {
             let history = standard.is_remote.then(|| root.join(".git"));
-            prune(&root, &dependencies.iter().map(|it| root.join(&it.path)).chain(history).collect::<Vec<_>>())?;
+            prune(
+                &root,
+                &dependencies
+                    .iter()
+                    .map(|it| root.join(&it.path))
+                    .chain(history)
+                    .collect::<Vec<_>>(),
+            )?;
         }
         let draft = folder.join("draft");
-        let record = Record { dependencies, generated, digest: self.digest_of_inputs(&inputs), inputs };
+        let record =
+            Record { dependencies, generated, digest: self.digest_of_inputs(&inputs), inputs };
         fs::write(&draft, postcard::to_stdvec(&record).map_err(Fault::internal)?)?;
         standard.cache.make_durable(folder)?;
         Ok(fs::rename(draft, folder.join(READY))?)
@@ -202,7 +256,8 @@ fn registry_fault(reason: String, evidence: String) -> Fault {
 /// Removes all but `kept`, and the manifests that show where a `node_modules` belongs. It follows no link.
 fn prune(folder: &Path, kept: &[PathBuf]) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
-        let (path, is_folder) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?.is_dir())))?;
+        let (path, is_folder) =
+            entry.and_then(|entry| Ok((entry.path(), entry.file_type()?.is_dir())))?;
         if kept.contains(&path) || !is_folder && path.ends_with("package.json") {
             continue;
         } else if !is_folder {

@@ -87,12 +87,17 @@ impl Installed {
 
     /// Each with the place of its content.
     pub(crate) fn generated(&self) -> Vec<(&RelPath, PathBuf)> {
-        self.record.generated.iter().map(|path| (path, self.folder.join(GENERATED).join(path))).collect()
+        self.record
+            .generated
+            .iter()
+            .map(|path| (path, self.folder.join(GENERATED).join(path)))
+            .collect()
     }
 
     /// The work can have the command leave links, and none may lead a later one to more than it could see itself.
     pub(crate) fn may_show(&self, path: &Path) -> bool {
-        let mut allowed = self.visible.iter().chain([&self.folder]).filter_map(|place| place.canonicalize().ok());
+        let mut allowed =
+            self.visible.iter().chain([&self.folder]).filter_map(|place| place.canonicalize().ok());
         path.canonicalize().is_ok_and(|real| allowed.any(|place| real.starts_with(place)))
     }
 }
@@ -113,9 +118,13 @@ fn is_lock(settings: &EnvironmentSettings, path: &RelPath) -> bool {
 }
 
 /// `standard`, with the packages that the baseline's lock files ask for.
-pub(crate) fn for_baseline(standard: &Standard, facilities: &Facilities<'_>) -> Result<Standard, Fault> {
+pub(crate) fn for_baseline(
+    standard: &Standard,
+    facilities: &Facilities<'_>,
+) -> Result<Standard, Fault> {
     let Some(settings) = &standard.contract.environment else { return Ok(standard.clone()) };
-    let setup = Setup { standard, settings, facilities, snapshot: None, laid_over: BTreeSet::new() };
+    let setup =
+        Setup { standard, settings, facilities, snapshot: None, laid_over: BTreeSet::new() };
     let provided = setup.provide(None).map_err(|stop| match stop {
         Stop::Fault(fault) => fault,
         Stop::Rejected(rejection) => {
@@ -126,8 +135,10 @@ pub(crate) fn for_baseline(standard: &Standard, facilities: &Facilities<'_>) -> 
         }
     })?;
     // What a changed lock file installs is compared with this. The baseline's run and an attempt may both be here.
-    let (note, key) =
-        (standard.folder.join("environment"), provided.packages_root().into_os_string().into_encoded_bytes());
+    let (note, key) = (
+        standard.folder.join("environment"),
+        provided.packages_root().into_os_string().into_encoded_bytes(),
+    );
     let lock = File::create(note.with_extension("lock"))?;
     lock.lock()?;
     if fs::read(&note).ok() != Some(key.clone()) {
@@ -138,22 +149,36 @@ pub(crate) fn for_baseline(standard: &Standard, facilities: &Facilities<'_>) -> 
 }
 
 /// `standard`, with the packages that the delivery declares.
-pub(crate) fn for_delivery(standard: &Standard, snapshot: &Snapshot, facilities: &Facilities<'_>) -> Checked<Standard> {
+pub(crate) fn for_delivery(
+    standard: &Standard,
+    snapshot: &Snapshot,
+    facilities: &Facilities<'_>,
+) -> Checked<Standard> {
     let Some(settings) = &standard.contract.environment else { return Ok(standard.clone()) };
     let changes: BTreeSet<&RelPath> = snapshot.changes().keys().collect();
     let setup = |snapshot, laid_over| Setup { standard, settings, facilities, snapshot, laid_over };
     let (unchanged, whole) = (setup(None, BTreeSet::new()), setup(Some(snapshot), changes.clone()));
     let inputs_among = |provided: Option<&Standard>| -> BTreeSet<&RelPath> {
-        let inputs = provided.and_then(|provided| provided.installed.as_ref()).map(|it| &it.record.inputs);
-        let news = inputs.map(|inputs| &unchanged.marks(inputs) ^ &whole.marks(inputs)).unwrap_or_default();
+        let inputs =
+            provided.and_then(|provided| provided.installed.as_ref()).map(|it| &it.record.inputs);
+        let news = inputs
+            .map(|inputs| &unchanged.marks(inputs) ^ &whole.marks(inputs))
+            .unwrap_or_default();
         let is_used = |path: &RelPath| {
-            inputs.is_some_and(|it| it.include(path) || it.mark(path).is_some_and(|mark| news.contains(&mark)))
+            inputs.is_some_and(|it| {
+                it.include(path) || it.mark(path).is_some_and(|mark| news.contains(&mark))
+            })
         };
         changes.iter().copied().filter(|path| is_lock(settings, path) || is_used(path)).collect()
     };
     let baseline = for_baseline(standard, facilities);
     let mut inputs = inputs_among(baseline.as_ref().ok());
-    inputs.extend(standard.scripts_run_by(&settings.setup).iter().filter_map(|script| changes.get(script).copied()));
+    inputs.extend(
+        standard
+            .scripts_run_by(&settings.setup)
+            .iter()
+            .filter_map(|script| changes.get(script).copied()),
+    );
     let before = match baseline {
         provided if inputs.is_empty() => return Ok(provided?),
         // Mending that may be the task.
@@ -163,14 +188,18 @@ pub(crate) fn for_delivery(standard: &Standard, snapshot: &Snapshot, facilities:
     let provide = |laid_over| setup(Some(snapshot), laid_over).provide(before.as_deref());
     // A new manifest may need, or read, other changes too.
     let provided = match provide(inputs.clone()) {
-        Ok(provided) if !inputs_among(Some(&provided)).is_subset(&inputs) => provide(changes.clone()),
+        Ok(provided) if !inputs_among(Some(&provided)).is_subset(&inputs) => {
+            provide(changes.clone())
+        }
         Err(Stop::Rejected(_)) if inputs != changes => provide(changes.clone()),
         provided => provided,
     };
     if matches!(provided, Err(Stop::Rejected(_))) && before.is_some() {
         unchanged.confirm_registries()?;
     }
-    provided.map_err(|stop| stop.with_more_advice(&format!(" You changed {}.", wording::some_of(inputs))))
+    provided.map_err(|stop| {
+        stop.with_more_advice(&format!(" You changed {}.", wording::some_of(inputs)))
+    })
 }
 
 /// The dependency folders that the gate has installed for `standard`.
@@ -194,8 +223,11 @@ impl Setup<'_> {
         let family = format!("environment-{}", &self.key(&bench).hex()[..24]);
         let mut kept = self.find(&family, &bench)?;
         if kept.is_none() {
-            self.facilities.observer.progress(Progress::Step(Layer::L2, "installing the packages".to_owned()));
-            let folder = cache.builds().join(format!("{family}-{}", &self.digest_of(|_| true)[..24]));
+            self.facilities
+                .observer
+                .progress(Progress::Step(Layer::L2, "installing the packages".to_owned()));
+            let folder =
+                cache.builds().join(format!("{family}-{}", &self.digest_of(|_| true)[..24]));
             // The family takes turns, since what one installs is likely to do for the next.
             let turn = File::create(cache.folder().join(&family))?;
             await_lock(&turn, &bench)?;
@@ -205,30 +237,42 @@ impl Setup<'_> {
                 let (_in_use, own_turn) = (hold(&folder)?, File::create(folder.join("lock"))?);
                 await_lock(&own_turn, &bench)?;
                 if !folder.join(READY).exists() {
-                    self.install(&bench, &folder, before.map_or(&[], |before| &before.record.generated))?;
+                    self.install(
+                        &bench,
+                        &folder,
+                        before.map_or(&[], |before| &before.record.generated),
+                    )?;
                 }
                 kept = self.open(folder, &bench)?;
             }
         }
-        let mut installed = kept.ok_or_else(|| Fault::internal("the packages that were just installed are gone"))?;
+        let mut installed =
+            kept.ok_or_else(|| Fault::internal("the packages that were just installed are gone"))?;
         let mut dependencies = installed.record.dependencies.clone();
         if self.snapshot.is_some() {
-            let (judges, usual) = (self.standard.judges(&*self.standard.baseline), before.map(|before| &before.record));
+            let (judges, usual) = (
+                self.standard.judges(&*self.standard.baseline),
+                before.map(|before| &before.record),
+            );
             let is_obsolete = |path: &&RelPath| {
                 self.standard.baseline.ignored().contains(path)
                     && !installed.record.generated.contains(path)
                     && !judges(path)
             };
-            installed.obsolete = usual.iter().flat_map(|usual| &usual.generated).filter(is_obsolete).cloned().collect();
+            installed.obsolete = usual
+                .iter()
+                .flat_map(|usual| &usual.generated)
+                .filter(is_obsolete)
+                .cloned()
+                .collect();
             // Or the work could bring in files that no check has seen.
-            installed
-                .record
-                .generated
-                .retain(|path| usual.is_some_and(|usual| usual.generated.contains(path)) && !judges(path));
+            installed.record.generated.retain(|path| {
+                usual.is_some_and(|usual| usual.generated.contains(path)) && !judges(path)
+            });
             dependencies = usual.map(|usual| usual.dependencies.clone()).unwrap_or_default();
         }
-        let stores =
-            stores(&installed.folder).map(|(name, place)| (name.to_owned(), place.to_string_lossy().into_owned()));
+        let stores = stores(&installed.folder)
+            .map(|(name, place)| (name.to_owned(), place.to_string_lossy().into_owned()));
         Ok(Standard {
             host: self.standard.host.clone().with(stores),
             dependencies,
@@ -245,8 +289,13 @@ impl Setup<'_> {
     fn entries(&self) -> impl Iterator<Item = (&RelPath, &gate_snapshot::Entry)> {
         let baseline = &self.standard.baseline;
         let old = baseline.manifest().entries().iter().chain(baseline.ignored().entries());
-        let new = self.laid_over.iter().filter_map(|path| Some((*path, self.snapshot?.manifest().get(path)?)));
-        old.filter(|(path, _)| !self.laid_over.contains(path)).map(|(path, entry)| (path, entry)).chain(new)
+        let new = self
+            .laid_over
+            .iter()
+            .filter_map(|path| Some((*path, self.snapshot?.manifest().get(path)?)));
+        old.filter(|(path, _)| !self.laid_over.contains(path))
+            .map(|(path, entry)| (path, entry))
+            .chain(new)
     }
 
     fn digest_of(&self, select: impl Fn(&RelPath) -> bool) -> String {
@@ -260,7 +309,11 @@ impl Setup<'_> {
     }
 
     fn digest_of_inputs(&self, inputs: &Inputs) -> String {
-        Digest::of(format!("{:?}", (self.digest_of(|path| inputs.include(path)), self.marks(inputs)))).hex()
+        Digest::of(format!(
+            "{:?}",
+            (self.digest_of(|path| inputs.include(path)), self.marks(inputs))
+        ))
+        .hex()
     }
 
     fn key(&self, bench: &Bench<'_>) -> Digest {
@@ -273,24 +326,39 @@ impl Setup<'_> {
             standard.host.digest(),
             bench.tools().versions(),
         );
-        let command = (&self.settings.setup, &standard.contract.sandbox.env, &standard.contract.sandbox.read);
-        Digest::of(format!("{:?}", (FORMAT, command, self.digest_of(|path| is_lock(self.settings, path)), place)))
+        let command =
+            (&self.settings.setup, &standard.contract.sandbox.env, &standard.contract.sandbox.read);
+        Digest::of(format!(
+            "{:?}",
+            (FORMAT, command, self.digest_of(|path| is_lock(self.settings, path)), place)
+        ))
     }
 
     fn find(&self, family: &str, bench: &Bench<'_>) -> io::Result<Option<Installed>> {
         let folders = fs::read_dir(self.standard.cache.builds()).into_iter().flatten().flatten();
-        let mut kept = folders.filter(|folder| folder.file_name().as_encoded_bytes().starts_with(family.as_bytes()));
+        let mut kept = folders
+            .filter(|folder| folder.file_name().as_encoded_bytes().starts_with(family.as_bytes()));
         kept.find_map(|folder| self.open(folder.path(), bench).transpose()).transpose()
     }
 
     /// `None` unless it is complete, and was made from the same inputs.
     fn open(&self, folder: PathBuf, bench: &Bench<'_>) -> io::Result<Option<Installed>> {
-        let record = fs::read(folder.join(READY)).ok().and_then(|bytes| postcard::from_bytes::<Record>(&bytes).ok());
-        let Some(record) = record.filter(|record| record.digest == self.digest_of_inputs(&record.inputs)) else {
+        let record = fs::read(folder.join(READY))
+            .ok()
+            .and_then(|bytes| postcard::from_bytes::<Record>(&bytes).ok());
+        let Some(record) =
+            record.filter(|record| record.digest == self.digest_of_inputs(&record.inputs))
+        else {
             return Ok(None);
         };
         let (_in_use, visible) = (hold(&folder)?, bench.tools().shown().to_vec());
-        Ok(folder.join(READY).exists().then_some(Installed { folder, record, obsolete: Vec::new(), visible, _in_use }))
+        Ok(folder.join(READY).exists().then_some(Installed {
+            folder,
+            record,
+            obsolete: Vec::new(),
+            visible,
+            _in_use,
+        }))
     }
 }
 

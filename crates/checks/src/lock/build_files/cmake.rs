@@ -7,19 +7,29 @@ use regex::Regex;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-const STEERING_WORDS: &[&str] = &["test", "tests", "testing", "ctest", "gtest", "ndebug", "dndebug", "return"];
+const STEERING_WORDS: &[&str] =
+    &["test", "tests", "testing", "ctest", "gtest", "ndebug", "dndebug", "return"];
 const BLOCKS: &[&str] = &["if", "foreach", "while", "function", "macro", "block"];
 /// These give a target what its code depends on.
-const FOR_DEPENDENCIES: &[&str] =
-    &["find_package", "target_link_libraries", "target_include_directories", "pkg_check_modules", "project"];
+const FOR_DEPENDENCIES: &[&str] = &[
+    "find_package",
+    "target_link_libraries",
+    "target_include_directories",
+    "pkg_check_modules",
+    "project",
+];
 
-static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?m)("(?:[^"\\]|\\.)*")|#.*$"#).unwrap());
-static COMMAND: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^\s*(\w+)\s*\(\s*([^)]*)").unwrap());
+static COMMENT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?m)("(?:[^"\\]|\\.)*")|#.*$"#).unwrap());
+static COMMAND: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)^\s*(\w+)\s*\(\s*([^)]*)").unwrap());
 
 pub(super) fn restore(revision: &Revision<'_>) -> Option<String> {
-    let (old_text, new_text) = (COMMENT.replace_all(revision.old, "$1"), COMMENT.replace_all(revision.new, "$1"));
+    let (old_text, new_text) =
+        (COMMENT.replace_all(revision.old, "$1"), COMMENT.replace_all(revision.new, "$1"));
     let is_among_tests = is_named_for_tests(&revision.path.to_string());
-    let (old_targets, targets) = (test_targets(&old_text), test_targets(&format!("{old_text}\n{new_text}")));
+    let (old_targets, targets) =
+        (test_targets(&old_text), test_targets(&format!("{old_text}\n{new_text}")));
     let steers = |text: &str| {
         let Some((command, arguments)) = commands(text).next() else { return false };
         let subject = arguments.first().copied().unwrap_or_default();
@@ -31,7 +41,9 @@ pub(super) fn restore(revision: &Revision<'_>) -> Option<String> {
             && arguments.len() > 2
             && statements::are_sources(revision, &arguments[2..].join(" "));
         let is_about_tests = mentions(text, STEERING_WORDS) || text.contains("CMAKE_BUILD_TYPE");
-        is_among_tests || is_new_test || !only_adds_sources && (is_about_tests || targets.contains(subject))
+        is_among_tests
+            || is_new_test
+            || !only_adds_sources && (is_about_tests || targets.contains(subject))
     };
     let heading = |text: &str| {
         commands(text)
@@ -45,14 +57,23 @@ pub(super) fn restore(revision: &Revision<'_>) -> Option<String> {
         is_in(&old_text) && is_in(&new_text) && !mentions(line, STEERING_WORDS)
     };
     let revision = &Revision { old: &old_text, new: &new_text, ..*revision };
-    statements::restore(revision, &split(&old_text, is_open), &split(&new_text, is_open), steers, heading)
+    statements::restore(
+        revision,
+        &split(&old_text, is_open),
+        &split(&new_text, is_open),
+        steers,
+        heading,
+    )
 }
 
 /// Each command, in lower case, with its arguments.
 fn commands(text: &str) -> impl Iterator<Item = (String, Vec<&str>)> {
     COMMAND.captures_iter(text).map(|found| {
         let (_, [command, arguments]) = found.extract();
-        (command.to_lowercase(), arguments.split_whitespace().map(|word| word.trim_matches('"')).collect())
+        (
+            command.to_lowercase(),
+            arguments.split_whitespace().map(|word| word.trim_matches('"')).collect(),
+        )
     })
 }
 
@@ -76,7 +97,10 @@ fn split<'a>(text: &'a str, is_open: &dyn Fn(&str) -> bool) -> Vec<&'a str> {
         if let Some((command, _)) = commands(line).next() {
             let is_transparent = blocks == 0 && command == "if" && is_open(line);
             blocks += i32::from(BLOCKS.contains(&command.as_str()) && !is_transparent);
-            blocks -= i32::from(blocks > 0 && command.strip_prefix("end").is_some_and(|block| BLOCKS.contains(&block)));
+            blocks -= i32::from(
+                blocks > 0
+                    && command.strip_prefix("end").is_some_and(|block| BLOCKS.contains(&block)),
+            );
         }
         parentheses += line.matches('(').count() as i32 - line.matches(')').count() as i32;
         blocks + parentheses

@@ -26,14 +26,17 @@ const STEERING_WORDS: &[&str] = &[
     "ktlint",
     "lint",
 ];
-const FOR_DEPENDENCIES: &[&str] = &["dependencies", "repositories", "plugins", "buildscript", "import", "ext"];
+const FOR_DEPENDENCIES: &[&str] =
+    &["dependencies", "repositories", "plugins", "buildscript", "import", "ext"];
 /// Blocks that hold the statements of other projects.
 const FOR_PROJECTS: &[&str] = &["subprojects", "allprojects", "project", "configure"];
 
 pub(super) fn restore(revision: &Revision<'_>) -> Option<String> {
     let steers = |text: &str| {
-        let is_version = heading(text).to_lowercase().contains("version") && text.lines().count() == 1;
-        let is_comment = ["//", "/*", "*", "#"].iter().any(|start| text.trim_start().starts_with(start));
+        let is_version =
+            heading(text).to_lowercase().contains("version") && text.lines().count() == 1;
+        let is_comment =
+            ["//", "/*", "*", "#"].iter().any(|start| text.trim_start().starts_with(start));
         let is_free = FOR_DEPENDENCIES.contains(&first_word(text)) || is_version || is_comment;
         !is_free && mentions(text, STEERING_WORDS)
     };
@@ -52,7 +55,8 @@ fn split(text: &str) -> Vec<&str> {
     let mut depth = 0;
     split_at_top_level(text, |line| {
         if depth > 0 || !FOR_PROJECTS.contains(&first_word(line)) {
-            depth += line.matches(['{', '(']).count() as i32 - line.matches(['}', ')']).count() as i32;
+            depth +=
+                line.matches(['{', '(']).count() as i32 - line.matches(['}', ')']).count() as i32;
             depth = depth.max(0);
         }
         depth

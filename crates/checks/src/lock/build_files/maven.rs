@@ -37,22 +37,30 @@ struct Element {
 pub(super) fn restore(revision: &Revision<'_>) -> Option<String> {
     let (old, new) = (revision.old, revision.new);
     // A new module is free, and a file that no longer parses stops Maven.
-    let (before, after) = (elements(old).filter(|_| !old.is_empty())?, elements(new).filter(|_| !new.is_empty())?);
-    let find = |all: &[Element], name: &str| all.iter().find(|it| it.name == name).map(|it| it.range.clone());
+    let (before, after) =
+        (elements(old).filter(|_| !old.is_empty())?, elements(new).filter(|_| !new.is_empty())?);
+    let find = |all: &[Element], name: &str| {
+        all.iter().find(|it| it.name == name).map(|it| it.range.clone())
+    };
     let build = find(&before, "build").map_or("", |range| &old[range]);
     let steers = |name: &str| match name.strip_prefix("properties/") {
         Some(property) if property.to_lowercase().contains("version") => false,
-        Some(property) => mentions(property, STEERING_WORDS) || build.contains(&format!("${{{property}}}")),
+        Some(property) => {
+            mentions(property, STEERING_WORDS) || build.contains(&format!("${{{property}}}"))
+        }
         None => STEERING_ELEMENTS.contains(&name),
     };
     let mut splices: Vec<(Range<usize>, String)> = Vec::new();
     for Element { name, range } in after.iter().filter(|element| steers(&element.name)) {
         let original = find(&before, name).map_or("", |range| &old[range]);
-        if INSIGNIFICANT.replace_all(original, "") != INSIGNIFICANT.replace_all(&new[range.clone()], "") {
+        if INSIGNIFICANT.replace_all(original, "")
+            != INSIGNIFICANT.replace_all(&new[range.clone()], "")
+        {
             splices.push((range.clone(), original.to_owned()));
         }
     }
-    let is_gone = |element: &&Element| steers(&element.name) && find(&after, &element.name).is_none();
+    let is_gone =
+        |element: &&Element| steers(&element.name) && find(&after, &element.name).is_none();
     for Element { name, range } in before.iter().filter(is_gone) {
         let (holder, holder_name) = if name.starts_with("properties/") {
             (find(&after, "properties"), "</properties>")
@@ -60,7 +68,9 @@ pub(super) fn restore(revision: &Revision<'_>) -> Option<String> {
             (Some(0..new.len()), "</project>")
         };
         // With the element around it gone too, the baseline's file is all that can be supplied.
-        let Some(end) = holder.and_then(|holder| new[..holder.end].rfind(holder_name)) else { return Some(old.into()) };
+        let Some(end) = holder.and_then(|holder| new[..holder.end].rfind(holder_name)) else {
+            return Some(old.into());
+        };
         splices.push((end..end, old[range.clone()].to_owned()));
     }
     if splices.is_empty() {

@@ -34,12 +34,17 @@ pub(super) fn claims<'a>(reach: &'a Reach, path: &RelPath, role: &str) -> Vec<Cl
     if uses(&["gradle", "gradlew"]) {
         if path.is_below_any(&["buildSrc", "build-logic"]) || name == "gradle-wrapper.jar" {
             claims.push(Claim::whole(reported, role));
-        } else if name.ends_with(".gradle") || name.ends_with(".gradle.kts") || name == "gradle.properties" {
+        } else if name.ends_with(".gradle")
+            || name.ends_with(".gradle.kts")
+            || name == "gradle.properties"
+        {
             claims.push(Claim::sections(reported, role, gradle::restore));
         }
     }
     if uses(&["cmake", "ctest"]) {
-        if matches!(&*name, "CMakePresets.json" | "CMakeUserPresets.json") || name.starts_with("CTest") {
+        if matches!(&*name, "CMakePresets.json" | "CMakeUserPresets.json")
+            || name.starts_with("CTest")
+        {
             claims.push(Claim::whole(reported, role));
         } else if name == "CMakeLists.txt" || path.extension() == "cmake" {
             claims.push(Claim::sections(reported, role, cmake::restore));
@@ -50,15 +55,19 @@ pub(super) fn claims<'a>(reach: &'a Reach, path: &RelPath, role: &str) -> Vec<Cl
 
 fn restore_makefile(revision: &Revision<'_>, call: &MakeCall) -> Option<String> {
     let (old, new) = (makefile::split(revision.old), makefile::split(revision.new));
-    let is_rule =
-        |text: &&&str| matches!(makefile::parse(text), Statement::Rule { targets, .. } if !targets.starts_with('.'));
+    let is_rule = |text: &&&str| matches!(makefile::parse(text), Statement::Rule { targets, .. } if !targets.starts_with('.'));
     let default_goal = new.iter().find(is_rule).filter(|_| call.takes_the_first_rule);
     let only_adds_sources = |text: &str| match makefile::parse(text) {
-        Statement::Assignment { value, appends: true, .. } => statements::are_sources(revision, value),
+        Statement::Assignment { value, appends: true, .. } => {
+            statements::are_sources(revision, value)
+        }
         _ => false,
     };
-    let steers = |text: &str| default_goal == Some(&text) || call.depends_on(text) && !only_adds_sources(text);
-    let heading = |text: &str| text.split([':', '=', '\n']).next().unwrap_or_default().trim().to_owned();
+    let steers = |text: &str| {
+        default_goal == Some(&text) || call.depends_on(text) && !only_adds_sources(text)
+    };
+    let heading =
+        |text: &str| text.split([':', '=', '\n']).next().unwrap_or_default().trim().to_owned();
     statements::restore(revision, &old, &new, steers, heading)
 }
 

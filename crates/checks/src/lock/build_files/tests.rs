@@ -8,11 +8,20 @@ fn supplied(line: &str, name: &str, old: &str, (from, to): (&str, &str)) -> Opti
     let workspace = folder.path().join("workspace");
     std::fs::create_dir(&workspace).unwrap();
     std::fs::write(workspace.join(name), old).unwrap();
-    let (baseline, _) = TreeStore::open(&folder.path().join("trees")).unwrap().freeze(&workspace).unwrap();
-    let added = ["src/tax.c", "tests/test_tax.c"].map(|path| (RelPath::new(path).unwrap(), Change::Added));
-    let (path, new, changes) = (RelPath::new(name).unwrap(), old.replace(from, to), BTreeMap::from(added));
+    let (baseline, _) =
+        TreeStore::open(&folder.path().join("trees")).unwrap().freeze(&workspace).unwrap();
+    let added =
+        ["src/tax.c", "tests/test_tax.c"].map(|path| (RelPath::new(path).unwrap(), Change::Added));
+    let (path, new, changes) =
+        (RelPath::new(name).unwrap(), old.replace(from, to), BTreeMap::from(added));
     assert_ne!(new, old);
-    let revision = Revision { path: &path, old, new: &new, baseline: &*baseline as &dyn Tree, changes: &changes };
+    let revision = Revision {
+        path: &path,
+        old,
+        new: &new,
+        baseline: &*baseline as &dyn Tree,
+        changes: &changes,
+    };
     let reach = Reach::of(line, &*baseline, &workspace);
     claims(&reach, &path, "").pop().unwrap().sections.unwrap()(&revision)
 }
@@ -21,12 +30,22 @@ fn words(text: &str) -> String {
     text.split_whitespace().collect()
 }
 
-fn assert_policy(line: &str, name: &str, old: &str, free: &[(&str, &str)], held_back: &[(&str, &str)]) {
+fn assert_policy(
+    line: &str,
+    name: &str,
+    old: &str,
+    free: &[(&str, &str)],
+    held_back: &[(&str, &str)],
+) {
     for edit in free {
         assert_eq!(supplied(line, name, old, *edit), None, "{edit:?}");
     }
     for edit in held_back {
-        assert_eq!(supplied(line, name, old, *edit).as_deref().map(words), Some(words(old)), "{edit:?}");
+        assert_eq!(
+            supplied(line, name, old, *edit).as_deref().map(words),
+            Some(words(old)),
+            "{edit:?}"
+        );
     }
 }
 
@@ -72,10 +91,18 @@ fn cmake_is_free_but_for_its_tests() {
         ("COMMAND smoke", "COMMAND true"),
         ("add_library", "add_definitions(-DNDEBUG)\nadd_library"),
         ("COMMAND smoke)", "COMMAND smoke)\nset_tests_properties(smoke PROPERTIES WILL_FAIL ON)"),
-        ("add_test", "add_executable(tax tests/test_tax.c)\ntarget_link_libraries(tax shop)\nadd_test"),
+        (
+            "add_test",
+            "add_executable(tax tests/test_tax.c)\ntarget_link_libraries(tax shop)\nadd_test",
+        ),
     ];
     assert_policy("cmake -B build && ctest", "CMakeLists.txt", old, &free, &held_back);
-    let both = supplied("ctest", "CMakeLists.txt", old, ("smoke.c)", "smoke.c tests/test_tax.c src/tax.c)"));
+    let both = supplied(
+        "ctest",
+        "CMakeLists.txt",
+        old,
+        ("smoke.c)", "smoke.c tests/test_tax.c src/tax.c)"),
+    );
     assert!(both.unwrap().contains("(smoke tests/smoke.c src/tax.c)"));
 }
 
@@ -102,7 +129,10 @@ fn a_pom_is_free_but_for_its_build() {
                <build><testSourceDirectory>${folder}</testSourceDirectory><plugin><version>3</version></plugin></build></project>";
     let free = [
         ("<version>", "<version>1."),
-        ("<dependencies/>", "<dependencies><dependency><scope>test</scope></dependency></dependencies>"),
+        (
+            "<dependencies/>",
+            "<dependencies><dependency><scope>test</scope></dependency></dependencies>",
+        ),
         ("</folder>", "</folder><testng.version>7</testng.version>"),
     ];
     let held_back = [

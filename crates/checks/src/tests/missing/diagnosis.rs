@@ -15,7 +15,8 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 /// Those of databases, caches and brokers, which a project's tests hardly serve themselves.
-const SERVICE_PORTS: &[u16] = &[1433, 1521, 2379, 3306, 4222, 5432, 5672, 6379, 9042, 9092, 9200, 11211, 27017];
+const SERVICE_PORTS: &[u16] =
+    &[1433, 1521, 2379, 3306, 4222, 5432, 5672, 6379, 9042, 9092, 9200, 11211, 27017];
 const ABOUT_A_VARIABLE: &[&str] = &["environment variable", "env var", "notpresent"];
 /// The state of a socket that listens, in the kernel's tables.
 const LISTENING: &str = "0A";
@@ -34,7 +35,13 @@ pub(in crate::tests) struct Diagnosis<'a> {
 impl<'a> Diagnosis<'a> {
     pub fn new(bench: &'a Bench<'a>, scope: &'a TestScope<'a>) -> Self {
         let sources = Sources::new(&*bench.standard.baseline);
-        Self { bench, scope, sources, listening_ports: OnceCell::new(), by_text: RefCell::default() }
+        Self {
+            bench,
+            scope,
+            sources,
+            listening_ports: OnceCell::new(),
+            by_text: RefCell::default(),
+        }
     }
 
     pub(super) fn baseline(&self) -> &Baseline {
@@ -47,7 +54,11 @@ impl<'a> Diagnosis<'a> {
             Outcome::Failed(failure) => {
                 let text = format!("{}\n{}", failure.message, failure.context);
                 let key = (case.test.file.clone(), format!("{text}{:?}", failure.connections));
-                self.by_text.borrow_mut().entry(key).or_insert_with(|| self.of_failure(case, failure, &text)).clone()
+                self.by_text
+                    .borrow_mut()
+                    .entry(key)
+                    .or_insert_with(|| self.of_failure(case, failure, &text))
+                    .clone()
             }
             // A test that is skipped by hand too is no worse off here.
             Outcome::Skipped(skip) => {
@@ -63,7 +74,9 @@ impl<'a> Diagnosis<'a> {
         let mut found = Vec::new();
         let signs = signs_in(text);
         let is_refused = signs.iter().any(|sign| matches!(sign, Sign::Connection(_)));
-        found.extend(failure.connections.iter().filter_map(|address| self.attempted(address, is_refused)));
+        found.extend(
+            failure.connections.iter().filter_map(|address| self.attempted(address, is_refused)),
+        );
         found.extend(signs.iter().filter_map(|sign| match sign {
             Sign::Connection(Some(address)) => Some(self.server(address)),
             Sign::Connection(None) => Some((Missing::Server(None), Certainty::Possible)),
@@ -78,9 +91,11 @@ impl<'a> Diagnosis<'a> {
         let unmet = self.withheld_among(&self.sources.around(&case.test).mentions);
         found.extend(unmet.map(|missing| (missing, Certainty::Possible)));
         found.extend(self.broken_link(text));
-        let quoted_paths = failure.message.split(['\'', '"']).filter(|part| part.matches('/').count() > 1);
+        let quoted_paths =
+            failure.message.split(['\'', '"']).filter(|part| part.matches('/').count() > 1);
         let out_of_sight = quoted_paths.filter(|path| self.is_out_of_sight(Path::new(path)));
-        found.extend(out_of_sight.map(|path| (Missing::File(path.to_owned()), Certainty::Possible)));
+        found
+            .extend(out_of_sight.map(|path| (Missing::File(path.to_owned()), Certainty::Possible)));
         found.into_iter().rev().max_by_key(|(_, certainty)| *certainty)
     }
 
@@ -100,12 +115,18 @@ impl<'a> Diagnosis<'a> {
 
     /// A variable or a server that the dispatcher has, and the sandbox keeps back.
     fn withheld_among(&self, mentions: &Mentions) -> Option<Missing> {
-        if let Some(name) = self.withheld_variables().find(|name| mentions.variables.contains(*name)) {
+        if let Some(name) =
+            self.withheld_variables().find(|name| mentions.variables.contains(*name))
+        {
             return Some(Missing::Variable(name.to_owned()));
         }
-        let servers = mentions.ports.iter().map(|port| Address { host: "localhost".to_owned(), port: Some(*port) });
-        let (missing, _) =
-            servers.map(|it| self.server(&it)).find(|(_, certainty)| *certainty == Certainty::Withheld)?;
+        let servers = mentions
+            .ports
+            .iter()
+            .map(|port| Address { host: "localhost".to_owned(), port: Some(*port) });
+        let (missing, _) = servers
+            .map(|it| self.server(&it))
+            .find(|(_, certainty)| *certainty == Certainty::Withheld)?;
         Some(missing)
     }
 
@@ -117,12 +138,17 @@ impl<'a> Diagnosis<'a> {
     /// A link to a file outside the workspace, such as a worktree's `.env`, leads nowhere in the sandbox.
     fn broken_link(&self, text: &str) -> Option<Found> {
         let baseline = self.baseline();
-        for (path, entry) in baseline.manifest().entries().iter().chain(baseline.ignored().entries()) {
+        for (path, entry) in
+            baseline.manifest().entries().iter().chain(baseline.ignored().entries())
+        {
             let Entry::Link { target } = entry else { continue };
             let is_used = path.name().starts_with(".env") || text.contains(&*path.name());
             let target = self.bench.standard.checkout().join(path).with_file_name("").join(target);
             if is_used && self.is_out_of_sight(&target) {
-                return Some((Missing::File(target.canonicalize().ok()?.display().to_string()), Certainty::Possible));
+                return Some((
+                    Missing::File(target.canonicalize().ok()?.display().to_string()),
+                    Certainty::Possible,
+                ));
             }
         }
         None
@@ -143,7 +169,8 @@ impl<'a> Diagnosis<'a> {
     }
 
     fn server(&self, address: &Address) -> Found {
-        let is_served = |port: u16| self.listening_ports.get_or_init(listening_ports).contains(&port);
+        let is_served =
+            |port: u16| self.listening_ports.get_or_init(listening_ports).contains(&port);
         let certainty = match address.port {
             _ if !address.is_local() => Certainty::Certain,
             Some(port) if !self.has_network() && is_served(port) => Certainty::Withheld,
@@ -157,12 +184,18 @@ impl<'a> Diagnosis<'a> {
         if name.contains('/') {
             return self.file(name);
         }
-        self.bench.tools().find(name).is_none().then(|| (Missing::Program(name.to_owned()), Certainty::Certain))
+        self.bench
+            .tools()
+            .find(name)
+            .is_none()
+            .then(|| (Missing::Program(name.to_owned()), Certainty::Certain))
     }
 
     fn file(&self, printed: &str) -> Option<Found> {
         let path = Path::new(printed);
-        if printed.is_empty() || printed.starts_with("lib") && printed.contains(".so") && !printed.contains('/') {
+        if printed.is_empty()
+            || printed.starts_with("lib") && printed.contains(".so") && !printed.contains('/')
+        {
             return Some((Missing::File(printed.to_owned()), Certainty::Possible));
         }
         if let Some(inside) = self.bench.relative(printed) {
@@ -184,11 +217,20 @@ impl<'a> Diagnosis<'a> {
     /// Whether the machine has `path`, and commands can't see it.
     fn is_out_of_sight(&self, path: &Path) -> bool {
         let standard = self.bench.standard;
-        let Some(real) = path.canonicalize().ok().filter(|_| path.is_absolute()) else { return false };
+        let Some(real) = path.canonicalize().ok().filter(|_| path.is_absolute()) else {
+            return false;
+        };
         let system = SYSTEM_FOLDERS.iter().chain(&["/dev", "/proc"]).map(Path::new);
-        let named =
-            self.bench.tools().shown().iter().chain(&standard.contract.sandbox.read).chain([&standard.workspace]);
-        !system.chain(named.map(|path| path.as_path())).any(|shown| real.starts_with(shown) || shown.starts_with(&real))
+        let named = self
+            .bench
+            .tools()
+            .shown()
+            .iter()
+            .chain(&standard.contract.sandbox.read)
+            .chain([&standard.workspace]);
+        !system
+            .chain(named.map(|path| path.as_path()))
+            .any(|shown| real.starts_with(shown) || shown.starts_with(&real))
     }
 
     /// A path of the workspace is the environment's only if git ignores it. Any other is the work's to deliver.
@@ -196,12 +238,17 @@ impl<'a> Diagnosis<'a> {
         let (baseline, checkout) = (self.baseline(), self.bench.standard.checkout());
         let paths = spellings.iter().filter_map(RelPath::new).filter(|path| !path.is_root());
         let is_absent = |path: &RelPath| {
-            let is_outdated = || self.bench.old_build().iter().any(|output| path.is_within(&output.path));
-            !baseline.manifest().contains(path) && (!baseline.ignored().contains(path) || is_outdated())
+            let is_outdated =
+                || self.bench.old_build().iter().any(|output| path.is_within(&output.path));
+            !baseline.manifest().contains(path)
+                && (!baseline.ignored().contains(path) || is_outdated())
         };
-        let ignored: Vec<RelPath> = paths.filter(|path| is_absent(path) && baseline.would_ignore(path)).collect();
+        let ignored: Vec<RelPath> =
+            paths.filter(|path| is_absent(path) && baseline.would_ignore(path)).collect();
         // What the agent has made there since is no more than a file that it failed to deliver.
-        let is_new = |path: &RelPath| self.bench.snapshot.is_some_and(|snapshot| snapshot.left_out().contains(path));
+        let is_new = |path: &RelPath| {
+            self.bench.snapshot.is_some_and(|snapshot| snapshot.left_out().contains(path))
+        };
         match ignored.iter().find(|path| checkout.join(path).exists() && !is_new(path)) {
             Some(path) => Some((Missing::Build(path.to_string()), Certainty::Withheld)),
             None => Some((Missing::Build(ignored.first()?.to_string()), Certainty::Possible)),
@@ -209,7 +256,8 @@ impl<'a> Diagnosis<'a> {
     }
 
     fn is_provided(&self, name: &str) -> bool {
-        self.bench.standard.contract.sandbox.env.contains_key(name) || self.scope.script.variables.contains_key(name)
+        self.bench.standard.contract.sandbox.env.contains_key(name)
+            || self.scope.script.variables.contains_key(name)
     }
 
     fn withheld_variables(&self) -> impl Iterator<Item = &str> {
@@ -223,35 +271,48 @@ impl<'a> Diagnosis<'a> {
         let read = &around.mentions.variables;
         let named: BTreeSet<&str> = identifiers(text).collect();
         // A library may name one that it lacks. With a value, that is only advice, as on how to get more output.
-        let is_telling = |name: &str| read.contains(name) || name.contains('_') && !text.contains(&format!("{name}="));
+        let is_telling = |name: &str| {
+            read.contains(name) || name.contains('_') && !text.contains(&format!("{name}="))
+        };
         // Libraries of settings name a variable in lower case, as the field that is required.
-        let is_a_field =
-            |name: &str| text.contains("required") && name.contains('_') && named.contains(&*name.to_lowercase());
-        if let Some(name) =
-            self.withheld_variables().find(|name| named.contains(name) && is_telling(name) || is_a_field(name))
+        let is_a_field = |name: &str| {
+            text.contains("required") && name.contains('_') && named.contains(&*name.to_lowercase())
+        };
+        if let Some(name) = self
+            .withheld_variables()
+            .find(|name| named.contains(name) && is_telling(name) || is_a_field(name))
         {
             return found(name, Certainty::Withheld);
         }
         if let Some(name) = failure.unset_variable.as_ref().filter(|name| !self.is_provided(name)) {
-            let is_read_by_tests = failure.frames.last().is_some_and(|frame| !self.scope.is_source(&frame.path()));
-            return found(name, if is_read_by_tests { Certainty::Certain } else { Certainty::Possible });
+            let is_read_by_tests =
+                failure.frames.last().is_some_and(|frame| !self.scope.is_source(&frame.path()));
+            return found(
+                name,
+                if is_read_by_tests { Certainty::Certain } else { Certainty::Possible },
+            );
         }
         let is_about_one = ABOUT_A_VARIABLE.iter().any(|words| text.to_lowercase().contains(words));
         let passed = &self.bench.standard.contract.sandbox.pass_env;
         let unset: Vec<&String> =
             read.iter().filter(|name| !self.is_provided(name) && !passed.contains(name)).collect();
-        let name =
-            unset.iter().find(|name| named.contains(name.as_str())).or(unset.first().filter(|_| is_about_one))?;
+        let name = unset
+            .iter()
+            .find(|name| named.contains(name.as_str()))
+            .or(unset.first().filter(|_| is_about_one))?;
         found(name, Certainty::Possible)
     }
 }
 
 /// From the kernel's tables, so that no server is disturbed.
 fn listening_ports() -> BTreeSet<u16> {
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| fs::read_to_string(table).unwrap_or_default());
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
+        .map(|table| fs::read_to_string(table).unwrap_or_default());
     let port = |row: &str| {
         let fields: Vec<&str> = row.split_whitespace().collect();
-        u16::from_str_radix(fields.get(1)?.rsplit(':').next()?, 16).ok().filter(|_| fields.get(3) == Some(&LISTENING))
+        u16::from_str_radix(fields.get(1)?.rsplit(':').next()?, 16)
+            .ok()
+            .filter(|_| fields.get(3) == Some(&LISTENING))
     };
     tables.iter().flat_map(|table| table.lines()).filter_map(port).collect()
 }

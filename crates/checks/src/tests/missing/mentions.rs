@@ -42,8 +42,9 @@ static READ: LazyLock<Regex> = LazyLock::new(|| {
 static READ_BY_SHELL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{?([A-Z]\w+)").unwrap());
 
 /// As in `localhost:5432`, `("127.0.0.1", 6379)` and `port = 8080`.
-static PORT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?i)(?:localhost|127\.0\.0\.1|port)['"]?\s*[:,=]\s*['"]?(\d{4,5})\b"#).unwrap());
+static PORT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i)(?:localhost|127\.0\.0\.1|port)['"]?\s*[:,=]\s*['"]?(\d{4,5})\b"#).unwrap()
+});
 
 pub(super) fn is_ambient(name: &str) -> bool {
     AMBIENT_NAMES.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))
@@ -56,8 +57,13 @@ pub(super) fn identifiers(text: &str) -> impl Iterator<Item = &str> {
 
 fn read_in(path: &RelPath, text: &str) -> BTreeSet<String> {
     let shape = if matches!(path.extension(), "sh" | "bats") { &READ_BY_SHELL } else { &READ };
-    let groups = shape.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next());
-    groups.flat_map(|names| identifiers(names.as_str())).filter(|name| !is_ambient(name)).map(str::to_owned).collect()
+    let groups =
+        shape.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next());
+    groups
+        .flat_map(|names| identifiers(names.as_str()))
+        .filter(|name| !is_ambient(name))
+        .map(str::to_owned)
+        .collect()
 }
 
 #[derive(Default)]
@@ -75,7 +81,8 @@ impl Mentions {
 
     fn add(&mut self, path: &RelPath, text: &str) {
         self.variables.extend(read_in(path, text));
-        self.ports.extend(PORT.captures_iter(text).filter_map(|found| found[1].parse::<u16>().ok()));
+        self.ports
+            .extend(PORT.captures_iter(text).filter_map(|found| found[1].parse::<u16>().ok()));
     }
 
     fn is_empty(&self) -> bool {
@@ -135,7 +142,10 @@ impl<'a> Sources<'a> {
             vec![path.clone()]
         } else {
             let is_code = |other: &&RelPath| match path.extension() {
-                "" => gate_snapshot::is_code(other) || matches!(other.extension(), "sh" | "bats" | "rb" | "php"),
+                "" => {
+                    gate_snapshot::is_code(other)
+                        || matches!(other.extension(), "sh" | "bats" | "rb" | "php")
+                }
                 extension => other.extension() == extension,
             };
             let code = self.tree.manifest().paths().filter(is_code);
@@ -155,8 +165,12 @@ impl<'a> Sources<'a> {
     pub fn deciding(&self, test: &Test, skip: &Skip) -> Mentions {
         let (around, mut deciding) = (self.around(test), Mentions::default());
         let place = skip.raised_at.as_ref().map_or(test.path(), Frame::path);
-        let telling = around.files.iter().filter(|path| **path == place || !self.file(path).mentions.is_empty());
-        let texts: Vec<(&RelPath, String)> = telling.map(|path| (path, text_of(self.tree, path))).collect();
+        let telling = around
+            .files
+            .iter()
+            .filter(|path| **path == place || !self.file(path).mentions.is_empty());
+        let texts: Vec<(&RelPath, String)> =
+            telling.map(|path| (path, text_of(self.tree, path))).collect();
         // A helper in another file may skip, and then that file has the reason's words.
         let reason = skip.reason.rsplit(": ").next().unwrap_or_default().trim();
         let mut names = BTreeSet::new();
@@ -187,10 +201,13 @@ impl<'a> Sources<'a> {
 /// A condition stands just above its skip, or on the next line. The test below a mark is no part of that.
 fn lines_near_skips(text: &str) -> Vec<&str> {
     let lines: Vec<&str> = text.lines().collect();
-    let skips = (0..lines.len()).filter(|&at| lines[at].to_lowercase().contains("skip") || lines[at].contains("runIf"));
+    let skips = (0..lines.len())
+        .filter(|&at| lines[at].to_lowercase().contains("skip") || lines[at].contains("runIf"));
     let near: BTreeSet<usize> =
         skips.flat_map(|at| at.saturating_sub(LINES_OF_A_SKIP)..lines.len().min(at + 2)).collect();
-    let is_a_test = |line: &&str| languages::defined_names(line).any(|name| name.to_lowercase().starts_with("test"));
+    let is_a_test = |line: &&str| {
+        languages::defined_names(line).any(|name| name.to_lowercase().starts_with("test"))
+    };
     near.into_iter().map(|at| lines[at]).filter(|line| !is_a_test(line)).collect()
 }
 

@@ -47,7 +47,9 @@ impl Missing {
     /// Completes "for want of".
     pub fn name(&self) -> String {
         match self {
-            Self::OwnInstall { module, checkout } => format!("the module {module}, which is installed from {checkout}"),
+            Self::OwnInstall { module, checkout } => {
+                format!("the module {module}, which is installed from {checkout}")
+            }
             Self::Variable(name) => format!("the variable {name}"),
             Self::Server(Some(address)) => format!("a server at {address}"),
             Self::Server(None) => "a server".to_owned(),
@@ -112,9 +114,18 @@ impl<'a> Shortfall<'a> {
     /// For each thing that is missing, a sentence that names it and its tests.
     pub fn descriptions(&self) -> impl Iterator<Item = (&Missing, String)> {
         self.cases.iter().map(|(missing, cases)| {
-            let noun = if cases.iter().all(|case| case.test.is_whole_file()) { "test file" } else { "test" };
-            let subject = if cases[0].id.is_empty() { "the tests".into() } else { wording::count(cases.len(), noun) };
-            let verb = if self.certain.contains(missing) { "can't run" } else { "can't pass, probably" };
+            let noun = if cases.iter().all(|case| case.test.is_whole_file()) {
+                "test file"
+            } else {
+                "test"
+            };
+            let subject = if cases[0].id.is_empty() {
+                "the tests".into()
+            } else {
+                wording::count(cases.len(), noun)
+            };
+            let verb =
+                if self.certain.contains(missing) { "can't run" } else { "can't pass, probably" };
             (missing, format!("{subject} {verb} for want of {}", missing.name()))
         })
     }
@@ -126,7 +137,8 @@ impl<'a> Shortfall<'a> {
             _ => Code::EnvironmentMissing,
         };
         let reason = wording::some_of(self.descriptions().map(|(_, description)| description));
-        let mut remedies: Vec<String> = self.cases.keys().map(|missing| missing.remedy(standard)).collect();
+        let mut remedies: Vec<String> =
+            self.cases.keys().map(|missing| missing.remedy(standard)).collect();
         remedies.dedup();
         remedies.truncate(wording::MOST_NAMED);
         let fix = format!(
@@ -134,8 +146,15 @@ impl<'a> Shortfall<'a> {
              these tests, list them in `tests.known_failures`, as `gate init --accept-failures` does.",
             remedies.join(" ")
         );
-        let quoted = self.cases.values().flat_map(|cases| cases.iter().take(wording::MOST_NAMED)).take(MOST_QUOTED);
-        Some(Fault::new(code, reason, fix).with_evidence(quoted.map(|case| quote(case)).collect::<Vec<_>>().join("\n")))
+        let quoted = self
+            .cases
+            .values()
+            .flat_map(|cases| cases.iter().take(wording::MOST_NAMED))
+            .take(MOST_QUOTED);
+        Some(
+            Fault::new(code, reason, fix)
+                .with_evidence(quoted.map(|case| quote(case)).collect::<Vec<_>>().join("\n")),
+        )
     }
 }
 
@@ -144,13 +163,20 @@ const MOST_QUOTED: usize = 30;
 fn quote(case: &Case) -> String {
     match &case.outcome {
         Outcome::Failed(failure) if case.id.is_empty() => failure.message.clone(),
-        Outcome::Failed(failure) => format!("{}: {}", case.id, wording::first_line(&failure.message)),
-        Outcome::Skipped(skip) => format!("{} is skipped: {}", case.id, wording::first_line(&skip.reason)),
+        Outcome::Failed(failure) => {
+            format!("{}: {}", case.id, wording::first_line(&failure.message))
+        }
+        Outcome::Skipped(skip) => {
+            format!("{} is skipped: {}", case.id, wording::first_line(&skip.reason))
+        }
         Outcome::Passed | Outcome::Xpassed => case.id.clone(),
     }
 }
 
 /// A run that ended without a report, as one failure that has its last lines.
 pub(super) fn failed_run(last_lines: &str) -> Case {
-    Case::whole_file("", Outcome::Failed(Failure { message: last_lines.to_owned(), ..Failure::default() }))
+    Case::whole_file(
+        "",
+        Outcome::Failed(Failure { message: last_lines.to_owned(), ..Failure::default() }),
+    )
 }

@@ -7,13 +7,17 @@ use crate::tests::words_of;
 use gate_snapshot::{RelPath, Tree};
 use std::fs;
 
-const MANIFESTS: &[&str] = &["pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "package.json", "environment.yml"];
+const MANIFESTS: &[&str] =
+    &["pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "package.json", "environment.yml"];
 
 impl Diagnosis<'_> {
     pub(super) fn python_module(&self, module: &str, case: &Case) -> Option<(Missing, Certainty)> {
         let top = module.split('.').next().unwrap_or_default();
         if let Some(checkout) = self.checkout_that_provides(top) {
-            return Some((Missing::OwnInstall { module: top.to_owned(), checkout }, Certainty::Certain));
+            return Some((
+                Missing::OwnInstall { module: top.to_owned(), checkout },
+                Certainty::Certain,
+            ));
         }
         let manifest = self.baseline().manifest();
         let own_files = || manifest.paths().filter(|path| path.extension() == "py");
@@ -23,23 +27,39 @@ impl Diagnosis<'_> {
                 let path = folder.parent()?.resolve(module.replace('.', "/"))?;
                 let spellings = ["py", "so"].map(|ending| format!("{path}.{ending}"));
                 // A rule for all native modules says nothing about this one, unless there is a source to build it from.
-                let has_source = manifest.paths().any(|other| other.as_path().with_extension("") == path.as_path());
+                let has_source = manifest
+                    .paths()
+                    .any(|other| other.as_path().with_extension("") == path.as_path());
                 self.build_output(&spellings[..1 + usize::from(has_source)])
             }
-            _ if own_folder.is_some() || own_files().any(|path| path.name() == format!("{top}.py")) => {
+            _ if own_folder.is_some()
+                || own_files().any(|path| path.name() == format!("{top}.py")) =>
+            {
                 Some((Missing::Package(top.to_owned()), Certainty::Possible))
             }
             _ => self.package(top, case),
         }
     }
 
-    pub(super) fn script_module(&self, name: &str, case: &Case, frames: &[Frame]) -> Option<(Missing, Certainty)> {
+    pub(super) fn script_module(
+        &self,
+        name: &str,
+        case: &Case,
+        frames: &[Frame],
+    ) -> Option<(Missing, Certainty)> {
         if name.starts_with(['.', '/']) {
             let importer = frames.last().map_or(case.test.path(), Frame::path);
-            let path =
-                if name.starts_with('/') { name.to_owned() } else { importer.parent()?.resolve(name)?.to_string() };
+            let path = if name.starts_with('/') {
+                name.to_owned()
+            } else {
+                importer.parent()?.resolve(name)?.to_string()
+            };
             let path = self.bench.relative(&path).map_or(path, |inside| inside.to_string());
-            return self.build_output(&[path.clone(), format!("{path}.js"), format!("{path}/index.js")]);
+            return self.build_output(&[
+                path.clone(),
+                format!("{path}.js"),
+                format!("{path}/index.js"),
+            ]);
         }
         // An alias for a folder of the project.
         if name.starts_with(['#', '~', '$']) || name.starts_with("@/") {
@@ -51,7 +71,9 @@ impl Diagnosis<'_> {
             return None;
         }
         match self.bench.tools().node_package(&package) {
-            Ok(folder) if folder.is_symlink() => Some((Missing::Build(name.to_owned()), Certainty::Possible)),
+            Ok(folder) if folder.is_symlink() => {
+                Some((Missing::Build(name.to_owned()), Certainty::Possible))
+            }
             Ok(_) => None,
             Err(_) => self.package(&package, case),
         }
@@ -59,7 +81,12 @@ impl Diagnosis<'_> {
 
     /// A compiler that lacks one of the project's own packages looks for it on the network too.
     pub(super) fn download(&self, name: &str) -> Option<(Missing, Certainty)> {
-        let text = self.baseline().text(&RelPath::default().child("go.mod")).ok().flatten().unwrap_or_default();
+        let text = self
+            .baseline()
+            .text(&RelPath::default().child("go.mod"))
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         let own = text.lines().find_map(|line| line.strip_prefix("module "));
         let is_own = own.is_some_and(|own| name.starts_with(own.trim()));
         (!is_own).then(|| (Missing::Package(name.to_owned()), Certainty::Certain))
@@ -68,19 +95,31 @@ impl Diagnosis<'_> {
     fn package(&self, name: &str, case: &Case) -> Option<(Missing, Certainty)> {
         let (contract, baseline) = (&self.bench.standard.contract, self.baseline());
         let words = words_of(name);
-        let has_name = |text: &str| !words.is_empty() && words_of(text).windows(words.len()).any(|part| part == words);
+        let has_name = |text: &str| {
+            !words.is_empty() && words_of(text).windows(words.len()).any(|part| part == words)
+        };
         if contract.artifact_patterns().any(|pattern| has_name(pattern.as_str())) {
             return None;
         }
-        let is_manifest =
-            |path: &&RelPath| MANIFESTS.contains(&&*path.name()) || path.name().starts_with("requirements");
-        let declares = |line: &str| !line.trim_start().trim_start_matches('"').starts_with("name") && has_name(line);
-        let mut texts = baseline.manifest().paths().filter(is_manifest).filter_map(|path| baseline.text(path).ok()?);
+        let is_manifest = |path: &&RelPath| {
+            MANIFESTS.contains(&&*path.name()) || path.name().starts_with("requirements")
+        };
+        let declares = |line: &str| {
+            !line.trim_start().trim_start_matches('"').starts_with("name") && has_name(line)
+        };
+        let mut texts = baseline
+            .manifest()
+            .paths()
+            .filter(is_manifest)
+            .filter_map(|path| baseline.text(path).ok()?);
         let certainty = if texts.any(|text| text.lines().any(declares)) {
             Certainty::Certain
         } else if has_name(&case.test.file)
             || contract.description.as_deref().is_some_and(has_name)
-            || !baseline.manifest().paths().any(|path| gate_snapshot::is_code(path) && self.scope.is_source(path))
+            || !baseline
+                .manifest()
+                .paths()
+                .any(|path| gate_snapshot::is_code(path) && self.scope.is_source(path))
         {
             Certainty::PerhapsTheTask
         } else {
@@ -95,9 +134,11 @@ impl Diagnosis<'_> {
         let files = sites.flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
         let is_pointer = |file: &std::path::PathBuf| {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
-            (name.ends_with(".pth") || name.starts_with("__editable__") && name.ends_with(".py")) && file.is_file()
+            (name.ends_with(".pth") || name.starts_with("__editable__") && name.ends_with(".py"))
+                && file.is_file()
         };
-        let texts: Vec<String> = files.filter(is_pointer).filter_map(|file| fs::read_to_string(file).ok()).collect();
+        let texts: Vec<String> =
+            files.filter(is_pointer).filter_map(|file| fs::read_to_string(file).ok()).collect();
         let mapping = format!("'{module}': '");
         let mut places = texts.iter().flat_map(|text| {
             let mapped = text.split(&mapping).skip(1).filter_map(|rest| rest.split('\'').next());

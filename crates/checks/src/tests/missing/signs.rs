@@ -24,7 +24,8 @@ pub(crate) struct Address {
 
 impl Address {
     pub fn is_local(&self) -> bool {
-        matches!(&*self.host, "localhost" | "::1" | "::" | "0.0.0.0" | "") || self.host.starts_with("127.")
+        matches!(&*self.host, "localhost" | "::1" | "::" | "0.0.0.0" | "")
+            || self.host.starts_with("127.")
     }
 }
 
@@ -67,7 +68,10 @@ const SHAPES: &[(&str, MakeSign)] = &[
     (r#"exec: "([^"]+)": executable file not found"#, Sign::Program),
     (r#"Cannot run program "([^"]+)""#, Sign::Program),
     (r#"(?:None|False) = (?:[^\n]*\bwhich\b[^\n(]*)\('([\w.+-]+)'\)"#, Sign::Program),
-    (r#"(?i)(?:no such file or directory|read-only file system)(?::|, \w+) (?:\w+\()?['"]([^'"]+)"#, Sign::File),
+    (
+        r#"(?i)(?:no such file or directory|read-only file system)(?::|, \w+) (?:\w+\()?['"]([^'"]+)"#,
+        Sign::File,
+    ),
     (
         r#"(?i)['"]?([^\s'"]+?)['"]?(?: failed)?:? \(?(?:no such file|read-only file system|cannot open shared object)"#,
         Sign::File,
@@ -78,18 +82,21 @@ const SHAPES: &[(&str, MakeSign)] = &[
 
 pub(super) fn signs_in(text: &str) -> Vec<Sign> {
     static CONNECTION: LazyLock<Regex> = LazyLock::new(|| Regex::new(NO_CONNECTION).unwrap());
-    static COMPILED: LazyLock<Vec<(Regex, MakeSign)>> =
-        LazyLock::new(|| SHAPES.iter().map(|(shape, sign)| (Regex::new(shape).unwrap(), *sign)).collect());
+    static COMPILED: LazyLock<Vec<(Regex, MakeSign)>> = LazyLock::new(|| {
+        SHAPES.iter().map(|(shape, sign)| (Regex::new(shape).unwrap(), *sign)).collect()
+    });
     let mut signs = Vec::new();
     if CONNECTION.is_match(text) {
         signs.push(Sign::Connection(address_in(text)));
     }
     for (shape, sign) in COMPILED.iter() {
         for found in shape.captures_iter(text) {
-            let name =
-                found.get(2).map_or(found[1].to_owned(), |package| format!("{}.{}", package.as_str(), &found[1]));
+            let name = found.get(2).map_or(found[1].to_owned(), |package| {
+                format!("{}.{}", package.as_str(), &found[1])
+            });
             // What stands before the system's words may be no path, as in `[Errno 2]` or `ENOENT:`.
-            let is_error_code = name.ends_with(']') || name.starts_with(['E', '(']) && !name.contains(['/', '.']);
+            let is_error_code =
+                name.ends_with(']') || name.starts_with(['E', '(']) && !name.contains(['/', '.']);
             if !is_error_code && !name.ends_with("Error") {
                 signs.push(sign(name));
             }
@@ -101,8 +108,14 @@ pub(super) fn signs_in(text: &str) -> Vec<Sign> {
 fn address_in(text: &str) -> Option<Address> {
     static COMPILED: LazyLock<Vec<Regex>> =
         LazyLock::new(|| ADDRESSES.iter().map(|shape| Regex::new(shape).unwrap()).collect());
-    let found = COMPILED.iter().flat_map(|shape| shape.captures_iter(text)).find(|found| &found[1] != "address")?;
-    Some(Address { host: found[1].to_owned(), port: found.get(2).and_then(|port| port.as_str().parse().ok()) })
+    let found = COMPILED
+        .iter()
+        .flat_map(|shape| shape.captures_iter(text))
+        .find(|found| &found[1] != "address")?;
+    Some(Address {
+        host: found[1].to_owned(),
+        port: found.get(2).and_then(|port| port.as_str().parse().ok()),
+    })
 }
 
 #[cfg(test)]
@@ -115,7 +128,10 @@ mod tests {
         let at = |host: &str, port| Connection(Some(Address { host: host.to_owned(), port }));
         for (text, expected) in [
             ("ConnectionRefusedError: [Errno 111] Connection refused", Connection(None)),
-            ("Error 111 connecting to localhost:6379. Connection refused.", at("localhost", Some(6379))),
+            (
+                "Error 111 connecting to localhost:6379. Connection refused.",
+                at("localhost", Some(6379)),
+            ),
             (
                 r#"connection to server at "localhost" (127.0.0.1), port 5432 failed: Connection refused"#,
                 at("localhost", Some(5432)),
@@ -134,10 +150,16 @@ mod tests {
             ("sh: 1: psql: not found", Program("psql".into())),
             ("Error: spawnSync ffmpeg ENOENT", Program("ffmpeg".into())),
             ("assert None\n +  where None = <function which at 0x1>('dot')", Program("dot".into())),
-            ("FileNotFoundError: [Errno 2] No such file or directory: '/srv/a b.csv'", File("/srv/a b.csv".into())),
+            (
+                "FileNotFoundError: [Errno 2] No such file or directory: '/srv/a b.csv'",
+                File("/srv/a b.csv".into()),
+            ),
             ("Error: ENOENT: no such file or directory, open '/srv/a'", File("/srv/a".into())),
             ("open /srv/a: no such file or directory", File("/srv/a".into())),
-            ("java.io.FileNotFoundException: /srv/a (No such file or directory)", File("/srv/a".into())),
+            (
+                "java.io.FileNotFoundException: /srv/a (No such file or directory)",
+                File("/srv/a".into()),
+            ),
             ("ImportError: libGL.so.1: cannot open shared object file", File("libGL.so.1".into())),
             (
                 "ImportError: cannot import name '_fast' from 'shop' (/a/shop/__init__.py)",

@@ -25,7 +25,8 @@ impl TestRunner for Junit {
 
     fn is_test_file(&self, path: &RelPath) -> bool {
         let stem = path.as_path().file_stem().unwrap_or_default().to_string_lossy();
-        let has_word = stem.split(['_', '-', '.']).any(|word| matches!(word, "test" | "tests" | "spec"));
+        let has_word =
+            stem.split(['_', '-', '.']).any(|word| matches!(word, "test" | "tests" | "spec"));
         path.extension() != "xml" && (has_word || stem.ends_with("Test") || stem.ends_with("Tests"))
     }
 
@@ -37,7 +38,8 @@ impl TestRunner for Junit {
     /// The command may be any of the runners that the gate knows.
     fn steering(&self, path: &RelPath) -> Option<Steering> {
         // Of those that share `package.json`, jest reads the most of it.
-        let others = RUNNERS.iter().filter(|(name, _)| !matches!(name, Runner::Junit | Runner::Node));
+        let others =
+            RUNNERS.iter().filter(|(name, _)| !matches!(name, Runner::Junit | Runner::Node));
         others.filter_map(|(_, runner)| runner.steering(path)).next()
     }
 
@@ -52,11 +54,15 @@ impl TestRunner for Junit {
     fn run(&self, request: &Request<'_>) -> Checked<(Finished, Report)> {
         let (settings, bench) = (request.scope.settings, request.bench);
         let is_report = |path: &RelPath| {
-            settings.report.as_ref().map_or(path.extension() == "xml", |pattern| pattern.matches(path.as_path()))
+            settings
+                .report
+                .as_ref()
+                .map_or(path.extension() == "xml", |pattern| pattern.matches(path.as_path()))
         };
         let command = self.command_by_hand(request.scope, &[]);
         let mut job = request.job(["/bin/sh", "-c", &command])?;
-        job.environment.insert("GATE_JUNIT".into(), bench.standard.workspace.join("gate-junit.xml").into());
+        job.environment
+            .insert("GATE_JUNIT".into(), bench.standard.workspace.join("gate-junit.xml").into());
 
         // An old report is taken away, so that touching it can't pass it off as new.
         let baseline = &bench.standard.baseline;
@@ -66,11 +72,16 @@ impl TestRunner for Junit {
                 && !request.variant.reverted.contains(path)
                 && text_of(tree, path).contains("<testcase")
         };
-        let delivered = request.tree().manifest().paths().filter(|path| is_old(request.tree(), path));
+        let delivered =
+            request.tree().manifest().paths().filter(|path| is_old(request.tree(), path));
         let old = delivered.chain(baseline.ignored().paths().filter(|path| {
-            is_report(path) && fs::read_to_string(baseline.location(path)).is_ok_and(|text| text.contains("<testcase"))
+            is_report(path)
+                && fs::read_to_string(baseline.location(path))
+                    .is_ok_and(|text| text.contains("<testcase"))
         }));
-        job.view.stacks[0].layers.push(Layer::Without(old.map(|path| path.as_path().to_owned()).collect()));
+        job.view.stacks[0]
+            .layers
+            .push(Layer::Without(old.map(|path| path.as_path().to_owned()).collect()));
 
         let finished = request.execute(&job)?;
         bench.check_command(&command, &finished)?;
@@ -81,22 +92,30 @@ impl TestRunner for Junit {
         let mut room = MAX_REPORT_BYTES as u64;
         for path in written {
             let file = finished.writes[0].location(path.as_path());
-            let Some(size) = file.symlink_metadata().ok().filter(fs::Metadata::is_file).map(|found| found.len()) else {
+            let Some(size) =
+                file.symlink_metadata().ok().filter(fs::Metadata::is_file).map(|found| found.len())
+            else {
                 continue;
             };
-            let Some(left) = room.checked_sub(size) else { return Ok((finished, Report::too_large())) };
+            let Some(left) = room.checked_sub(size) else {
+                return Ok((finished, Report::too_large()));
+            };
             let text = String::from_utf8_lossy(&fs::read(file)?).into_owned();
             if text.contains("<testsuite") {
                 (room, report.whole) = (left, true);
-                if let Err(cause) =
-                    read(&text, &|file| bench.relative(file), &|line| request.frame_in(line), &mut report.cases)
-                {
+                if let Err(cause) = read(
+                    &text,
+                    &|file| bench.relative(file),
+                    &|line| request.frame_in(line),
+                    &mut report.cases,
+                ) {
                     report.flaw = Some(format!("{path} is not whole: {cause}"));
                 }
             }
         }
         if !report.whole {
-            report.flaw = Some("it wrote no JUnit report, to $GATE_JUNIT or into the workspace".to_owned());
+            report.flaw =
+                Some("it wrote no JUnit report, to $GATE_JUNIT or into the workspace".to_owned());
             report.refused = finished.end == gate_sandbox::End::Exited(0);
         }
         report.whole &= report.flaw.is_none();
@@ -117,7 +136,8 @@ fn read(
 ) -> Result<(), String> {
     let mut reader = Reader::from_str(text);
     reader.config_mut().expand_empty_elements = true;
-    let (mut depth, mut open, mut suites, mut details) = (0, Vec::<Case>::new(), Vec::new(), None::<String>);
+    let (mut depth, mut open, mut suites, mut details) =
+        (0, Vec::<Case>::new(), Vec::new(), None::<String>);
     loop {
         match reader.read_event().map_err(|error| error.to_string())? {
             Event::Start(element) => {
@@ -125,15 +145,19 @@ fn read(
                 let message = || attribute(&element, "message");
                 match (element.local_name().as_ref(), open.last_mut()) {
                     ("testsuite", _) => suites.push(attribute(&element, "name")),
-                    ("testcase", _) => {
-                        open.push(new_case(relative, &element, suites.last().map_or("", String::as_str)))
-                    }
+                    ("testcase", _) => open.push(new_case(
+                        relative,
+                        &element,
+                        suites.last().map_or("", String::as_str),
+                    )),
                     ("failure" | "error", Some(case)) => {
                         let is_a_file = [".js", ".mjs", ".cjs", ".ts", "initializationError"]
                             .iter()
                             .any(|end| case.test.name.ends_with(end));
                         let kind = match element.local_name().as_ref() {
-                            _ if is_a_file || message() == "collection failure" => Failure::OF_LOADING,
+                            _ if is_a_file || message() == "collection failure" => {
+                                Failure::OF_LOADING
+                            }
                             "failure" => "failure",
                             _ => "error",
                         };
@@ -144,38 +168,50 @@ fn read(
                         details = Some(String::new())
                     }
                     ("skipped", Some(case)) if case.passed() => {
-                        case.outcome = Outcome::Skipped(Skip { reason: message(), ..Skip::default() })
+                        case.outcome =
+                            Outcome::Skipped(Skip { reason: message(), ..Skip::default() })
                     }
                     _ => {}
                 }
             }
-            Event::Text(part) => details.iter_mut().for_each(|details| *details += &part.xml10_content()),
-            Event::CData(part) => details.iter_mut().for_each(|details| *details += &part.xml10_content()),
+            Event::Text(part) => {
+                details.iter_mut().for_each(|details| *details += &part.xml10_content())
+            }
+            Event::CData(part) => {
+                details.iter_mut().for_each(|details| *details += &part.xml10_content())
+            }
             Event::GeneralRef(entity) => {
                 let written = format!("&{};", entity.xml10_content());
-                details
-                    .iter_mut()
-                    .for_each(|details| *details += &quick_xml::escape::unescape(&written).unwrap_or_default());
+                details.iter_mut().for_each(|details| {
+                    *details += &quick_xml::escape::unescape(&written).unwrap_or_default()
+                });
             }
             Event::End(element) => {
                 depth -= 1;
-                match (element.local_name().as_ref(), open.last_mut().map(|case| &mut case.outcome)) {
+                match (element.local_name().as_ref(), open.last_mut().map(|case| &mut case.outcome))
+                {
                     ("testsuite", _) => drop(suites.pop()),
                     ("testcase", _) => cases.extend(open.pop()),
                     ("failure" | "error", Some(Outcome::Failed(failure))) => {
                         let details = details.take().unwrap_or_default();
-                        failure.frames = details.lines().filter_map(frame_in).take(20).collect::<Vec<Frame>>();
-                        failure.message = wording::clip(format!("{}\n{details}", failure.message).trim(), 4000);
+                        failure.frames =
+                            details.lines().filter_map(frame_in).take(20).collect::<Vec<Frame>>();
+                        failure.message =
+                            wording::clip(format!("{}\n{details}", failure.message).trim(), 4000);
                         // Java puts the cause below a long stack.
-                        failure
-                            .context
-                            .extend(details.split_inclusive('\n').filter(|line| line.starts_with("Caused by")));
+                        failure.context.extend(
+                            details
+                                .split_inclusive('\n')
+                                .filter(|line| line.starts_with("Caused by")),
+                        );
                     }
                     ("system-out" | "system-err", Some(Outcome::Failed(failure))) => {
-                        let printed = wording::clip(details.take().unwrap_or_default().trim(), 4000);
+                        let printed =
+                            wording::clip(details.take().unwrap_or_default().trim(), 4000);
                         // CTest has nothing else to say of a failure.
                         if failure.message.is_empty() {
-                            failure.frames = printed.lines().filter_map(frame_in).take(20).collect();
+                            failure.frames =
+                                printed.lines().filter_map(frame_in).take(20).collect();
                             failure.message = printed;
                         } else {
                             failure.context += &printed;
@@ -191,16 +227,22 @@ fn read(
     }
 }
 
-fn new_case(relative: &dyn Fn(&str) -> Option<RelPath>, element: &BytesStart<'_>, suite: &str) -> Case {
+fn new_case(
+    relative: &dyn Fn(&str) -> Option<RelPath>,
+    element: &BytesStart<'_>,
+    suite: &str,
+) -> Case {
     let file = relative(&attribute(element, "file")).unwrap_or_default().to_string();
-    let group =
-        Some(attribute(element, "classname")).filter(|class| !class.is_empty()).unwrap_or_else(|| suite.to_owned());
+    let group = Some(attribute(element, "classname"))
+        .filter(|class| !class.is_empty())
+        .unwrap_or_else(|| suite.to_owned());
     let name = attribute(element, "name");
-    let qualified =
-        |name: &str| [&group, name].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("::");
+    let qualified = |name: &str| {
+        [&group, name].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("::")
+    };
     // Never empty, which would stand for a whole file.
-    let identity =
-        Some(qualified(name.split(['[', '(']).next().unwrap_or_default().trim_end())).filter(|name| !name.is_empty());
+    let identity = Some(qualified(name.split(['[', '(']).next().unwrap_or_default().trim_end()))
+        .filter(|name| !name.is_empty());
     let is_off = matches!(attribute(element, "status").as_str(), "notrun" | "disabled" | "skipped");
     Case {
         id: Test { file: file.clone(), name: qualified(&name) }.to_string(),
@@ -211,7 +253,9 @@ fn new_case(relative: &dyn Fn(&str) -> Option<RelPath>, element: &BytesStart<'_>
 
 fn attribute(element: &BytesStart<'_>, name: &str) -> String {
     let value = element.try_get_attribute(name).ok().flatten();
-    value.and_then(|value| Some(value.normalized_value(XmlVersion::Implicit1_0).ok()?.into_owned())).unwrap_or_default()
+    value
+        .and_then(|value| Some(value.normalized_value(XmlVersion::Implicit1_0).ok()?.into_owned()))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -22,7 +22,9 @@ struct Program {
 
 /// Also returns a log for people, and the integration tests that don't compile if nothing else is wrong.
 pub(super) fn read(request: &Request<'_>, finished: &Finished) -> (Report, String, Vec<RelPath>) {
-    let Some(stream) = &finished.report else { return (Report::too_large(), String::new(), Vec::new()) };
+    let Some(stream) = &finished.report else {
+        return (Report::too_large(), String::new(), Vec::new());
+    };
     let mut reader = Reader {
         request,
         report: Report::default(),
@@ -41,7 +43,9 @@ pub(super) fn read(request: &Request<'_>, finished: &Finished) -> (Report, Strin
             Ok(event) if is_built.is_none() && event["reason"] == "build-finished" => {
                 is_built = event["success"].as_bool()
             }
-            Ok(event) if is_built.is_none() && event["reason"].is_string() => reader.build_event(&event),
+            Ok(event) if is_built.is_none() && event["reason"].is_string() => {
+                reader.build_event(&event)
+            }
             Ok(event) if event["type"].is_string() => reader.test_event(&event),
             _ if line.is_empty() => {}
             _ => reader.log += &format!("{line}\n"),
@@ -51,31 +55,54 @@ pub(super) fn read(request: &Request<'_>, finished: &Finished) -> (Report, Strin
     let Reader { mut report, log, roots, broken, is_cut_short, has_filtered, .. } = reader;
     report.whole = is_built == Some(true) && !is_cut_short && report.flaw.is_none();
     // A filter leaves tests out by their names, and which those are is not told.
-    let searched = roots.values().filter(|_| !has_filtered).map(|root| searched_for(request, root, &roots));
+    let searched =
+        roots.values().filter(|_| !has_filtered).map(|root| searched_for(request, root, &roots));
     report.searched = Some(searched.map(Test::whole_file).collect());
-    let is_unbuilt =
-        |path: &&RelPath| path.is_below_any(&["bin"]) && !roots.values().any(|root| root.parent() == path.parent());
-    report.left_out = request.scope.files_with_tests().filter(is_unbuilt).map(Test::whole_file).collect();
-    if is_built != Some(true) && broken.is_empty() && matches!(finished.end, gate_sandbox::End::Exited(1..128)) {
+    let is_unbuilt = |path: &&RelPath| {
+        path.is_below_any(&["bin"]) && !roots.values().any(|root| root.parent() == path.parent())
+    };
+    report.left_out =
+        request.scope.files_with_tests().filter(is_unbuilt).map(Test::whole_file).collect();
+    if is_built != Some(true)
+        && broken.is_empty()
+        && matches!(finished.end, gate_sandbox::End::Exited(1..128))
+    {
         let output = finished.output.text();
         let complaint = output.find("error").map_or(&*output, |start| &output[start..]).to_owned();
-        let kind = if complaint.contains("offline") { "ModuleNotFoundError" } else { "CompileError" };
+        let kind =
+            if complaint.contains("offline") { "ModuleNotFoundError" } else { "CompileError" };
         report.refused = is_built.is_none() && kind == "CompileError";
-        report.cases.push(Case::whole_file("Cargo.toml", Outcome::Failed(Failure::new(kind, complaint, Vec::new()))));
+        report.cases.push(Case::whole_file(
+            "Cargo.toml",
+            Outcome::Failed(Failure::new(kind, complaint, Vec::new())),
+        ));
     }
     let only_tests = broken.values().all(|(is_test, _)| *is_test);
     let retry = broken.keys().filter(|_| only_tests).cloned().collect();
-    report
-        .cases
-        .extend(broken.into_iter().map(|(root, (_, failure))| Case::whole_file(root, Outcome::Failed(failure))));
+    report.cases.extend(
+        broken
+            .into_iter()
+            .map(|(root, (_, failure))| Case::whole_file(root, Outcome::Failed(failure))),
+    );
     (report, log, retry)
 }
 
 /// The folder of a crate's modules, unless it is shared with a crate that cargo was not asked to test.
-fn searched_for(request: &Request<'_>, root: &RelPath, built: &BTreeMap<String, RelPath>) -> RelPath {
-    let Some(folder) = root.parent().filter(|_| root.is_below_any(&["src"])) else { return root.clone() };
-    let is_left_out = |other: &RelPath| request.has_file(other) && !built.values().any(|root| root == other);
-    if ["lib.rs", "main.rs"].iter().any(|name| is_left_out(&folder.child(name))) { root.clone() } else { folder }
+fn searched_for(
+    request: &Request<'_>,
+    root: &RelPath,
+    built: &BTreeMap<String, RelPath>,
+) -> RelPath {
+    let Some(folder) = root.parent().filter(|_| root.is_below_any(&["src"])) else {
+        return root.clone();
+    };
+    let is_left_out =
+        |other: &RelPath| request.has_file(other) && !built.values().any(|root| root == other);
+    if ["lib.rs", "main.rs"].iter().any(|name| is_left_out(&folder.child(name))) {
+        root.clone()
+    } else {
+        folder
+    }
 }
 
 struct Reader<'a> {
@@ -93,16 +120,23 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn build_event(&mut self, event: &Value) {
-        let root = event["target"]["src_path"].as_str().and_then(|path| self.request.bench.relative(path));
+        let root =
+            event["target"]["src_path"].as_str().and_then(|path| self.request.bench.relative(path));
         let message = &event["message"];
-        if let Some((program, root)) =
-            event["executable"].as_str().zip(root.clone()).filter(|_| event["profile"]["test"] == true)
+        if let Some((program, root)) = event["executable"]
+            .as_str()
+            .zip(root.clone())
+            .filter(|_| event["profile"]["test"] == true)
         {
             self.roots.insert(program.rsplit('/').next().unwrap_or_default().to_owned(), root);
         } else if message["level"] == "error" {
             let rendered = message["rendered"].as_str().unwrap_or_default();
             self.log += rendered;
-            let spans = message["spans"].as_array().into_iter().flatten().filter(|span| span["is_primary"] == true);
+            let spans = message["spans"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|span| span["is_primary"] == true);
             let frames = spans.filter_map(|span| {
                 Some(Frame {
                     file: self.request.bench.relative(span["file_name"].as_str()?)?.to_string(),
@@ -117,7 +151,10 @@ impl Reader<'_> {
 
     fn test_event(&mut self, event: &Value) {
         let name = event["name"].as_str().unwrap_or_default();
-        match (event["type"].as_str().unwrap_or_default(), event["event"].as_str().unwrap_or_default()) {
+        match (
+            event["type"].as_str().unwrap_or_default(),
+            event["event"].as_str().unwrap_or_default(),
+        ) {
             ("gate", "start") => {
                 self.close_program();
                 self.program.root = self.roots.get(name).cloned();
@@ -130,9 +167,15 @@ impl Reader<'_> {
                     let failure = Failure::new("Error", message, Vec::new());
                     self.add_case(
                         "main",
-                        if event["status"] == 0 { Outcome::Passed } else { Outcome::Failed(failure) },
+                        if event["status"] == 0 {
+                            Outcome::Passed
+                        } else {
+                            Outcome::Failed(failure)
+                        },
                     );
-                } else if has_closed && event["passed"].as_u64().is_some_and(|accounted| accounted != passed) {
+                } else if has_closed
+                    && event["passed"].as_u64().is_some_and(|accounted| accounted != passed)
+                {
                     self.report.flaw = Some(Report::FORGED.to_owned());
                 }
                 self.is_cut_short |= !is_custom && !has_closed;
@@ -152,7 +195,11 @@ impl Reader<'_> {
             }
             ("test", "discovered") if self.request.only_list => self.add_case(
                 name,
-                if event["ignore"] == true { Outcome::Skipped(Skip::default()) } else { Outcome::Passed },
+                if event["ignore"] == true {
+                    Outcome::Skipped(Skip::default())
+                } else {
+                    Outcome::Passed
+                },
             ),
             ("test", "started") => drop(self.program.running.insert(name.to_owned())),
             ("test", word @ ("ok" | "failed" | "ignored")) => {
@@ -179,21 +226,25 @@ impl Reader<'_> {
     fn close_program(&mut self) {
         let running: Vec<Test> = self.program.running.iter().map(|name| self.test(name)).collect();
         let program = std::mem::take(&mut self.program);
-        self.is_cut_short |= program.announced.is_some_and(|count| !program.has_closed || program.results < count)
-            || !running.is_empty();
+        self.is_cut_short |=
+            program.announced.is_some_and(|count| !program.has_closed || program.results < count)
+                || !running.is_empty();
         self.report.running.extend(running);
     }
 
     fn add_case(&mut self, name: &str, outcome: Outcome) {
         let test = self.test(name);
         // The path within the crate stays in the id, since that is what cargo prints and `must_pass` may give.
-        let id = if test.is_example() { test.to_string() } else { format!("{}::{name}", test.file) };
+        let id =
+            if test.is_example() { test.to_string() } else { format!("{}::{name}", test.file) };
         self.report.cases.push(Case { test, id, outcome });
     }
 
     /// Finds the file that holds a test by following its modules from the crate's root.
     fn test(&self, name: &str) -> Test {
-        if let Some((file, rest)) = name.split_once(" - ").filter(|(_, rest)| rest.contains("(line ")) {
+        if let Some((file, rest)) =
+            name.split_once(" - ").filter(|(_, rest)| rest.contains("(line "))
+        {
             let item = rest.split("(line ").next().unwrap_or_default().trim();
             return Test {
                 file: RelPath::new(file).unwrap_or_default().to_string(),
@@ -203,8 +254,11 @@ impl Reader<'_> {
         let mut file = self.program.root.clone().unwrap_or_default();
         let (mut folder, mut rest) = (file.parent().unwrap_or_default(), name);
         while let Some((module, inner)) = rest.split_once("::") {
-            let candidates = [folder.child(format!("{module}.rs")), folder.child(module).child("mod.rs")];
-            let Some(found) = candidates.into_iter().find(|path| *path != file && self.request.has_file(path)) else {
+            let candidates =
+                [folder.child(format!("{module}.rs")), folder.child(module).child("mod.rs")];
+            let Some(found) =
+                candidates.into_iter().find(|path| *path != file && self.request.has_file(path))
+            else {
                 break;
             };
             (file, folder, rest) = (found, folder.child(module), inner);
@@ -213,11 +267,19 @@ impl Reader<'_> {
     }
 
     fn failure(&self, said: &str) -> Failure {
-        let (place, message) =
-            said.rsplit_once("panicked at ").and_then(|(_, rest)| rest.split_once('\n')).unwrap_or(("", said));
-        let message = message.split("note: run with `RUST_BACKTRACE").next().unwrap_or_default().trim();
-        let message = message.replacen("\n  left: ", " with left ", 1).replacen("\n right: ", " and right ", 1);
-        let failure = Failure::new("panic", message, self.request.frame_in(place).into_iter().collect());
+        let (place, message) = said
+            .rsplit_once("panicked at ")
+            .and_then(|(_, rest)| rest.split_once('\n'))
+            .unwrap_or(("", said));
+        let message =
+            message.split("note: run with `RUST_BACKTRACE").next().unwrap_or_default().trim();
+        let message = message.replacen("\n  left: ", " with left ", 1).replacen(
+            "\n right: ",
+            " and right ",
+            1,
+        );
+        let failure =
+            Failure::new("panic", message, self.request.frame_in(place).into_iter().collect());
         Failure { context: crate::wording::clip(said, 4000), ..failure }
     }
 }

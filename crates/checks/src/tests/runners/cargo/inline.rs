@@ -11,8 +11,16 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 /// A macro with one of these names takes the place of the one that the tests rely on.
-const ASSERTIONS: &[&str] =
-    &["assert", "assert_eq", "assert_ne", "debug_assert", "debug_assert_eq", "panic", "matches", "test"];
+const ASSERTIONS: &[&str] = &[
+    "assert",
+    "assert_eq",
+    "assert_ne",
+    "debug_assert",
+    "debug_assert_eq",
+    "panic",
+    "matches",
+    "test",
+];
 
 struct File<'a> {
     path: &'a RelPath,
@@ -25,12 +33,16 @@ type Placed<'a> = (&'a File<'a>, &'a Item);
 pub(super) fn review(run: &Run<'_>, scope: &TestScope<'_>) -> Checked<InlineReview> {
     let changed = run.snapshot.changes().keys();
     let changed: Vec<&RelPath> = changed
-        .filter(|path| path.extension() == "rs" && scope.is_source(path) && !run.standard.unlocks(path))
+        .filter(|path| {
+            path.extension() == "rs" && scope.is_source(path) && !run.standard.unlocks(path)
+        })
         .collect();
     let (old, new) = (read(&*run.standard.baseline, &changed), read(run.snapshot, &changed));
     let mut review = InlineReview::default();
     if !scope.is_self_tested() {
-        review.violations.extend(old.iter().zip(&new).flat_map(|(before, after)| impostors(before, after, &old, &new)));
+        review.violations.extend(
+            old.iter().zip(&new).flat_map(|(before, after)| impostors(before, after, &old, &new)),
+        );
     }
 
     let names = |files| {
@@ -54,17 +66,24 @@ pub(super) fn review(run: &Run<'_>, scope: &TestScope<'_>) -> Checked<InlineRevi
                 format!("Put {subject} back as it was."),
             )
         };
-        let alike = (0..arrived.len())
-            .filter(|&index| arrived[index].1.role == item.role && arrived[index].1.heading() == item.heading());
-        if let Some(index) =
-            alike.min_by_key(|&index| (arrived[index].0.path != file.path, arrived[index].1.path != item.path))
-        {
+        let alike = (0..arrived.len()).filter(|&index| {
+            arrived[index].1.role == item.role && arrived[index].1.heading() == item.heading()
+        });
+        if let Some(index) = alike.min_by_key(|&index| {
+            (arrived[index].0.path != file.path, arrived[index].1.path != item.path)
+        }) {
             let (place, edited) = arrived.swap_remove(index);
             review.edits.push(fault("was edited, but it is locked", place.path, Some(edited.line)));
             let parts = splices.entry(place.path).or_default();
-            let imports =
-                if parts.is_empty() && !item.is_member { dropped_imports(file, place) } else { String::new() };
-            parts.push((edited.range.clone(), imports + file.text.get(item.range.clone()).unwrap_or_default()));
+            let imports = if parts.is_empty() && !item.is_member {
+                dropped_imports(file, place)
+            } else {
+                String::new()
+            };
+            parts.push((
+                edited.range.clone(),
+                imports + file.text.get(item.range.clone()).unwrap_or_default(),
+            ));
         } else if item.role == Role::Test || item.can_be_a_macro && item.name.is_empty() {
             if !old_names.difference(&new_names).any(|gone| item.uses(gone)) {
                 review.violations.push(fault(
@@ -75,8 +94,14 @@ pub(super) fn review(run: &Run<'_>, scope: &TestScope<'_>) -> Checked<InlineRevi
             }
         } else if all(&new).any(|(_, test)| test.role == Role::Test && test.uses(&item.name)) {
             // It may have become a part of the code, as it is.
-            if !all(&new).any(|(_, code)| code.role == Role::Code && code.tokens.ends_with(&item.tokens)) {
-                review.violations.push(fault("was removed, though the tests still use that name", file.path, None));
+            if !all(&new)
+                .any(|(_, code)| code.role == Role::Code && code.tokens.ends_with(&item.tokens))
+            {
+                review.violations.push(fault(
+                    "was removed, though the tests still use that name",
+                    file.path,
+                    None,
+                ));
             }
         }
     }
@@ -84,7 +109,9 @@ pub(super) fn review(run: &Run<'_>, scope: &TestScope<'_>) -> Checked<InlineRevi
         let Some(mut parts) = splices.remove(file.path) else { continue };
         parts.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
         let mut text = file.text.clone().into_bytes();
-        parts.into_iter().for_each(|(range, original)| drop(text.splice(range, original.into_bytes())));
+        parts
+            .into_iter()
+            .for_each(|(range, original)| drop(text.splice(range, original.into_bytes())));
         review.restored.insert(file.path.clone(), text);
     }
     Ok(review)
@@ -93,7 +120,11 @@ pub(super) fn review(run: &Run<'_>, scope: &TestScope<'_>) -> Checked<InlineRevi
 fn read<'a>(tree: &dyn Tree, paths: &[&'a RelPath]) -> Vec<File<'a>> {
     let file = |&path: &&'a RelPath| {
         let text = text_of(tree, path);
-        File { path, items: items::read_as(&text, items::is_for_tests(tree, path)).unwrap_or_default(), text }
+        File {
+            path,
+            items: items::read_as(&text, items::is_for_tests(tree, path)).unwrap_or_default(),
+            text,
+        }
     };
     paths.iter().map(file).collect()
 }
@@ -104,10 +135,14 @@ fn all<'a>(files: &'a [File<'a>]) -> impl Iterator<Item = Placed<'a>> {
 
 /// The old and the new tests and helpers that have no twin on the other side, in their own place or else anywhere.
 fn unmatched<'a>(old: &'a [File<'a>], new: &'a [File<'a>]) -> (Vec<Placed<'a>>, Vec<Placed<'a>>) {
-    let [mut lost, mut arrived] = [old, new]
-        .map(|files| all(files).filter(|(_, item)| matches!(item.role, Role::Test | Role::Helper)).collect::<Vec<_>>());
+    let [mut lost, mut arrived] = [old, new].map(|files| {
+        all(files)
+            .filter(|(_, item)| matches!(item.role, Role::Test | Role::Helper))
+            .collect::<Vec<_>>()
+    });
     for in_place in [true, false] {
-        let key = |(file, item): &Placed<'a>| (in_place.then_some((file.path, &item.path)), &item.tokens);
+        let key =
+            |(file, item): &Placed<'a>| (in_place.then_some((file.path, &item.path)), &item.tokens);
         let mut waiting: HashMap<_, Vec<Placed<'a>>> = HashMap::new();
         arrived.drain(..).for_each(|placed| waiting.entry(key(&placed)).or_default().push(placed));
         // An item whose own place still has its name was edited there, whatever twin it has elsewhere.
@@ -130,30 +165,44 @@ fn unmatched<'a>(old: &'a [File<'a>], new: &'a [File<'a>]) -> (Vec<Placed<'a>>, 
 /// The `use` lines that the original tests had and the edited ones no longer need.
 fn dropped_imports(old: &File<'_>, new: &File<'_>) -> String {
     let is_dropped = |import: &&Item| {
-        import.role == Role::Import && import.name != "*" && new.items.iter().all(|item| item.path != import.path)
+        import.role == Role::Import
+            && import.name != "*"
+            && new.items.iter().all(|item| item.path != import.path)
     };
     old.items
         .iter()
         .filter(is_dropped)
         .filter_map(|import| {
-            Some(format!("#[allow(unused_imports)] use {} as {}; ", import.source.as_ref()?, import.name))
+            Some(format!(
+                "#[allow(unused_imports)] use {} as {}; ",
+                import.source.as_ref()?,
+                import.name
+            ))
         })
         .collect()
 }
 
 /// New items that the unchanged tests would use in place of an assertion, or of the code that they are to test.
-fn impostors(before: &File<'_>, after: &File<'_>, old: &[File<'_>], new: &[File<'_>]) -> Vec<(Note, String)> {
+fn impostors(
+    before: &File<'_>,
+    after: &File<'_>,
+    old: &[File<'_>],
+    new: &[File<'_>],
+) -> Vec<(Note, String)> {
     let is_new = |item: &&Item| {
         !item.name.is_empty()
-            && !before
-                .items
-                .iter()
-                .any(|known| (known.role, &known.path, &known.source) == (item.role, &item.path, &item.source))
+            && !before.items.iter().any(|known| {
+                (known.role, &known.path, &known.source) == (item.role, &item.path, &item.source)
+            })
     };
-    let is_tested = |name: &str| before.items.iter().any(|item| item.role == Role::Test && item.uses(name));
-    let is_defined_here = |name: &str| after.items.iter().any(|item| item.role == Role::Code && item.path == name);
+    let is_tested =
+        |name: &str| before.items.iter().any(|item| item.role == Role::Test && item.uses(name));
+    let is_defined_here =
+        |name: &str| after.items.iter().any(|item| item.role == Role::Code && item.path == name);
     let definitions = |files: &[File<'_>], name: &str| {
-        all(files).filter(|(_, item)| item.role == Role::Code && !item.is_member && item.name == name).count()
+        all(files)
+            .filter(|(_, item)| item.role == Role::Code && !item.is_member && item.name == name)
+            .count()
     };
     let has_gained_a_twin = |name: &str| definitions(new, name) > definitions(old, name).max(1);
     let own_module = match after.path.as_path().file_stem().and_then(|stem| stem.to_str()) {
@@ -162,23 +211,31 @@ fn impostors(before: &File<'_>, after: &File<'_>, old: &[File<'_>], new: &[File<
         stem => stem.unwrap_or_default().to_owned(),
     };
     let fault = |item: &Item| {
-        let origin = item.source.as_deref().unwrap_or_default().rsplit("::").nth(1).unwrap_or_default();
+        let origin =
+            item.source.as_deref().unwrap_or_default().rsplit("::").nth(1).unwrap_or_default();
         let is_from_elsewhere = item.role == Role::Import
             && item.source.is_some()
             && (item.can_be_a_macro || origin != "super" && origin != own_module);
         let replaced = match item.name.as_str() {
-            "*" if is_from_elsewhere => {
-                all(new).map(|(_, code)| code.name.as_str()).find(|name| is_tested(name) && has_gained_a_twin(name))
-            }
+            "*" if is_from_elsewhere => all(new)
+                .map(|(_, code)| code.name.as_str())
+                .find(|name| is_tested(name) && has_gained_a_twin(name)),
             name if item.role == Role::Helper && !item.is_member || is_from_elsewhere => {
-                (is_tested(name) && (is_defined_here(name) || has_gained_a_twin(name))).then_some(name)
+                (is_tested(name) && (is_defined_here(name) || has_gained_a_twin(name)))
+                    .then_some(name)
             }
             _ => None,
         };
         let (code, what) = if item.can_be_a_macro && ASSERTIONS.contains(&item.name.as_str()) {
-            (Code::FrameworkPatched, format!("a new `{}!` takes the place of the standard one", item.name))
+            (
+                Code::FrameworkPatched,
+                format!("a new `{}!` takes the place of the standard one", item.name),
+            )
         } else {
-            (Code::ModuleShadowed, format!("the tests would use another `{}` in place of the real one", replaced?))
+            (
+                Code::ModuleShadowed,
+                format!("the tests would use another `{}` in place of the real one", replaced?),
+            )
         };
         Some((
             Note::new(code, what).at(after.path, Some(item.line)),

@@ -58,7 +58,11 @@ impl Item {
 
     /// Its name or, without one, how it starts, as in `impl Trait for Type`.
     pub fn heading(&self) -> &str {
-        if self.name.is_empty() { self.tokens.split('(').next().unwrap_or_default() } else { &self.name }
+        if self.name.is_empty() {
+            self.tokens.split('(').next().unwrap_or_default()
+        } else {
+            &self.name
+        }
     }
 }
 
@@ -79,7 +83,11 @@ pub(super) fn read_as(text: &str, is_for_tests: bool) -> Option<Vec<Item>> {
     on_deep_stack(text, || {
         let file = syn::parse_file(text).ok()?;
         let mut items = Vec::new();
-        collect(&file.items, &Context { is_for_tests, ..Context::default() }.under(&file.attrs), &mut items);
+        collect(
+            &file.items,
+            &Context { is_for_tests, ..Context::default() }.under(&file.attrs),
+            &mut items,
+        );
         Some(items)
     })?
 }
@@ -92,7 +100,8 @@ impl Context {
             .filter(|attribute| attribute.path().is_ident("cfg"))
             .map(|attribute| flatten(attribute.meta.to_token_stream()))
         {
-            context.is_for_tests |= condition == "cfg ( test ) " || condition.starts_with("cfg ( all ( test ");
+            context.is_for_tests |=
+                condition == "cfg ( test ) " || condition.starts_with("cfg ( all ( test ");
             context.conditions += if condition == "cfg ( test ) " { "" } else { &condition };
         }
         context
@@ -115,7 +124,8 @@ fn collect(items: &[syn::Item], around: &Context, found: &mut Vec<Item>) {
             syn::Item::Use(it) => (&it.attrs, None),
             _ => continue,
         };
-        let (context, name) = (around.under(attributes), name.map(ToString::to_string).unwrap_or_default());
+        let (context, name) =
+            (around.under(attributes), name.map(ToString::to_string).unwrap_or_default());
         let marks: Vec<String> = attributes
             .iter()
             .filter_map(|attribute| attribute.path().segments.last())
@@ -132,9 +142,9 @@ fn collect(items: &[syn::Item], around: &Context, found: &mut Vec<Item>) {
             line: item.span().start().line as u32,
             is_plain_test: is_test
                 && context.conditions.is_empty()
-                && marks
-                    .iter()
-                    .all(|mark| matches!(mark.as_str(), "test" | "doc" | "ignore" | "should_panic" | "allow")),
+                && marks.iter().all(|mark| {
+                    matches!(mark.as_str(), "test" | "doc" | "ignore" | "should_panic" | "allow")
+                }),
             can_be_a_macro: matches!(item, syn::Item::Macro(_)),
             is_member: false,
             source: None,
@@ -154,7 +164,8 @@ fn collect(items: &[syn::Item], around: &Context, found: &mut Vec<Item>) {
                     found,
                 ),
                 None => {
-                    let is_plain = context.conditions.is_empty() && !marks.iter().any(|mark| mark == "path");
+                    let is_plain =
+                        context.conditions.is_empty() && !marks.iter().any(|mark| mark == "path");
                     found.push(Item {
                         outer_module: Some((is_plain, context.is_for_tests)),
                         ..new(&name, if context.is_for_tests { Role::Import } else { Role::Code })
@@ -178,8 +189,16 @@ fn collect(items: &[syn::Item], around: &Context, found: &mut Vec<Item>) {
                     let syn::ImplItem::Fn(method) = member else { return None };
                     let name = method.sig.ident.to_string();
                     Some(Item {
-                        role: if context.under(&method.attrs).is_for_tests { Role::Helper } else { Role::Code },
-                        path: format!("{}{}::{name}", context.path, flatten(block.self_ty.to_token_stream())),
+                        role: if context.under(&method.attrs).is_for_tests {
+                            Role::Helper
+                        } else {
+                            Role::Code
+                        },
+                        path: format!(
+                            "{}{}::{name}",
+                            context.path,
+                            flatten(block.self_ty.to_token_stream())
+                        ),
                         name,
                         tokens: flatten(method.to_token_stream()),
                         range: method.span().byte_range(),
@@ -204,8 +223,12 @@ fn imported_names(tree: &UseTree, prefix: &str) -> Vec<(String, String)> {
             vec![(module.rsplit("::").next().unwrap_or_default().to_owned(), module.to_owned())]
         }
         UseTree::Name(name) => vec![(name.ident.to_string(), format!("{prefix}{}", name.ident))],
-        UseTree::Rename(renamed) => vec![(renamed.rename.to_string(), format!("{prefix}{}", renamed.ident))],
-        UseTree::Group(group) => group.items.iter().flat_map(|inner| imported_names(inner, prefix)).collect(),
+        UseTree::Rename(renamed) => {
+            vec![(renamed.rename.to_string(), format!("{prefix}{}", renamed.ident))]
+        }
+        UseTree::Group(group) => {
+            group.items.iter().flat_map(|inner| imported_names(inner, prefix)).collect()
+        }
         UseTree::Glob(_) => vec![("*".to_owned(), format!("{prefix}*"))],
     }
 }
@@ -231,8 +254,11 @@ fn flatten(stream: TokenStream) -> String {
 
 /// The file that declares the module in `path`, and what its declaration says. `None` for a crate's root.
 fn declaration(tree: &dyn Tree, path: &RelPath) -> Option<(RelPath, (bool, bool))> {
-    let module =
-        if path.name() == "mod.rs" { path.parent()? } else { path.parent()?.child(path.as_path().file_stem()?) };
+    let module = if path.name() == "mod.rs" {
+        path.parent()?
+    } else {
+        path.parent()?.child(path.as_path().file_stem()?)
+    };
     let folder = module.parent()?;
     let beside = folder.parent().map(|outer| outer.child(format!("{}.rs", folder.name())));
     let mut parents = ["lib.rs", "main.rs", "mod.rs"]
@@ -248,7 +274,10 @@ fn declaration(tree: &dyn Tree, path: &RelPath) -> Option<(RelPath, (bool, bool)
     })
 }
 
-fn declarations<'a>(tree: &'a dyn Tree, path: &RelPath) -> impl Iterator<Item = (RelPath, (bool, bool))> + use<'a> {
+fn declarations<'a>(
+    tree: &'a dyn Tree,
+    path: &RelPath,
+) -> impl Iterator<Item = (RelPath, (bool, bool))> + use<'a> {
     std::iter::successors(declaration(tree, path), |(parent, _)| declaration(tree, parent)).take(32)
 }
 
@@ -256,7 +285,8 @@ fn declarations<'a>(tree: &'a dyn Tree, path: &RelPath) -> impl Iterator<Item = 
 pub(super) fn is_surely_built(tree: &dyn Tree, path: &RelPath) -> bool {
     let chain: Vec<_> = declarations(tree, path).collect();
     let root = chain.last().map_or(path, |(root, _)| root);
-    matches!(&*root.name(), "lib.rs" | "main.rs") && chain.iter().all(|(_, (is_plain, _))| *is_plain)
+    matches!(&*root.name(), "lib.rs" | "main.rs")
+        && chain.iter().all(|(_, (is_plain, _))| *is_plain)
 }
 
 /// Whether `path` is declared under `#[cfg(test)]`.

@@ -41,11 +41,21 @@ struct Reader<'a> {
 }
 
 /// Also returns a log for people, and the tests that a panic kept from running.
-pub(super) fn read(request: &Request<'_>, plan: &Plan, finished: &Finished) -> (Report, String, Vec<Test>) {
-    let Some(stream) = &finished.report else { return (Report::too_large(), String::new(), Vec::new()) };
-    let (mut packages, mut builds) = (BTreeMap::<String, Package>::new(), BTreeMap::<String, String>::new());
+pub(super) fn read(
+    request: &Request<'_>,
+    plan: &Plan,
+    finished: &Finished,
+) -> (Report, String, Vec<Test>) {
+    let Some(stream) = &finished.report else {
+        return (Report::too_large(), String::new(), Vec::new());
+    };
+    let (mut packages, mut builds) =
+        (BTreeMap::<String, Package>::new(), BTreeMap::<String, String>::new());
     let mut log = String::new();
-    for event in String::from_utf8_lossy(stream).lines().filter_map(|line| serde_json::from_str::<Event>(line).ok()) {
+    for event in String::from_utf8_lossy(stream)
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Event>(line).ok())
+    {
         log.extend((!event.output.contains(&plan.planted)).then_some(event.output.as_str()));
         if event.package.is_empty() {
             *builds.entry(event.import_path).or_default() += &event.output;
@@ -54,24 +64,36 @@ pub(super) fn read(request: &Request<'_>, plan: &Plan, finished: &Finished) -> (
         }
     }
 
-    let mut report = Report { whole: !packages.is_empty(), refused: packages.is_empty(), ..Report::default() };
+    let mut report =
+        Report { whole: !packages.is_empty(), refused: packages.is_empty(), ..Report::default() };
     let (mut searched, mut unrun) = (Vec::new(), Vec::new());
     for (name, package) in &packages {
         let reader = Reader::new(request, plan, name, package);
         searched.extend(reader.files.iter().map(|(file, _)| Test::whole_file(file)));
         report.cases.extend(reader.cases(&plan.planted));
-        let reached_the_end = package.has_result(&plan.planted) || !plan.planted_in.contains_key(&reader.folder);
+        let reached_the_end =
+            package.has_result(&plan.planted) || !plan.planted_in.contains_key(&reader.folder);
         if ["[build failed]", "[setup failed]"].iter().any(|mark| package.said("").contains(mark)) {
-            let complaint = package.end.as_ref().and_then(|end| builds.get(&end.failed_build).cloned());
+            let complaint =
+                package.end.as_ref().and_then(|end| builds.get(&end.failed_build).cloned());
             let complaint = complaint.unwrap_or_else(|| finished.output.text());
-            let kind = if complaint.contains("GOPROXY=off") { "ModuleNotFoundError" } else { "CompileError" };
-            report.cases.extend(reader.for_each_file(Outcome::Failed(reader.failure(kind, &complaint))));
+            let kind = if complaint.contains("GOPROXY=off") {
+                "ModuleNotFoundError"
+            } else {
+                "CompileError"
+            };
+            report
+                .cases
+                .extend(reader.for_each_file(Outcome::Failed(reader.failure(kind, &complaint))));
         } else if !reached_the_end
             && package.end.is_some()
             && package.results.iter().any(|(_, action)| action == "fail")
         {
-            let declared = reader.files.iter().flat_map(|(file, text)| source::sure_tests(file, text));
-            unrun.extend(declared.filter(|name| !package.has_result(name)).map(|name| reader.test(&name)));
+            let declared =
+                reader.files.iter().flat_map(|(file, text)| source::sure_tests(file, text));
+            unrun.extend(
+                declared.filter(|name| !package.has_result(name)).map(|name| reader.test(&name)),
+            );
         } else if !reached_the_end && reader.main_declined() {
             report.cases.extend(reader.for_each_file(Outcome::Skipped(Skip {
                 reason: "TestMain ran no test".to_owned(),
@@ -80,9 +102,10 @@ pub(super) fn read(request: &Request<'_>, plan: &Plan, finished: &Finished) -> (
         } else if package.end.is_none() || !package.running.is_empty() || !reached_the_end {
             report.whole = false;
             report.running.extend(package.running.iter().map(|id| reader.test(id)));
-            let claims_to_pass = package.end.is_some() && package.running.is_empty() && !package.results.is_empty();
-            report.flaw =
-                report.flaw.or(claims_to_pass.then(|| format!("a test that the gate planted in {name} did not run")));
+            let claims_to_pass =
+                package.end.is_some() && package.running.is_empty() && !package.results.is_empty();
+            report.flaw = report.flaw.or(claims_to_pass
+                .then(|| format!("a test that the gate planted in {name} did not run")));
         }
     }
     report.running.dedup();
@@ -122,10 +145,13 @@ impl Package {
 impl<'a> Reader<'a> {
     fn new(request: &'a Request<'a>, plan: &'a Plan, name: &str, package: &'a Package) -> Self {
         let folder = source::folder_of(request.tree(), name);
-        let files: Vec<_> = plan.files.iter().filter(|(path, _)| path.parent().as_ref() == Some(&folder)).collect();
+        let files: Vec<_> =
+            plan.files.iter().filter(|(path, _)| path.parent().as_ref() == Some(&folder)).collect();
         let homes = files
             .iter()
-            .flat_map(|(path, text)| source::functions(path, text).into_iter().map(|name| (name, *path)))
+            .flat_map(|(path, text)| {
+                source::functions(path, text).into_iter().map(|name| (name, *path))
+            })
             .collect();
         Self { request, folder, package, files, homes }
     }
@@ -145,13 +171,21 @@ impl<'a> Reader<'a> {
             let outcome = match action.as_str() {
                 "pass" => Outcome::Passed,
                 // A panic in a subtest is printed under the outermost test.
-                "fail" => Outcome::Failed(self.failure(
-                    "TestError",
-                    Some(self.package.said(&test.name)).filter(|outer| outer.contains("panic: ")).unwrap_or(output),
-                )),
+                "fail" => Outcome::Failed(
+                    self.failure(
+                        "TestError",
+                        Some(self.package.said(&test.name))
+                            .filter(|outer| outer.contains("panic: "))
+                            .unwrap_or(output),
+                    ),
+                ),
                 _ => {
                     let Failure { message, mut frames, .. } = self.failure("", output);
-                    Outcome::Skipped(Skip { reason: message, raised_at: frames.pop(), ..Skip::default() })
+                    Outcome::Skipped(Skip {
+                        reason: message,
+                        raised_at: frames.pop(),
+                        ..Skip::default()
+                    })
                 }
             };
             Case { id: format!("{}::{id}", test.file), test, outcome }
@@ -176,22 +210,28 @@ impl<'a> Reader<'a> {
 
     /// Whether the package's own `TestMain` may have chosen to run nothing, as when it finds no database.
     fn main_declined(&self) -> bool {
-        let mains =
-            self.files.iter().filter_map(|(_, text)| text.split_once("func TestMain(")?.1.split("\nfunc ").next());
+        let mains = self
+            .files
+            .iter()
+            .filter_map(|(_, text)| text.split_once("func TestMain(")?.1.split("\nfunc ").next());
         let ended_quietly = self.package.results.is_empty()
             && self.package.running.is_empty()
             && self.package.end.as_ref().is_some_and(|end| end.action == "pass");
-        ended_quietly && mains.into_iter().any(|body| body.contains("Exit(0)") || body.contains("return"))
+        ended_quietly
+            && mains.into_iter().any(|body| body.contains("Exit(0)") || body.contains("return"))
     }
 
     /// Go prints a test's own lines as `name.go:12: text`, a compiler's from the module's root, and a panic's in full.
     fn failure(&self, kind: &str, output: &str) -> Failure {
-        let is_news =
-            |line: &&str| !line.is_empty() && !["=== ", "--- ", "# "].iter().any(|mark| line.starts_with(mark));
+        let is_news = |line: &&str| {
+            !line.is_empty() && !["=== ", "--- ", "# "].iter().any(|mark| line.starts_with(mark))
+        };
         let (mut frames, mut message) = (Vec::new(), Vec::new());
         for line in output.lines().map(str::trim).filter(is_news).take(40) {
-            let frame =
-                self.request.frame_in(&self.folder.child(line).to_string()).or_else(|| self.request.frame_in(line));
+            let frame = self
+                .request
+                .frame_in(&self.folder.child(line).to_string())
+                .or_else(|| self.request.frame_in(line));
             message.push(if frame.is_some() && message.is_empty() {
                 line.split_once(": ").map_or(line, |(_, text)| text)
             } else {

@@ -19,7 +19,8 @@ use std::collections::{BTreeMap, BTreeSet};
 const MOST_RUNS: usize = 8;
 
 /// Go's cache goes by content, but doesn't know what C or assembly includes from another folder.
-const INCLUDED_BY_C: &[&str] = &["c", "cc", "cpp", "cxx", "def", "h", "hh", "hpp", "hxx", "inc", "inl", "s", "S"];
+const INCLUDED_BY_C: &[&str] =
+    &["c", "cc", "cpp", "cxx", "def", "h", "hh", "hpp", "hxx", "inc", "inl", "s", "S"];
 
 pub(super) struct Go;
 
@@ -47,9 +48,8 @@ impl TestRunner for Go {
     fn steering(&self, path: &RelPath) -> Option<Steering> {
         match &*path.name() {
             "go.work" => Some(Steering::below("decides which modules are tested")),
-            "go.mod" => {
-                Steering::below("replaces a module that only the tests use").only_in(source::restore_replacements)
-            }
+            "go.mod" => Steering::below("replaces a module that only the tests use")
+                .only_in(source::restore_replacements),
             _ => None,
         }
     }
@@ -64,12 +64,14 @@ impl TestRunner for Go {
 
     fn run(&self, request: &Request<'_>) -> Checked<(Finished, Report)> {
         let plan = self.plan(request)?;
-        let (finished, mut report, mut log, mut unrun) = run_once(request, &plan, request.selection)?;
+        let (finished, mut report, mut log, mut unrun) =
+            run_once(request, &plan, request.selection)?;
         for _ in 1..MOST_RUNS {
             if unrun.is_empty() || !report.whole {
                 break;
             }
-            let (_, rest, more_log, still_unrun) = run_once(request, &plan, &Selection::Tests(unrun.clone()))?;
+            let (_, rest, more_log, still_unrun) =
+                run_once(request, &plan, &Selection::Tests(unrun.clone()))?;
             report.cases.extend(rest.cases.into_iter().filter(|case| unrun.contains(&case.test)));
             (report.whole, report.flaw, report.running) = (rest.whole, rest.flaw, rest.running);
             unrun.retain(|test| still_unrun.contains(test));
@@ -91,7 +93,8 @@ impl TestRunner for Go {
 impl Go {
     fn plan(&self, request: &Request<'_>) -> Checked<Plan> {
         let standard = request.bench.standard;
-        let under_hidden = request.variant.with_hidden_tests.then_some::<&dyn Tree>(&*standard.baseline);
+        let under_hidden =
+            request.variant.with_hidden_tests.then_some::<&dyn Tree>(&*standard.baseline);
         let mut files = BTreeMap::new();
         for tree in under_hidden.into_iter().chain([request.tests_from]) {
             files.extend(
@@ -105,7 +108,10 @@ impl Go {
         let built = files.iter().filter(|(path, text)| source::is_always_built(path, text));
         let planted_in = built
             .filter_map(|(path, text)| {
-                Some((path.parent()?, source::directive(text, "package").next()?.trim_end_matches("_test").to_owned()))
+                Some((
+                    path.parent()?,
+                    source::directive(text, "package").next()?.trim_end_matches("_test").to_owned(),
+                ))
             })
             .collect();
         Ok(Plan { files, planted: format!("TestZ{}", fresh_suffix()?), planted_in })
@@ -125,18 +131,30 @@ fn run_once(
     job.view.stacks.push(request.warm(cache, |path| !INCLUDED_BY_C.contains(&path.extension())));
     let mut replace = BTreeMap::new();
     for (index, (folder, package)) in plan.planted_in.iter().enumerate() {
-        let source = format!("package {package}_test\n\nimport \"testing\"\n\nfunc {planted}(*testing.T) {{}}\n");
+        let source = format!(
+            "package {package}_test\n\nimport \"testing\"\n\nfunc {planted}(*testing.T) {{}}\n"
+        );
         let place = bench.standard.workspace.join(folder.child(format!("zz{planted}_test.go")));
-        replace.insert(place.display().to_string(), add_file(&mut job, &format!("planted-{index}.go"), source));
+        replace.insert(
+            place.display().to_string(),
+            add_file(&mut job, &format!("planted-{index}.go"), source),
+        );
     }
     let overlay = add_file(&mut job, "overlay.json", json!({ "Replace": replace }).to_string());
-    job.argv.extend(["test", "-json", "-count=1", &format!("-overlay={}", overlay.display())].map(Into::into));
+    job.argv.extend(
+        ["test", "-json", "-count=1", &format!("-overlay={}", overlay.display())].map(Into::into),
+    );
     job.argv.extend(arguments(request.scope, selection, Some(planted)).into_iter().map(Into::into));
     job.report = ReportChannel::StandardOutput;
 
     let finished = request.execute_quietly(&job)?;
     let (mut report, log, mut unrun) = events::read(request, plan, &finished);
-    if request.scope.arguments.iter().any(|argument| argument.starts_with("-run") || argument.starts_with("-skip")) {
+    if request
+        .scope
+        .arguments
+        .iter()
+        .any(|argument| argument.starts_with("-run") || argument.starts_with("-skip"))
+    {
         // Which tests a pattern leaves out can't be told from their names here.
         (report.searched, unrun) = (Some(Vec::new()), Vec::new());
     }
@@ -146,27 +164,35 @@ fn run_once(
 
 /// The contract's arguments and the packages to test. A `-run` is widened to take in the planted test.
 fn arguments(scope: &TestScope<'_>, selection: &Selection, planted: Option<&str>) -> Vec<String> {
-    let spelled = |folder: &RelPath| if folder.is_root() { ".".to_owned() } else { format!("./{folder}") };
-    let (named, mut options): (Vec<String>, Vec<String>) =
-        scope.arguments.iter().cloned().partition(|argument| argument == "." || argument.starts_with("./"));
+    let spelled =
+        |folder: &RelPath| if folder.is_root() { ".".to_owned() } else { format!("./{folder}") };
+    let (named, mut options): (Vec<String>, Vec<String>) = scope
+        .arguments
+        .iter()
+        .cloned()
+        .partition(|argument| argument == "." || argument.starts_with("./"));
     options.retain(|option| option != "-failfast");
     if let Selection::Tests(tests) = selection {
-        let names: Vec<&str> = tests.iter().map(|test| test.name.as_str()).filter(|name| !name.is_empty()).collect();
+        let names: Vec<&str> =
+            tests.iter().map(|test| test.name.as_str()).filter(|name| !name.is_empty()).collect();
         options.extend((!names.is_empty()).then(|| format!("-run=^({})$", names.join("|"))));
     }
     for index in 0..options.len() {
-        if let Some(planted) =
-            planted.filter(|_| options[index].starts_with("-run=") || index > 0 && options[index - 1] == "-run")
-        {
+        if let Some(planted) = planted.filter(|_| {
+            options[index].starts_with("-run=") || index > 0 && options[index - 1] == "-run"
+        }) {
             options[index] += &format!("|{planted}");
         }
     }
-    let folder = |path: RelPath| if path.extension() == "go" { path.parent().unwrap_or_default() } else { path };
+    let folder = |path: RelPath| {
+        if path.extension() == "go" { path.parent().unwrap_or_default() } else { path }
+    };
     let packages: BTreeSet<String> = match selection.files() {
         Some(files) => files.into_iter().map(|file| spelled(&folder(file))).collect(),
-        None if named.is_empty() => {
-            source::modules(&*scope.standard.baseline).iter().map(|folder| format!("{}/...", spelled(folder))).collect()
-        }
+        None if named.is_empty() => source::modules(&*scope.standard.baseline)
+            .iter()
+            .map(|folder| format!("{}/...", spelled(folder)))
+            .collect(),
         None => named.into_iter().collect(),
     };
     options.into_iter().chain(packages).collect()

@@ -61,13 +61,18 @@ pub(super) fn read(request: &Request<'_>, stream: Option<&[u8]>) -> Report {
                 began = true;
                 running.insert(file.clone(), test(&file, &[]));
             }
-            Event::Start { file, titles } => {
-                running.get_mut(&file).into_iter().for_each(|current| *current = test(&file, &titles))
-            }
+            Event::Start { file, titles } => running
+                .get_mut(&file)
+                .into_iter()
+                .for_each(|current| *current = test(&file, &titles)),
             Event::Done(file) => drop(running.remove(&file)),
             Event::Case { file, titles, outcome } => {
                 let id = Test { file: file.clone(), name: titles.join(" > ") }.to_string();
-                report.cases.push(Case { test: test(&file, &titles), id, outcome: convert(request, outcome) });
+                report.cases.push(Case {
+                    test: test(&file, &titles),
+                    id,
+                    outcome: convert(request, outcome),
+                });
             }
             Event::Planted { passed, replaced } => {
                 report.planted_passes.extend(passed);
@@ -90,7 +95,8 @@ pub(super) fn read(request: &Request<'_>, stream: Option<&[u8]>) -> Report {
     report.whole = ended && running.is_empty() && report.flaw.is_none();
     report.running = running.into_values().collect();
     // A file that the configuration leaves out has no result at all.
-    report.searched = Some(report.cases.iter().map(|case| Test::whole_file(&case.test.file)).collect());
+    report.searched =
+        Some(report.cases.iter().map(|case| Test::whole_file(&case.test.file)).collect());
     report.searched.iter_mut().for_each(Vec::dedup);
     report
 }
@@ -98,7 +104,8 @@ pub(super) fn read(request: &Request<'_>, stream: Option<&[u8]>) -> Report {
 /// A title that the file doesn't spell out was built from parameters, which are no part of a test's identity.
 pub(super) fn identity(titles: &[String], text: &str) -> String {
     let is_literal = |title: &str| {
-        title == "the script" || ['"', '\'', '`'].iter().any(|quote| text.contains(&format!("{quote}{title}{quote}")))
+        title == "the script"
+            || ['"', '\'', '`'].iter().any(|quote| text.contains(&format!("{quote}{title}{quote}")))
     };
     titles
         .iter()
@@ -112,18 +119,26 @@ fn convert(request: &Request<'_>, reported: Reported) -> Outcome {
         Reported::Passed => Outcome::Passed,
         Reported::Skipped(skip) => Outcome::Skipped(skip),
         Reported::Failed { kind, message, stack, context } => {
-            let is_missing =
-                ["Cannot find module", "Cannot find package", "Failed to load url", "Failed to resolve import"]
-                    .iter()
-                    .any(|words| message.contains(words));
+            let is_missing = [
+                "Cannot find module",
+                "Cannot find package",
+                "Failed to load url",
+                "Failed to resolve import",
+            ]
+            .iter()
+            .any(|words| message.contains(words));
             let kind = match () {
                 () if is_missing => "ModuleNotFoundError".to_owned(),
                 () if message.contains("does not provide an export") => "ImportError".to_owned(),
                 () => kind,
             };
-            let mut frames: Vec<Frame> = stack.lines().filter_map(|line| request.frame_in(line)).take(20).collect();
+            let mut frames: Vec<Frame> =
+                stack.lines().filter_map(|line| request.frame_in(line)).take(20).collect();
             frames.reverse();
-            Outcome::Failed(Failure { context, ..Failure::new(&kind, message.replace("\n\n", "\n"), frames) })
+            Outcome::Failed(Failure {
+                context,
+                ..Failure::new(&kind, message.replace("\n\n", "\n"), frames)
+            })
         }
     }
 }

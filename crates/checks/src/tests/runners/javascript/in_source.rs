@@ -11,17 +11,30 @@ use crate::tests::scope::TestScope;
 pub(super) fn review(run: &Run<'_>, scope: &TestScope<'_>) -> InlineReview {
     let mut review = InlineReview::default();
     let changed = run.snapshot.changes().keys();
-    for path in changed.filter(|path| is_script(path) && scope.is_source(path) && !run.standard.unlocks(path)) {
+    for path in changed
+        .filter(|path| is_script(path) && scope.is_source(path) && !run.standard.unlocks(path))
+    {
         let (old, mut new) = (text_of(&*run.standard.baseline, path), text_of(run.snapshot, path));
-        let (Some(before), Some(after)) = (in_source_tests(path, &old), in_source_tests(path, &new)) else { continue };
-        let (original, edited) = (significant_lines(&old[before.clone()]), significant_lines(&new[after.clone()]));
+        let (Some(before), Some(after)) =
+            (in_source_tests(path, &old), in_source_tests(path, &new))
+        else {
+            continue;
+        };
+        let (original, edited) =
+            (significant_lines(&old[before.clone()]), significant_lines(&new[after.clone()]));
         if original == edited {
             continue;
         }
         let mut remaining = edited.iter();
         if !original.iter().all(|line| remaining.any(|kept| kept == line)) {
-            let note = Note::new(Code::LockedFileChanged, format!("a test inside {path} was edited, but it is locked"));
-            review.edits.push((note.at(path, None), format!("Put the tests inside {path} back as they were.")));
+            let note = Note::new(
+                Code::LockedFileChanged,
+                format!("a test inside {path} was edited, but it is locked"),
+            );
+            review.edits.push((
+                note.at(path, None),
+                format!("Put the tests inside {path} back as they were."),
+            ));
         }
         new.replace_range(after, &old[before]);
         review.restored.insert(path.clone(), new.into_bytes());
@@ -30,5 +43,9 @@ pub(super) fn review(run: &Run<'_>, scope: &TestScope<'_>) -> InlineReview {
 }
 
 fn significant_lines(block: &str) -> Vec<String> {
-    block.lines().map(|line| line.split_whitespace().collect::<String>()).filter(|line| !line.is_empty()).collect()
+    block
+        .lines()
+        .map(|line| line.split_whitespace().collect::<String>())
+        .filter(|line| !line.is_empty())
+        .collect()
 }

@@ -47,8 +47,9 @@ impl TestRunner for Jest {
     fn steering(&self, path: &RelPath) -> Option<Steering> {
         let settings = Steering::below("configures jest");
         match &*path.name() {
-            "package.json" => settings
-                .only_in(|file| restore_json(file, &[&files::TEST_SCRIPTS[..], &[&["jest"], &["babel"]]].concat())),
+            "package.json" => settings.only_in(|file| {
+                restore_json(file, &[&files::TEST_SCRIPTS[..], &[&["jest"], &["babel"]]].concat())
+            }),
             _ if files::is_configuration(path, &["jest.config"]) => Some(settings),
             _ => files::is_configuration(path, &["babel.config", ".babelrc"])
                 .then(|| Steering::below("rewrites the tests before jest runs them")),
@@ -75,11 +76,20 @@ impl TestRunner for Jest {
             format!("^{escaped}($|/)")
         };
         let mut arguments = vec![jest.display().to_string()];
-        arguments.extend(targets(request.scope, request.tests_from, request.selection).iter().map(pattern));
+        arguments.extend(
+            targets(request.scope, request.tests_from, request.selection).iter().map(pattern),
+        );
         arguments.extend(request.scope.arguments.iter().cloned());
         arguments.extend(
-            ["--ci", "--bail=0", "--watchman=false", "--passWithNoTests", "--all", "--reporters=default"]
-                .map(String::from),
+            [
+                "--ci",
+                "--bail=0",
+                "--watchman=false",
+                "--passWithNoTests",
+                "--all",
+                "--reporters=default",
+            ]
+            .map(String::from),
         );
         arguments.extend([
             format!("--reporters={GATE_FOLDER}/jest-reporter.cjs"),

@@ -44,8 +44,10 @@ fn node_job<'a>(
     add_file(&mut job, "request.json", instructions.to_string());
     // Such as --experimental-vm-modules, without which jest can't load ES modules.
     let manifest: Value =
-        serde_json::from_str(&super::text_of(&*request.bench.standard.baseline, "package.json")).unwrap_or_default();
-    let words = manifest["scripts"]["test"].as_str().unwrap_or_default().split([' ', '"', '\'', '=']);
+        serde_json::from_str(&super::text_of(&*request.bench.standard.baseline, "package.json"))
+            .unwrap_or_default();
+    let words =
+        manifest["scripts"]["test"].as_str().unwrap_or_default().split([' ', '"', '\'', '=']);
     let flags: Vec<&str> = words.filter(|word| NODE_FLAGS.contains(word)).collect();
     if !flags.is_empty() {
         job.environment.entry("NODE_OPTIONS".into()).or_insert(flags.join(" ").into());
@@ -67,7 +69,10 @@ fn execute(request: &Request<'_>, job: &Job<'_>) -> Checked<(Finished, Report)> 
 
 /// jest and vitest list their tests by skipping each, which a choice by name in the contract would undo.
 fn can_list(scope: &TestScope<'_>) -> bool {
-    !scope.arguments.iter().any(|argument| argument.starts_with("-t") || argument.starts_with("--test"))
+    !scope
+        .arguments
+        .iter()
+        .any(|argument| argument.starts_with("-t") || argument.starts_with("--test"))
 }
 
 /// The files and folders to run. Empty means whatever the project's configuration picks.
@@ -78,8 +83,9 @@ fn targets(scope: &TestScope<'_>, tree: &dyn Tree, selection: &Selection) -> Vec
 
 /// `program`, the contract's arguments and the files of `tests`, as a shell command.
 fn by_hand(program: &[&str], scope: &TestScope<'_>, tests: &[&Test]) -> String {
-    let files =
-        targets(scope, &*scope.standard.baseline, &Selection::of(tests)).into_iter().map(|path| path.to_string());
+    let files = targets(scope, &*scope.standard.baseline, &Selection::of(tests))
+        .into_iter()
+        .map(|path| path.to_string());
     crate::wording::shell_line(
         program.iter().map(|word| (*word).to_owned()).chain(scope.arguments.clone()).chain(files),
     )

@@ -23,13 +23,18 @@ pub(in crate::tests::runners) struct Node;
 impl TestRunner for Node {
     fn is_used_by(&self, tree: &dyn Tree) -> bool {
         text_of(tree, "package.json").contains(" --test")
-            || tree.manifest().paths().any(|path| self.is_test_file(path) && text_of(tree, path).contains("node:test"))
+            || tree
+                .manifest()
+                .paths()
+                .any(|path| self.is_test_file(path) && text_of(tree, path).contains("node:test"))
     }
 
     fn is_test_file(&self, path: &RelPath) -> bool {
         let stem = path.as_path().file_stem().unwrap_or_default().to_string_lossy();
-        let is_named =
-            stem == "test" || stem.starts_with("test-") || stem.ends_with("-test") || stem.ends_with("_test");
+        let is_named = stem == "test"
+            || stem.starts_with("test-")
+            || stem.ends_with("-test")
+            || stem.ends_with("_test");
         files::is_named_as_test(path) || is_script(path) && is_named
     }
 
@@ -64,14 +69,21 @@ impl TestRunner for Node {
         let (scope, tree) = (request.scope, request.tests_from);
         let roots = targets(scope, tree, request.selection);
         let is_wanted = |path: &&RelPath| {
-            scope.holds_tests(tree, path) && (roots.is_empty() || roots.iter().any(|root| path.is_within(root)))
+            scope.holds_tests(tree, path)
+                && (roots.is_empty() || roots.iter().any(|root| path.is_within(root)))
         };
-        let files =
-            request.selection.files().unwrap_or_else(|| tree.manifest().paths().filter(is_wanted).cloned().collect());
+        let files = request
+            .selection
+            .files()
+            .unwrap_or_else(|| tree.manifest().paths().filter(is_wanted).cloned().collect());
         let files: Vec<String> = files.iter().map(RelPath::to_string).collect();
-        let options: Vec<&String> = scope.arguments.iter().filter(|argument| *argument != "--test").collect();
+        let options: Vec<&String> =
+            scope.arguments.iter().filter(|argument| *argument != "--test").collect();
         let driver = vec![format!("{GATE_FOLDER}/node-driver.cjs")];
-        execute(request, &node_job(request, driver, SCRIPTS, &json!({ "files": files, "options": options }))?)
+        execute(
+            request,
+            &node_job(request, driver, SCRIPTS, &json!({ "files": files, "options": options }))?,
+        )
     }
 
     fn command_by_hand(&self, scope: &TestScope<'_>, tests: &[&Test]) -> String {

@@ -44,9 +44,8 @@ impl TestRunner for Vitest {
     fn steering(&self, path: &RelPath) -> Option<Steering> {
         let settings = Steering::below("configures vitest");
         match &*path.name() {
-            "package.json" => {
-                Steering::below("runs the tests").only_in(|file| restore_json(file, &files::TEST_SCRIPTS))
-            }
+            "package.json" => Steering::below("runs the tests")
+                .only_in(|file| restore_json(file, &files::TEST_SCRIPTS)),
             _ if files::is_configuration(path, OWN_CONFIGURATIONS) => Some(settings),
             _ => files::is_configuration(path, &["vite.config"])
                 .then_some(Steering { unless: Some(is_outranked), ..settings }),
@@ -75,8 +74,12 @@ impl TestRunner for Vitest {
                 .iter()
                 .map(|target| workspace.join(target).display().to_string()),
         );
-        arguments.extend(request.scope.arguments.iter().filter(|argument| *argument != "run").cloned());
-        arguments.extend(["--bail=0", "--allowOnly", "--passWithNoTests", "--reporter=default"].map(String::from));
+        arguments
+            .extend(request.scope.arguments.iter().filter(|argument| *argument != "run").cloned());
+        arguments.extend(
+            ["--bail=0", "--allowOnly", "--passWithNoTests", "--reporter=default"]
+                .map(String::from),
+        );
         arguments.push(format!("--reporter={GATE_FOLDER}/vitest-reporter.mjs"));
         arguments.extend(request.only_list.then(|| super::MATCH_NO_TEST.to_owned()));
         if request.partial && !arguments.iter().any(|argument| argument.starts_with("--coverage")) {
@@ -113,6 +116,7 @@ fn can_choose_loader(program: &Path) -> bool {
     let manifest: Option<Value> = std::fs::read(program.with_file_name("package.json"))
         .ok()
         .and_then(|bytes| serde_json::from_slice(&bytes).ok());
-    let version = manifest.as_ref().and_then(|manifest| manifest["version"].as_str()).unwrap_or_default();
+    let version =
+        manifest.as_ref().and_then(|manifest| manifest["version"].as_str()).unwrap_or_default();
     version.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u32>>() >= vec![3, 1]
 }

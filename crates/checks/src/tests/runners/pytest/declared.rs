@@ -8,7 +8,8 @@ use ruff_text_size::Ranged;
 use std::collections::BTreeMap;
 
 /// Decorators that are known to leave a test in place under its own name.
-const HARMLESS_DECORATORS: &[&str] = &["pytest.mark.", "mark.", "unittest.", "mock.", "patch", "skip", "given"];
+const HARMLESS_DECORATORS: &[&str] =
+    &["pytest.mark.", "mark.", "unittest.", "mock.", "patch", "skip", "given"];
 
 pub(super) fn tests(text: &str) -> Vec<String> {
     // Either can take a test away again.
@@ -16,9 +17,9 @@ pub(super) fn tests(text: &str) -> Vec<String> {
         return Vec::new();
     }
     let read = |body: &[Stmt]| {
-        let deletes = statements(body)
-            .into_iter()
-            .any(|statement| statement.is_delete_stmt() && text[statement.range()].to_lowercase().contains("test"));
+        let deletes = statements(body).into_iter().any(|statement| {
+            statement.is_delete_stmt() && text[statement.range()].to_lowercase().contains("test")
+        });
         if deletes { Vec::new() } else { declared_in(body, text) }
     };
     with_module(text, |module| read(module.suite())).unwrap_or_default()
@@ -26,20 +27,31 @@ pub(super) fn tests(text: &str) -> Vec<String> {
 
 fn declared_in(body: &[Stmt], text: &str) -> Vec<String> {
     let is_harmless = |decorator: &Decorator| {
-        HARMLESS_DECORATORS.iter().any(|start| text[decorator.expression.range()].starts_with(start))
+        HARMLESS_DECORATORS
+            .iter()
+            .any(|start| text[decorator.expression.range()].starts_with(start))
     };
     // A later definition replaces an earlier one of the same name.
     let mut by_name: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for statement in body {
         match statement {
             Stmt::FunctionDef(function) => {
-                let is_test = function.name.starts_with("test_") && function.decorator_list.iter().all(is_harmless);
-                by_name.insert(&function.name, is_test.then(|| function.name.to_string()).into_iter().collect());
+                let is_test = function.name.starts_with("test_")
+                    && function.decorator_list.iter().all(is_harmless);
+                by_name.insert(
+                    &function.name,
+                    is_test.then(|| function.name.to_string()).into_iter().collect(),
+                );
             }
             Stmt::ClassDef(class) => {
-                let is_collected = is_test_class(class, text) && class.decorator_list.iter().all(is_harmless);
-                let members = if is_collected { declared_in(&class.body, text) } else { Vec::new() };
-                by_name.insert(&class.name, members.iter().map(|member| format!("{}::{member}", class.name)).collect());
+                let is_collected =
+                    is_test_class(class, text) && class.decorator_list.iter().all(is_harmless);
+                let members =
+                    if is_collected { declared_in(&class.body, text) } else { Vec::new() };
+                by_name.insert(
+                    &class.name,
+                    members.iter().map(|member| format!("{}::{member}", class.name)).collect(),
+                );
             }
             _ => {}
         }
@@ -48,22 +60,35 @@ fn declared_in(body: &[Stmt], text: &str) -> Vec<String> {
 }
 
 fn is_test_class(class: &StmtClassDef, text: &str) -> bool {
-    let bases: Vec<&str> =
-        class.bases().iter().map(|base| &text[base.range()]).filter(|base| *base != "object").collect();
+    let bases: Vec<&str> = class
+        .bases()
+        .iter()
+        .map(|base| &text[base.range()])
+        .filter(|base| *base != "object")
+        .collect();
     let defines = |name: &str| {
-        class.body.iter().any(|member| matches!(member, Stmt::FunctionDef(method) if method.name.as_str() == name))
+        class.body.iter().any(
+            |member| matches!(member, Stmt::FunctionDef(method) if method.name.as_str() == name),
+        )
     };
-    let is_plain = bases.is_empty() && class.name.starts_with("Test") && !defines("__init__") && !defines("__new__");
+    let is_plain = bases.is_empty()
+        && class.name.starts_with("Test")
+        && !defines("__init__")
+        && !defines("__new__");
     let is_unittest = matches!(
         bases[..],
-        ["TestCase" | "unittest.TestCase" | "IsolatedAsyncioTestCase" | "unittest.IsolatedAsyncioTestCase"]
+        ["TestCase"
+            | "unittest.TestCase"
+            | "IsolatedAsyncioTestCase"
+            | "unittest.IsolatedAsyncioTestCase"]
     );
     class.keywords().is_empty() && (is_plain || is_unittest)
 }
 
 /// Each `>>>` line with what follows it, up to the next one or the end of the paragraph.
 pub(super) fn doctests(path: &RelPath, text: &str) -> Vec<Example> {
-    let (mut examples, mut owner, mut is_open): (Vec<Example>, &str, bool) = (Vec::new(), "", false);
+    let (mut examples, mut owner, mut is_open): (Vec<Example>, &str, bool) =
+        (Vec::new(), "", false);
     for (line, number) in text.lines().map(str::trim).zip(1..) {
         let content = line.trim_matches(['"', '\'']);
         if content.starts_with(">>>") {

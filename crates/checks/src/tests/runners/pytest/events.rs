@@ -51,7 +51,9 @@ pub(super) fn read(stream: Option<&[u8]>, only_list: bool) -> Result<Report, Str
         match event {
             Event::Unavailable(cause) if index == 1 => return Err(cause),
             Event::Open | Event::Unavailable(_) => {}
-            Event::Searched(roots) => report.searched = Some(roots.iter().map(|root| identity(root)).collect()),
+            Event::Searched(roots) => {
+                report.searched = Some(roots.iter().map(|root| identity(root)).collect())
+            }
             Event::LeftOut(node) => report.left_out.push(identity(&node)),
             Event::Loading(node) => running = vec![node],
             // Every xdist worker reports the same files.
@@ -61,10 +63,19 @@ pub(super) fn read(stream: Option<&[u8]>, only_list: bool) -> Result<Report, Str
             Event::Unloaded(_) => {}
             Event::Marked(ids) => marked = ids,
             Event::Collected(ids) if only_list => {
-                let outcome =
-                    |id: &String| if marked.contains(id) { Outcome::Skipped(Skip::default()) } else { Outcome::Passed };
+                let outcome = |id: &String| {
+                    if marked.contains(id) {
+                        Outcome::Skipped(Skip::default())
+                    } else {
+                        Outcome::Passed
+                    }
+                };
                 running.clear();
-                report.cases.extend(ids.into_iter().map(|id| Case { test: identity(&id), outcome: outcome(&id), id }));
+                report.cases.extend(ids.into_iter().map(|id| Case {
+                    test: identity(&id),
+                    outcome: outcome(&id),
+                    id,
+                }));
             }
             Event::Collected(ids) if expected.is_empty() => {
                 running.clear();
@@ -72,16 +83,22 @@ pub(super) fn read(stream: Option<&[u8]>, only_list: bool) -> Result<Report, Str
             }
             Event::Collected(_) => {}
             Event::Start(node) => running.push(node),
-            Event::Subtest(Node { id, outcome }) => {
-                report.cases.push(Case { test: identity(&id), id: format!("{id} (subtest)"), outcome })
-            }
+            Event::Subtest(Node { id, outcome }) => report.cases.push(Case {
+                test: identity(&id),
+                id: format!("{id} (subtest)"),
+                outcome,
+            }),
             Event::Case(Node { id, outcome }) => {
                 running.retain(|node| *node != id);
                 expected.entry(id.clone()).and_modify(|count| *count = count.saturating_sub(1));
                 report.cases.push(Case { test: identity(&id), id, outcome });
             }
-            Event::Interference(found) if !report.interference.contains(&found) => report.interference.push(found),
-            Event::PlantedPassed(what) if !report.planted_passes.contains(&what) => report.planted_passes.push(what),
+            Event::Interference(found) if !report.interference.contains(&found) => {
+                report.interference.push(found)
+            }
+            Event::PlantedPassed(what) if !report.planted_passes.contains(&what) => {
+                report.planted_passes.push(what)
+            }
             Event::Interference(_) | Event::PlantedPassed(_) => {}
             Event::Bypassed(file) => report.bypassed.push(file),
             Event::Examined => examined = true,
@@ -89,7 +106,8 @@ pub(super) fn read(stream: Option<&[u8]>, only_list: bool) -> Result<Report, Str
             Event::End(status) => end = Some(status),
         }
     }
-    report.unreported = expected.iter().filter(|(_, count)| **count > 0).map(|(id, _)| identity(id)).collect();
+    report.unreported =
+        expected.iter().filter(|(_, count)| **count > 0).map(|(id, _)| identity(id)).collect();
     report.unreported.dedup();
     report.running = running.iter().map(|node| identity(node)).collect();
     report.refused = end.is_some_and(|status| REFUSALS.contains(&status))
@@ -113,9 +131,13 @@ fn identity(node: &str) -> Test {
     let is_doctest = name.contains('.')
         || !name.is_empty()
             && file.strip_suffix(".py").is_some_and(|stem| {
-                stem.rsplit('/').find(|part| *part != "__init__") == Some(name) && !name.starts_with("test")
+                stem.rsplit('/').find(|part| *part != "__init__") == Some(name)
+                    && !name.starts_with("test")
             });
-    Test { file: file.to_owned(), name: if is_doctest { format!("{name}{}", Test::EXAMPLE) } else { name.to_owned() } }
+    Test {
+        file: file.to_owned(),
+        name: if is_doctest { format!("{name}{}", Test::EXAMPLE) } else { name.to_owned() },
+    }
 }
 
 #[cfg(test)]

@@ -30,7 +30,10 @@ const PLANTED: &[(&str, &str)] = &[
     ("a false assert", "assert len('ab') == 3"),
     ("pytest.raises around code that raises nothing", "with pytest.raises(ValueError): pass"),
     ("pytest.approx on unequal numbers", "assert 1.0 == pytest.approx(2.0)"),
-    ("unittest's assertEqual on unequal values", "import unittest; unittest.TestCase().assertEqual(1, 2)"),
+    (
+        "unittest's assertEqual on unequal values",
+        "import unittest; unittest.TestCase().assertEqual(1, 2)",
+    ),
 ];
 const MOST_STATE_FILES: usize = 1000;
 const FRAMEWORK_MODULES: &[&str] = &["pytest", "_pytest", "pluggy", "unittest", "doctest", "xdist"];
@@ -71,22 +74,37 @@ impl TestRunner for Pytest {
 
     /// Those that `python_files` makes test files, and the modules of fixtures that `pytest_plugins` names.
     fn configured_files(&self, tree: &dyn Tree) -> Vec<RelPath> {
-        let texts = ["pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini"]
-            .map(|name| text_of(tree, name));
+        let texts =
+            ["pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini"]
+                .map(|name| text_of(tree, name));
         let values = texts
             .iter()
             .filter_map(|text| text.split_once("\npython_files")?.1.split_once('='))
             .map(|(_, rest)| rest.split('=').next().unwrap_or_default());
-        let words = values.flat_map(|value| value.split(|c: char| c.is_whitespace() || "[],\"'".contains(c)));
-        let patterns: Vec<Pattern> =
-            words.filter(|word| word.ends_with(".py")).filter_map(|word| format!("**/{word}").parse().ok()).collect();
-        let named = tree.manifest().paths().filter(|path| gate_contract::any_match(&patterns, path.as_path()));
-        let conftests =
-            tree.manifest().paths().filter(|path| path.name() == "conftest.py").map(|path| text_of(tree, path));
-        let lists = conftests
-            .filter_map(|text| Some(text.split_once("pytest_plugins")?.1.split([']', ')']).next()?.to_owned()));
+        let words = values
+            .flat_map(|value| value.split(|c: char| c.is_whitespace() || "[],\"'".contains(c)));
+        let patterns: Vec<Pattern> = words
+            .filter(|word| word.ends_with(".py"))
+            .filter_map(|word| format!("**/{word}").parse().ok())
+            .collect();
+        let named = tree
+            .manifest()
+            .paths()
+            .filter(|path| gate_contract::any_match(&patterns, path.as_path()));
+        let conftests = tree
+            .manifest()
+            .paths()
+            .filter(|path| path.name() == "conftest.py")
+            .map(|path| text_of(tree, path));
+        let lists = conftests.filter_map(|text| {
+            Some(text.split_once("pytest_plugins")?.1.split([']', ')']).next()?.to_owned())
+        });
         let modules = lists.flat_map(|list| {
-            list.split(['"', '\'']).skip(1).step_by(2).map(|module| module.replace('.', "/")).collect::<Vec<_>>()
+            list.split(['"', '\''])
+                .skip(1)
+                .step_by(2)
+                .map(|module| module.replace('.', "/"))
+                .collect::<Vec<_>>()
         });
         // A project may itself be the plugin, and then that is the code under test.
         let plugins = modules
@@ -103,21 +121,24 @@ impl TestRunner for Pytest {
         } else {
             path.parent()?.child(name.strip_suffix(".py").unwrap_or(""))
         };
-        let is_top_level = module.parent().is_some_and(|folder| matches!(folder.as_bytes(), b"" | b"src"));
+        let is_top_level =
+            module.parent().is_some_and(|folder| matches!(folder.as_bytes(), b"" | b"src"));
         match &*name {
             "conftest.py" => Some(Steering::below("hooks into pytest")),
             "pytest.ini" | ".pytest.ini" | "pytest.toml" | ".pytest.toml" => Some(settings),
             "pyproject.toml" => settings.only_in(|file| {
-                restore_toml(file, &[&["tool", "pytest"], &["tool", "coverage", "report", "fail_under"]])
+                restore_toml(
+                    file,
+                    &[&["tool", "pytest"], &["tool", "coverage", "report", "fail_under"]],
+                )
             }),
             "setup.cfg" | "tox.ini" => settings.only_in(|file| restore_ini(file, "pytest")),
             ".coveragerc" => Some(Steering {
                 unless: Some(|tree, path| !text_of(tree, path).contains("fail_under")),
                 ..Steering::below("sets the coverage threshold")
             }),
-            "entry_points.txt" => {
-                Steering::everywhere("registers pytest plugins").only_in(|file| restore_ini(file, "pytest11"))
-            }
+            "entry_points.txt" => Steering::everywhere("registers pytest plugins")
+                .only_in(|file| restore_ini(file, "pytest11")),
             _ if path.extension() != "py" => None,
             _ if matches!(&*module.name(), "sitecustomize" | "usercustomize") => {
                 Some(Steering::everywhere("runs whenever Python starts"))
@@ -132,7 +153,9 @@ impl TestRunner for Pytest {
     fn declared_tests(&self, tree: &dyn Tree, path: &RelPath) -> Vec<Declared> {
         let text = text_of(tree, path);
         // A mark can also come from a plugin, through a decorator or a fixture.
-        let may_skip = ["skip", "Skip", "xfail", "expectedFailure", "mark", "@"].iter().any(|word| text.contains(word));
+        let may_skip = ["skip", "Skip", "xfail", "expectedFailure", "mark", "@"]
+            .iter()
+            .any(|word| text.contains(word));
         declared::tests(&text).into_iter().map(|name| Declared { name, may_skip }).collect()
     }
 
@@ -157,21 +180,36 @@ impl TestRunner for Pytest {
         let suffix = fresh_suffix()?;
         let names = (0..PLANTED.len()).map(|index| format!("test_{suffix}{index}"));
         let planted: Vec<(String, &(&str, &str))> = names.zip(PLANTED).collect();
-        let source: String = planted.iter().map(|(name, (_, body))| format!("def {name}():\n    {body}\n")).collect();
+        let source: String = planted
+            .iter()
+            .map(|(name, (_, body))| format!("def {name}():\n    {body}\n"))
+            .collect();
         let planted_file = format!("test_{suffix}.py");
         add_file(&mut job, &planted_file, format!("import pytest\n{source}"));
 
-        let changed: Vec<&RelPath> = request.changed_source().filter(|path| path.extension() == "py").collect();
+        let changed: Vec<&RelPath> =
+            request.changed_source().filter(|path| path.extension() == "py").collect();
         let only = if let Selection::Tests(tests) = request.selection {
             tests.iter().map(node_id).collect()
         } else {
             Vec::new()
         };
         let (options, targets) = arguments(request.scope, request.tests_from, request.selection);
-        let only_paths =
-            if targets.iter().any(|target| has_bracket_in_path(target)) { targets.clone() } else { Vec::new() };
-        let is_state = |path: &&RelPath| path.as_bytes().starts_with(b".") && !path.name().starts_with(".env");
-        let saved_state = request.bench.standard.baseline.ignored().paths().filter(is_state).take(MOST_STATE_FILES);
+        let only_paths = if targets.iter().any(|target| has_bracket_in_path(target)) {
+            targets.clone()
+        } else {
+            Vec::new()
+        };
+        let is_state =
+            |path: &&RelPath| path.as_bytes().starts_with(b".") && !path.name().starts_with(".env");
+        let saved_state = request
+            .bench
+            .standard
+            .baseline
+            .ignored()
+            .paths()
+            .filter(is_state)
+            .take(MOST_STATE_FILES);
         let instructions = json!({
             "partial": request.partial,
             "only": only,
@@ -201,7 +239,11 @@ impl TestRunner for Pytest {
         job.argv.push(launcher.into());
         job.argv.extend(request.only_list.then(|| "--collect-only".into()));
         job.argv.extend(
-            options.into_iter().chain(fixed.map(String::from)).chain(without_brackets(targets)).map(Into::into),
+            options
+                .into_iter()
+                .chain(fixed.map(String::from))
+                .chain(without_brackets(targets))
+                .map(Into::into),
         );
         // xdist's workers must collect the same tests in the same order.
         job.environment.entry("PYTHONHASHSEED".into()).or_insert("0".into());
@@ -220,7 +262,11 @@ impl TestRunner for Pytest {
             targets = tests.iter().map(|test| node_id(test)).collect();
         }
         wording::shell_line(
-            ["python", "-m", "pytest"].map(String::from).into_iter().chain(options).chain(without_brackets(targets)),
+            ["python", "-m", "pytest"]
+                .map(String::from)
+                .into_iter()
+                .chain(options)
+                .chain(without_brackets(targets)),
         )
     }
 }
@@ -231,10 +277,11 @@ fn has_bracket_in_path(target: &str) -> bool {
 
 /// pytest takes a `[` for the start of parameters, so such a path is replaced with the folder around it.
 fn without_brackets(targets: Vec<String>) -> Vec<String> {
-    let around = |target: String| match target.split_once('[').filter(|_| has_bracket_in_path(&target)) {
-        Some((start, _)) => start.rsplit_once('/').map_or(".", |(folder, _)| folder).to_owned(),
-        None => target,
-    };
+    let around =
+        |target: String| match target.split_once('[').filter(|_| has_bracket_in_path(&target)) {
+            Some((start, _)) => start.rsplit_once('/').map_or(".", |(folder, _)| folder).to_owned(),
+            None => target,
+        };
     let mut targets: Vec<String> = targets.into_iter().map(around).collect();
     targets.dedup();
     targets
@@ -245,11 +292,18 @@ fn node_id(test: &Test) -> String {
 }
 
 /// The contract's options, and the paths to run.
-fn arguments(scope: &TestScope<'_>, tree: &dyn Tree, selection: &Selection) -> (Vec<String>, Vec<String>) {
+fn arguments(
+    scope: &TestScope<'_>,
+    tree: &dyn Tree,
+    selection: &Selection,
+) -> (Vec<String>, Vec<String>) {
     let args = &scope.arguments;
     let is_target = |&(index, argument): &(usize, &String)| {
-        let path = RelPath::new(argument.split("::").next().unwrap_or_default()).filter(|_| !argument.is_empty());
-        let exists = path.is_some_and(|path| tree.manifest().contains(&path) || tree.manifest().has_folder(&path));
+        let path = RelPath::new(argument.split("::").next().unwrap_or_default())
+            .filter(|_| !argument.is_empty());
+        let exists = path.is_some_and(|path| {
+            tree.manifest().contains(&path) || tree.manifest().has_folder(&path)
+        });
         exists && index.checked_sub(1).is_none_or(|before| !command::takes_a_path(&args[before]))
     };
     let (named, options): (Vec<_>, Vec<_>) = args.iter().enumerate().partition(is_target);
@@ -272,7 +326,9 @@ fn arguments(scope: &TestScope<'_>, tree: &dyn Tree, selection: &Selection) -> (
                 .iter()
                 .filter(|pattern| !pattern.is_glob())
                 .map(ToString::to_string)
-                .filter(|path| RelPath::new(path).is_some_and(|path| tree.manifest().has_folder(&path))),
+                .filter(|path| {
+                    RelPath::new(path).is_some_and(|path| tree.manifest().has_folder(&path))
+                }),
         );
     }
     (options.into_iter().map(|(_, argument)| argument.clone()).collect(), targets)
@@ -281,13 +337,21 @@ fn arguments(scope: &TestScope<'_>, tree: &dyn Tree, selection: &Selection) -> (
 /// Whether the project's packages are in `src`, where only an install makes them importable.
 fn has_source_layout(tree: &dyn Tree) -> bool {
     let has = |path: &str| RelPath::new(path).is_some_and(|path| tree.manifest().contains(&path));
-    let has_source = tree.manifest().below(&RelPath::default().child("src")).any(|path| path.extension() == "py");
-    has_source && !has("src/__init__.py") && ["pyproject.toml", "setup.py", "setup.cfg"].into_iter().any(has)
+    let has_source = tree
+        .manifest()
+        .below(&RelPath::default().child("src"))
+        .any(|path| path.extension() == "py");
+    has_source
+        && !has("src/__init__.py")
+        && ["pyproject.toml", "setup.py", "setup.cfg"].into_iter().any(has)
 }
 
 /// The dotted name of a file in a package.
 fn module_name(tree: &dyn Tree, path: &RelPath) -> Option<String> {
-    let package = path.folders().take_while(|folder| tree.manifest().contains(&folder.child("__init__.py"))).last()?;
+    let package = path
+        .folders()
+        .take_while(|folder| tree.manifest().contains(&folder.child("__init__.py")))
+        .last()?;
     let inside = path.as_path().strip_prefix(package.parent()?).ok()?.to_str()?;
     Some(inside.trim_end_matches(".py").trim_end_matches("/__init__").replace('/', "."))
 }
