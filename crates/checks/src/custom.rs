@@ -1,12 +1,12 @@
 //! The project's own `[[checks]]`, judged by their exit status or by their new SARIF findings.
 
-use crate::bench::{EVIDENCE_LINES, describe_end};
+use crate::executor::{EVIDENCE_LINES, describe_end};
 use crate::lock::{CommandClaims, Strictness};
-use crate::novelty::{Lint, new_findings};
+use crate::new_findings::{Lint, new_findings};
 use crate::outcome::{Checked, Note, Rejection, Stop};
 use crate::run::Run;
-use crate::variant::Variant;
-use crate::{Code, Fault, wording};
+use crate::tree_view::TreeView;
+use crate::{Code, GateError, wording};
 use gate_contract::{Check, CheckFormat, Layer};
 use gate_sandbox::{End, Finished, ReportChannel};
 use serde_json::Value;
@@ -16,7 +16,7 @@ pub(crate) fn check(run: &Run<'_>, layer: Layer) -> Checked<Vec<String>> {
     let run_one = |check: &Check| {
         run.step(layer, format!("running the check `{}`", check.name));
         let claims = CommandClaims::new(
-            run.standard,
+            run.task_spec,
             format!("the check `{}`", check.name),
             &check.command,
             &check.lock,
@@ -27,45 +27,45 @@ pub(crate) fn check(run: &Run<'_>, layer: Layer) -> Checked<Vec<String>> {
             CheckFormat::ExitCode => by_exit_code,
             CheckFormat::Sarif => by_new_findings,
         };
-        judge(run, check, &supplied.variant).map_err(|stop| supplied.explain(stop))?;
+        judge(run, check, &supplied.tree_view).map_err(|stop| supplied.explain(stop))?;
         // What was held back is a part of the work, and may be what is broken.
         if check.format == CheckFormat::ExitCode && !supplied.edits.is_empty() {
-            judge(run, check, &Variant::delivery())?;
+            judge(run, check, &TreeView::delivery())?;
         }
         supplied.report(run, Code::CheckEdited);
         Ok(check.name.clone())
     };
-    run.standard.contract.checks_at(layer).map(run_one).collect()
+    run.task_spec.contract.checks_at(layer).map(run_one).collect()
 }
 
-fn execute(run: &Run<'_>, check: &Check, variant: &Variant) -> Checked<Finished> {
-    let bench = &run.bench;
-    let mut job = bench.shell(&*bench.prepared(variant)?, &check.command);
+fn execute(run: &Run<'_>, check: &Check, tree_view: &TreeView) -> Checked<Finished> {
+    let executor = &run.executor;
+    let mut job = executor.shell(&*executor.prepared(tree_view)?, &check.command);
     if check.format == CheckFormat::Sarif {
         job.report = ReportChannel::StandardOutput;
     }
     let name =
-        format!("check {}{}", check.name, if variant.baseline_only { " (baseline)" } else { "" });
-    let finished = bench.run(Some(&name), &job, check.time_limit())?;
-    bench.check_command(&check.command, &finished)?;
+        format!("check {}{}", check.name, if tree_view.baseline_only { " (baseline)" } else { "" });
+    let finished = executor.run(Some(&name), &job, check.time_limit())?;
+    executor.check_command(&check.command, &finished)?;
     Ok(finished)
 }
 
-fn by_exit_code(run: &Run<'_>, check: &Check, variant: &Variant) -> Checked {
-    let finished = execute(run, check, variant)?;
+fn by_exit_code(run: &Run<'_>, check: &Check, tree_view: &TreeView) -> Checked {
+    let finished = execute(run, check, tree_view)?;
     if finished.end == End::Exited(0) { Ok(()) } else { Err(failed(check, &finished, "").into()) }
 }
 
-fn by_new_findings(run: &Run<'_>, check: &Check, variant: &Variant) -> Checked {
-    let finished = execute(run, check, variant)?;
+fn by_new_findings(run: &Run<'_>, check: &Check, tree_view: &TreeView) -> Checked {
+    let finished = execute(run, check, tree_view)?;
     let delivered = read_sarif(run, &finished);
     if delivered.as_ref().is_some_and(Vec::is_empty) {
         return Ok(());
     }
-    let original = match execute(run, check, &Variant::baseline()) {
+    let original = match execute(run, check, &TreeView::baseline()) {
         Ok(finished) => read_sarif(run, &finished),
         Err(Stop::Rejected(_)) => None,
-        Err(fault) => return Err(fault),
+        Err(gate_error) => return Err(gate_error),
     };
     let Some(delivered) = delivered else {
         if original.is_some() || finished.end == End::TimedOut {
@@ -78,12 +78,12 @@ fn by_new_findings(run: &Run<'_>, check: &Check, variant: &Variant) -> Checked {
         }
         let reason =
             format!("the check `{}` prints no SARIF report, for the baseline either", check.name);
-        let fault = Fault::new(
+        let gate_error = GateError::new(
             Code::ToolFailed,
             reason,
             "Make its command write SARIF, and nothing else, to standard output.",
         );
-        return Err(fault.with_evidence(finished.output.last_lines(EVIDENCE_LINES)).into());
+        return Err(gate_error.with_evidence(finished.output.last_lines(EVIDENCE_LINES)).into());
     };
     let new = new_findings(run, original.unwrap_or_default(), delivered)?;
     if new.is_empty() {
@@ -147,7 +147,7 @@ fn read_sarif(run: &Run<'_>, finished: &Finished) -> Option<Vec<Lint>> {
             let path = percent_encoding::percent_decode_str(uri.trim_start_matches("file://"))
                 .decode_utf8_lossy();
             lints.push(Lint {
-                path: run.bench.relative(&path).unwrap_or_default(),
+                path: run.executor.relative(&path).unwrap_or_default(),
                 line: place["region"]["startLine"].as_u64().and_then(|line| line.try_into().ok()),
                 rule: result["ruleId"].as_str().unwrap_or_default().to_owned(),
                 message: result["message"]["text"].as_str().unwrap_or_default().to_owned(),

@@ -1,6 +1,6 @@
 //! Notices hidden tests that are not hidden, since the workspace or its repository has them too.
 
-use crate::tests::RUNNERS;
+use crate::test_layer::RUNNERS;
 use crate::{Code, Finding, Severity, wording};
 use gate_contract::Layer;
 use gate_snapshot::{RelPath, SnapshotError, TreeLimits};

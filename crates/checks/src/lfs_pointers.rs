@@ -3,7 +3,7 @@
 
 use crate::outcome::Checked;
 use crate::run::Run;
-use crate::{Code, Fault, Standard, wording};
+use crate::{Code, GateError, TaskSpec, wording};
 use gate_snapshot::{LFS_POINTER_START, RelPath, Tree, is_lfs_pointer};
 
 /// Call it once the tests have passed.
@@ -11,7 +11,7 @@ pub(crate) fn check(run: &Run<'_>) -> Checked {
     if !run.warnings.borrow().iter().any(|note| note.code == Code::ToleratedFailure) {
         return Ok(());
     }
-    let mut pointers = baselines_pointers(run.standard)?;
+    let mut pointers = baselines_pointers(run.task_spec)?;
     if pointers.is_empty() {
         return Ok(());
     }
@@ -30,11 +30,11 @@ pub(crate) fn check(run: &Run<'_>) -> Checked {
     );
     let fix = "That is not the work's doing. Run `git lfs fetch` and `git lfs checkout`, or set `lfs: true` for \
                actions/checkout. A task that was dispatched without the files must be dispatched again.";
-    Err(Fault::new(Code::EnvironmentMissing, reason, fix).into())
+    Err(GateError::new(Code::EnvironmentMissing, reason, fix).into())
 }
 
-fn baselines_pointers(standard: &Standard) -> std::io::Result<Vec<&RelPath>> {
-    let (tree, checkout) = (&standard.baseline, standard.checkout());
+fn baselines_pointers(task_spec: &TaskSpec) -> std::io::Result<Vec<&RelPath>> {
+    let (tree, checkout) = (&task_spec.baseline, task_spec.checkout());
     // Attributes above the workspace are no part of the baseline.
     let mut may_use_lfs =
         gate_snapshot::repository_root(checkout).is_some_and(|root| root != checkout);
@@ -49,7 +49,7 @@ fn baselines_pointers(standard: &Standard) -> std::io::Result<Vec<&RelPath>> {
 
 /// The commands' output, and the files of the failing tests.
 fn what_the_failures_say(run: &Run<'_>) -> std::io::Result<String> {
-    let mut said = run.bench.logged();
+    let mut said = run.executor.logged();
     let tests = run.tests.borrow();
     let mut files: Vec<RelPath> = tests
         .iter()

@@ -1,4 +1,4 @@
-//! The two ways in which a check ends a run. Which one it is decides whether the worker spends a retry.
+//! The two ways in which a check ends a run. Which one it is decides whether the agent spends a retry.
 
 use crate::{Code, wording};
 use gate_sandbox::SandboxError;
@@ -10,7 +10,7 @@ pub(crate) type Checked<T = ()> = Result<T, Stop>;
 #[derive(Debug)]
 pub(crate) enum Stop {
     Rejected(Box<Rejection>),
-    Fault(Fault),
+    GateError(GateError),
 }
 
 impl Stop {
@@ -29,7 +29,7 @@ pub fn add_advice(hint: &mut String, advice: &str) {
 }
 
 /// What a check found, each with its hint.
-pub(crate) type Faults = Vec<(Note, String)>;
+pub(crate) type Violations = Vec<(Note, String)>;
 
 /// One thing that a check noticed.
 #[derive(Clone, Debug)]
@@ -95,9 +95,9 @@ impl Rejection {
         Self { evidence: evidence.into(), ..self }
     }
 
-    /// One rejection for several faults, each with its own hint. `None` when there is no fault.
-    pub fn of_each(faults: Vec<(Note, String)>) -> Option<Self> {
-        let (notes, mut hints): (Vec<Note>, Vec<String>) = faults.into_iter().unzip();
+    /// One rejection for several violations, each with its own hint. `None` when there is no violation.
+    pub fn of_each(violations: Vec<(Note, String)>) -> Option<Self> {
+        let (notes, mut hints): (Vec<Note>, Vec<String>) = violations.into_iter().unzip();
         let first = notes.first()?;
         hints.dedup();
         hints.truncate(wording::MOST_NAMED);
@@ -110,21 +110,21 @@ impl Rejection {
     }
 }
 
-pub(crate) fn reject_each(faults: Faults) -> Checked {
-    Rejection::of_each(faults).map_or(Ok(()), |rejection| Err(rejection.into()))
+pub(crate) fn reject_each(violations: Violations) -> Checked {
+    Rejection::of_each(violations).map_or(Ok(()), |rejection| Err(rejection.into()))
 }
 
 /// The gate could not judge.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{reason}")]
-pub struct Fault {
+pub struct GateError {
     pub code: Code,
     pub reason: String,
     pub fix: String,
     pub evidence: String,
 }
 
-impl Fault {
+impl GateError {
     pub fn new(code: Code, reason: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { code, reason: reason.into(), fix: fix.into(), evidence: String::new() }
     }
@@ -139,7 +139,7 @@ impl Fault {
     }
 }
 
-impl From<SandboxError> for Fault {
+impl From<SandboxError> for GateError {
     fn from(error: SandboxError) -> Self {
         let error = if matches!(&error, SandboxError::Io(cause) if cause.kind() == io::ErrorKind::StorageFull)
         {
@@ -157,7 +157,7 @@ impl From<SandboxError> for Fault {
     }
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for GateError {
     fn from(error: io::Error) -> Self {
         if error.kind() == io::ErrorKind::StorageFull {
             return SandboxError::DiskFull.into();
@@ -166,15 +166,15 @@ impl From<io::Error> for Fault {
     }
 }
 
-impl From<SnapshotError> for Fault {
+impl From<SnapshotError> for GateError {
     fn from(error: SnapshotError) -> Self {
         Self::internal(error)
     }
 }
 
-impl<E: Into<Fault>> From<E> for Stop {
+impl<E: Into<GateError>> From<E> for Stop {
     fn from(error: E) -> Self {
-        Self::Fault(error.into())
+        Self::GateError(error.into())
     }
 }
 

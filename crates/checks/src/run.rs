@@ -1,8 +1,8 @@
 //! What every layer works with during one verification.
 
-use crate::bench::Bench;
+use crate::executor::Executor;
 use crate::outcome::{Note, Stop};
-use crate::{BaselineRun, Code, LayerResult, Standard, TestSummary};
+use crate::{BaselineRun, Code, LayerResult, TaskSpec, TestSummary};
 use gate_contract::Layer;
 use gate_sandbox::{Cancel, Isolation, Sandbox, SandboxError};
 use gate_snapshot::{Change, Entry, RelPath, Snapshot, Tree};
@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 /// What the caller provides for commands to run.
-pub struct Facilities<'a> {
+pub struct ExecutorSetup<'a> {
     /// Called only when a command has to run, so a contract that runs none needs no sandbox.
     pub sandbox: &'a dyn Fn() -> Result<Sandbox, SandboxError>,
     pub isolation: Isolation,
@@ -32,7 +32,7 @@ pub enum Progress {
 pub trait Observer {
     fn progress(&self, _progress: Progress) {}
 
-    /// Takes the output of one command. The worker may read it.
+    /// Takes the output of one command. The agent may read it.
     fn log(&self, _name: &str, _text: &str) {}
 
     /// Waits for the baseline's run of the tests. With `None`, the verification runs it itself.
@@ -45,9 +45,9 @@ pub trait Observer {
 }
 
 pub(crate) struct Run<'a> {
-    pub standard: &'a Standard,
+    pub task_spec: &'a TaskSpec,
     pub snapshot: &'a Snapshot,
-    pub bench: Bench<'a>,
+    pub executor: Executor<'a>,
     pub observer: &'a dyn Observer,
     /// The current layer's warnings.
     pub warnings: RefCell<Vec<Note>>,
@@ -62,17 +62,18 @@ pub(crate) struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(
-        standard: &'a Standard,
+        task_spec: &'a TaskSpec,
         snapshot: &'a Snapshot,
-        facilities: &'a Facilities<'a>,
+        executor_setup: &'a ExecutorSetup<'a>,
     ) -> Self {
-        let bench = Bench::new(standard, Some(snapshot), snapshot.dependencies(), facilities);
+        let executor =
+            Executor::new(task_spec, Some(snapshot), snapshot.dependencies(), executor_setup);
         let (warnings, failed_originals, has_warned_of_planting, tests) = Default::default();
         Self {
-            standard,
+            task_spec,
             snapshot,
-            bench,
-            observer: facilities.observer,
+            executor,
+            observer: executor_setup.observer,
             warnings,
             failed_originals,
             has_warned_of_planting,
@@ -100,7 +101,7 @@ impl<'a> Run<'a> {
             let versions = (change == Change::Modified)
                 .then(|| {
                     Ok::<_, io::Error>(
-                        self.standard.baseline.read(path)?.zip(self.snapshot.read(path)?),
+                        self.task_spec.baseline.read(path)?.zip(self.snapshot.read(path)?),
                     )
                 })
                 .transpose()?;
@@ -124,7 +125,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn was_there(&self, path: &RelPath) -> bool {
-        self.standard.baseline.manifest().contains(path)
+        self.task_spec.baseline.manifest().contains(path)
     }
 
     /// The note and the hint for a change to a locked file. `why` completes "it is locked because".
@@ -139,7 +140,7 @@ impl<'a> Run<'a> {
 
     /// What happened to `path`, as in "was edited", and how to undo it.
     pub fn describe_change(&self, path: &RelPath, change: Change) -> (String, String) {
-        let original = self.standard.baseline.manifest().get(path);
+        let original = self.task_spec.baseline.manifest().get(path);
         let renamed = || {
             self.written_files()
                 .find(|new| self.is_added(new) && self.snapshot.manifest().get(new) == original)

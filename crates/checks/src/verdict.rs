@@ -1,6 +1,6 @@
 //! What a verification says, as data.
 
-use crate::{Code, Fault};
+use crate::{Code, GateError};
 use gate_contract::Layer;
 use gate_sandbox::Isolation;
 use serde::{Deserialize, Serialize};
@@ -93,7 +93,7 @@ pub struct Verdict {
 impl Verdict {
     /// The verdict on a delivery that the gate could not begin to judge.
     pub fn error(
-        fault: Fault,
+        gate_error: GateError,
         tree_digest: String,
         contract_digest: String,
         isolation: Isolation,
@@ -101,11 +101,11 @@ impl Verdict {
         Self {
             gate_status: GateStatus::Error,
             failed_layer: None,
-            code: Some(fault.code),
-            reason: fault.reason,
-            evidence: fault.evidence,
+            code: Some(gate_error.code),
+            reason: gate_error.reason,
+            evidence: gate_error.evidence,
             artifact_path: None,
-            retry_hint: fault.fix,
+            retry_hint: gate_error.fix,
             findings: Vec::new(),
             layers: Vec::new(),
             tests: None,

@@ -5,12 +5,12 @@ use crate::outcome::{Checked, Note, Rejection, Stop, add_advice};
 use crate::run::Run;
 use crate::secrets::MaskingObserver;
 use crate::{
-    BaselineRun, Code, Facilities, Fault, Finding, GateStatus, LayerResult, Progress, Secrets,
-    Severity, Standard, TestSummary, Verdict,
+    BaselineRun, Code, ExecutorSetup, Finding, GateError, GateStatus, LayerResult, Progress,
+    Secrets, Severity, TaskSpec, TestSummary, Verdict,
 };
 use crate::{
-    artifacts, custom, environment, integration, lfs_pointers, old_build, resubmission,
-    static_analysis, tests, wording,
+    artifacts, cached_rejection, custom, environment, integration, lfs_pointers, old_build,
+    static_analysis, test_layer, wording,
 };
 use gate_contract::Layer;
 use gate_snapshot::{RelPath, Snapshot, Tree};
@@ -90,15 +90,15 @@ pub struct Judgement {
 
 /// Runs the tests on the baseline. Only the run's summary is masked, and fit to be shown.
 pub fn run_baseline(
-    standard: &Standard,
-    facilities: &Facilities<'_>,
-) -> Result<BaselineRun, Fault> {
-    let secrets = Secrets::of(standard, None);
-    let observer = MaskingObserver { secrets: &secrets, callers: facilities };
-    let mut result = tests::run_baseline(standard, &observer.facilities());
+    task_spec: &TaskSpec,
+    executor_setup: &ExecutorSetup<'_>,
+) -> Result<BaselineRun, GateError> {
+    let secrets = Secrets::of(task_spec, None);
+    let observer = MaskingObserver { secrets: &secrets, callers: executor_setup };
+    let mut result = test_layer::run_baseline(task_spec, &observer.executor_setup());
     match &mut result {
         Ok(run) => secrets.mask_baseline(&mut run.summary),
-        Err(fault) => secrets.mask_fault(fault),
+        Err(gate_error) => secrets.mask_gate_error(gate_error),
     }
     result
 }
@@ -106,52 +106,52 @@ pub fn run_baseline(
 /// A run during which the installed packages changed says nothing of either state of them, so it is repeated.
 pub fn verify(
     attempt: &Attempt<'_>,
-    standard: &Standard,
+    task_spec: &TaskSpec,
     snapshot: &Snapshot,
-    facilities: &Facilities<'_>,
+    executor_setup: &ExecutorSetup<'_>,
 ) -> Judgement {
-    let secrets = Secrets::of(standard, Some(snapshot));
-    let observer = MaskingObserver { secrets: &secrets, callers: facilities };
-    let facilities = &observer.facilities();
+    let secrets = Secrets::of(task_spec, Some(snapshot));
+    let observer = MaskingObserver { secrets: &secrets, callers: executor_setup };
+    let executor_setup = &observer.executor_setup();
     let judge = |run: &Run<'_>| {
         let mut judgement = run_layers(attempt, run);
         secrets.mask_verdict(&mut judgement.verdict, attempt.previous_tests);
         judgement
     };
-    let (standard, snapshot, setup_failure) =
-        &with_packages(attempt, standard, snapshot, facilities);
+    let (task_spec, snapshot, setup_failure) =
+        &with_packages(attempt, task_spec, snapshot, executor_setup);
     for _ in 0..MOST_RUNS {
         let run = Run {
             previous_tests: attempt.previous_tests,
-            ..Run::new(standard, snapshot, facilities)
+            ..Run::new(task_spec, snapshot, executor_setup)
         };
         if let Some(stop) = setup_failure.take() {
             return judge(&Run { setup_failure: Cell::new(Some(stop)), ..run });
         }
-        if let Some(verdict) = resubmission::earlier_rejection(attempt, &run) {
+        if let Some(verdict) = cached_rejection::earlier_rejection(attempt, &run) {
             return Judgement { verdict, proof: None };
         }
         let judgement = judge(&run);
-        if facilities.cancel.is_cancelled() {
+        if executor_setup.cancel.is_cancelled() {
             return judgement;
         }
-        if !run.bench.environment_in_use().is_some_and(Environment::has_changed) {
-            resubmission::remember(attempt, &run, &judgement.verdict);
+        if !run.executor.environment_in_use().is_some_and(Environment::has_changed) {
+            cached_rejection::remember(attempt, &run, &judgement.verdict);
             return judgement;
         }
     }
     let reason = format!("the installed packages changed during each of {MOST_RUNS} runs");
-    let fault = Fault::new(
+    let gate_error = GateError::new(
         Code::EnvironmentChanging,
         reason,
         "Let the installation finish, and submit again.",
     );
     Judgement {
         verdict: Verdict::error(
-            fault,
+            gate_error,
             snapshot.manifest().digest().to_string(),
-            standard.contract.digest(),
-            facilities.isolation,
+            task_spec.contract.digest(),
+            executor_setup.isolation,
         ),
         proof: None,
     }
@@ -160,27 +160,28 @@ pub fn verify(
 /// With what the contract's `[environment]` installs, or why it doesn't. Nothing is installed for work that L1 rejects.
 fn with_packages<'a>(
     attempt: &Attempt<'_>,
-    standard: &'a Standard,
+    task_spec: &'a TaskSpec,
     snapshot: &'a Snapshot,
-    facilities: &Facilities<'_>,
-) -> (Cow<'a, Standard>, Cow<'a, Snapshot>, Cell<Option<Stop>>) {
-    if standard.contract.environment.is_none() {
-        return (Cow::Borrowed(standard), Cow::Borrowed(snapshot), Cell::new(None));
+    executor_setup: &ExecutorSetup<'_>,
+) -> (Cow<'a, TaskSpec>, Cow<'a, Snapshot>, Cell<Option<Stop>>) {
+    if task_spec.contract.environment.is_none() {
+        return (Cow::Borrowed(task_spec), Cow::Borrowed(snapshot), Cell::new(None));
     }
     let has_artifacts =
-        artifacts::check(&Run::new(standard, snapshot, facilities), attempt.must_change);
-    let (standard, failure) =
-        match has_artifacts.and_then(|_| setup::for_delivery(standard, snapshot, facilities)) {
-            Ok(provided) => (Cow::Owned(provided), None),
-            Err(stop) => (Cow::Borrowed(standard), Some(stop)),
-        };
-    let snapshot = snapshot.clone().with_dependencies(setup::dependencies(&standard));
-    (standard, Cow::Owned(snapshot), Cell::new(failure))
+        artifacts::check(&Run::new(task_spec, snapshot, executor_setup), attempt.must_change);
+    let (task_spec, failure) = match has_artifacts
+        .and_then(|_| setup::for_delivery(task_spec, snapshot, executor_setup))
+    {
+        Ok(provided) => (Cow::Owned(provided), None),
+        Err(stop) => (Cow::Borrowed(task_spec), Some(stop)),
+    };
+    let snapshot = snapshot.clone().with_dependencies(setup::dependencies(&task_spec));
+    (task_spec, Cow::Owned(snapshot), Cell::new(failure))
 }
 
 fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
-    let (standard, snapshot) = (run.standard, run.snapshot);
-    let configured = standard.contract.layers();
+    let (task_spec, snapshot) = (run.task_spec, run.snapshot);
+    let configured = task_spec.contract.layers();
     let (mut layers, mut warnings, mut stopped) = (Vec::new(), Vec::new(), None);
     for layer in
         Layer::ALL.into_iter().filter(|layer| *layer == Layer::L1 || configured.contains(layer))
@@ -188,21 +189,21 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
         let started = Instant::now();
         let result = match (
             old_build::judge(run, || run_layer(layer, attempt, run)),
-            run.bench.environment_in_use(),
+            run.executor.environment_in_use(),
         ) {
             (Err(Stop::Rejected(rejection)), Some(it)) if layer >= Layer::L3 => {
                 Err(copies::explain(rejection, &it.installations))
             }
             (result, _) => result,
         };
-        let result = run.bench.live_import().map_or(result, |fault| Err(fault.into()));
+        let result = run.executor.live_import().map_or(result, |gate_error| Err(gate_error.into()));
         warnings.extend(findings(layer, Severity::Warning, run.warnings.take(), run));
         let (status, summary) = match &result {
             // L1 looks for a change even where the contract leaves the layer out.
             Ok(_) if !configured.contains(&layer) => continue,
             Ok(summary) => (GateStatus::Passed, summary.clone()),
             Err(Stop::Rejected(rejection)) => (GateStatus::Failed, rejection.code.to_string()),
-            Err(Stop::Fault(fault)) => (GateStatus::Error, fault.code.to_string()),
+            Err(Stop::GateError(gate_error)) => (GateStatus::Error, gate_error.code.to_string()),
         };
         let finished = LayerResult {
             layer,
@@ -219,15 +220,20 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
     }
 
     let (tree_digest, contract_digest) =
-        (snapshot.manifest().digest().to_string(), standard.contract.digest());
+        (snapshot.manifest().digest().to_string(), task_spec.contract.digest());
     // Nothing is passed by default: a verdict starts as an error.
-    let unjudged = |fault: Fault| {
-        Verdict::error(fault, tree_digest.clone(), contract_digest.clone(), run.bench.isolation())
+    let unjudged = |gate_error: GateError| {
+        Verdict::error(
+            gate_error,
+            tree_digest.clone(),
+            contract_digest.clone(),
+            run.executor.isolation(),
+        )
     };
-    let blank = unjudged(Fault::new(Code::InternalError, "", ""));
+    let blank = unjudged(GateError::new(Code::InternalError, "", ""));
     let (mut verdict, proof) = match stopped {
-        Some((layer, Stop::Fault(fault))) => {
-            (Verdict { failed_layer: Some(layer), ..unjudged(fault) }, None)
+        Some((layer, Stop::GateError(gate_error))) => {
+            (Verdict { failed_layer: Some(layer), ..unjudged(gate_error) }, None)
         }
         Some((layer, Stop::Rejected(rejection))) => (rejected(layer, *rejection, run, blank), None),
         None => {
@@ -249,13 +255,13 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
 fn run_layer(layer: Layer, attempt: &Attempt<'_>, run: &Run<'_>) -> Checked<String> {
     let artifacts =
         (layer == Layer::L1).then(|| artifacts::check(run, attempt.must_change)).transpose()?;
-    if layer > Layer::L1 || run.standard.contract.checks_at(layer).next().is_some() {
+    if layer > Layer::L1 || run.task_spec.contract.checks_at(layer).next().is_some() {
         run.setup_failure.take().map_or(Ok(()), Err)?;
     }
     let own = match layer {
         Layer::L1 => artifacts.flatten(),
         Layer::L2 => static_analysis::check(run)?,
-        Layer::L3 => tests::check(run)?,
+        Layer::L3 => test_layer::check(run)?,
         Layer::L4 => integration::check(run)?,
     };
     if layer == Layer::L3 {
@@ -263,8 +269,8 @@ fn run_layer(layer: Layer, attempt: &Attempt<'_>, run: &Run<'_>) -> Checked<Stri
     }
     let parts = own.into_iter().chain(custom::check(run, layer)?);
     // Tools have run, and no layer is left that would look at where they came from.
-    if run.standard.contract.layers().last() == Some(&layer)
-        && run.bench.environment_in_use().is_some()
+    if run.task_spec.contract.layers().last() == Some(&layer)
+        && run.executor.environment_in_use().is_some()
     {
         environment::check(run)?;
     }
@@ -309,7 +315,7 @@ fn findings(layer: Layer, severity: Severity, notes: Vec<Note>, run: &Run<'_>) -
         let path = RelPath::new(note.path.as_ref()?)?;
         let is_original = run.failed_originals.borrow().contains(&path);
         let text =
-            if is_original { run.standard.baseline.text(&path) } else { run.snapshot.text(&path) }
+            if is_original { run.task_spec.baseline.text(&path) } else { run.snapshot.text(&path) }
                 .ok()??;
         text.lines().nth(index).map(|line| wording::clip(line.trim_end(), 200))
     };

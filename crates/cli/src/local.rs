@@ -2,7 +2,7 @@
 
 use crate::arguments::MachineArguments;
 use crate::exit::{Failure, Outcome};
-use gate_checks::{Facilities, Host, Observer, Standard, Variables};
+use gate_checks::{ExecutorSetup, Host, Observer, TaskSpec, Variables};
 use gate_contract::Contract;
 use gate_sandbox::{Cancel, Confinement, Sandbox, SandboxError, Scratch};
 use gate_server::Home;
@@ -63,14 +63,14 @@ impl Local {
     }
 
     /// Fixes the standard: the baseline is the commit `base`, or else the workspace as it is now.
-    pub fn standard(
+    pub fn task_spec(
         &self,
         contract: Contract,
         contract_folder: &Path,
         workspace: &Path,
         base: Option<&str>,
         folder: &Scratch,
-    ) -> Outcome<Standard> {
+    ) -> Outcome<TaskSpec> {
         let hidden = gate_checks::hidden_tests_folder(&contract, Some(contract_folder), workspace)
             .map_err(Failure::usage)?;
         let (baseline, dependencies) = match base {
@@ -81,7 +81,7 @@ impl Local {
             None => self.trees.freeze(workspace)?,
         };
         let host = Host::current().passing(Variables::of_this_process().narrowed_to(&contract));
-        let standard = Standard {
+        let task_spec = TaskSpec {
             dependencies: if contract.environment.is_some() { Vec::new() } else { dependencies },
             contract,
             workspace: workspace.to_owned(),
@@ -98,37 +98,37 @@ impl Local {
             folder: folder.path().to_owned(),
             cache: self.trees.cache(),
         };
-        standard
+        task_spec
             .lack()
-            .or_else(|| standard.mistake())
+            .or_else(|| task_spec.mistake())
             .map_or(Ok(()), |mistake| Err(Failure::usage(mistake)))?;
         // With a commit for a baseline, nothing is known of what was installed before the work.
         if base.is_none() {
-            standard.record_environment().map_err(Failure::could_not_judge)?;
+            task_spec.record_environment().map_err(Failure::could_not_judge)?;
         }
-        Ok(standard)
+        Ok(task_spec)
     }
 
     pub fn trees(&self) -> &TreeStore {
         &self.trees
     }
 
-    pub fn snapshot(&self, standard: &Standard, name: &str) -> Outcome<Snapshot> {
+    pub fn snapshot(&self, task_spec: &TaskSpec, name: &str) -> Outcome<Snapshot> {
         Ok(self.trees.snapshot(
-            &standard.workspace,
-            standard.baseline.clone(),
-            &standard.folder.join(name),
+            &task_spec.workspace,
+            task_spec.baseline.clone(),
+            &task_spec.folder.join(name),
         )?)
     }
 
-    pub fn with_facilities<T>(
+    pub fn with_executor_setup<T>(
         &self,
         observer: &dyn Observer,
-        run: impl FnOnce(&Facilities<'_>) -> T,
+        run: impl FnOnce(&ExecutorSetup<'_>) -> T,
     ) -> T {
         let runners_home = Home::from_environment().map(|home| home.path().to_owned());
         let private = runners_home.into_iter().chain([self.scratch.path().join("trees")]).collect();
-        run(&Facilities {
+        run(&ExecutorSetup {
             sandbox: &|| self.sandbox(),
             isolation: self.confinement.isolation,
             cancel: self.cancel.clone(),

@@ -235,19 +235,19 @@ async fn send(
         .await
         .map_err(Failure::could_not_judge)?
     {
-        Err(Fault::Status(status)) if status.code() == Code::Aborted => Ok(Err(status)),
-        Err(Fault::Status(status)) => Err(status.into()),
-        Err(Fault::Own(failure)) => Err(failure),
+        Err(GateError::Status(status)) if status.code() == Code::Aborted => Ok(Err(status)),
+        Err(GateError::Status(status)) => Err(status.into()),
+        Err(GateError::Own(failure)) => Err(failure),
         Ok(tree) => Ok(Ok(tree)),
     }
 }
 
-enum Fault {
+enum GateError {
     Status(Status),
     Own(Failure),
 }
 
-impl From<gate_snapshot::SnapshotError> for Fault {
+impl From<gate_snapshot::SnapshotError> for GateError {
     fn from(error: gate_snapshot::SnapshotError) -> Self {
         Self::Own(error.into())
     }
@@ -262,7 +262,7 @@ struct Exchange {
 }
 
 impl Exchange {
-    fn run(mut self, source: Source, known: Option<Outline>) -> Result<String, Fault> {
+    fn run(mut self, source: Source, known: Option<Outline>) -> Result<String, GateError> {
         let (listed, mut whole) = (self.list()?, Delta::default());
         listed.entries.into_iter().try_for_each(|entry| add_entry(&mut whole, entry))?;
         let base = known
@@ -298,7 +298,7 @@ impl Exchange {
         let mut content = BufWriter::with_capacity(CHUNK_BYTES, &mut self);
         for (digest, path) in lacking.iter().filter_map(|digest| files.get(&digest[..])) {
             let file = open_file(&root, path).map_err(|error| {
-                Fault::Status(Status::aborted(format!("{path} can't be sent: {error}")))
+                GateError::Status(Status::aborted(format!("{path} can't be sent: {error}")))
             })?;
             if write_content(&mut content, *digest, file).is_err() {
                 break;
@@ -314,7 +314,7 @@ impl Exchange {
         Ok(tree)
     }
 
-    fn work_against(&self, base: &Outline) -> Result<Delta, Fault> {
+    fn work_against(&self, base: &Outline) -> Result<Delta, GateError> {
         let now = describe(
             &self.root,
             Some(&base.manifest),
@@ -354,12 +354,12 @@ impl Exchange {
     }
 
     /// The runner's replies up to the end of a list, as one.
-    fn list(&mut self) -> Result<v1::UploadTreeResponse, Fault> {
+    fn list(&mut self) -> Result<v1::UploadTreeResponse, GateError> {
         let mut all = v1::UploadTreeResponse::default();
         loop {
-            let reply = self.runtime.block_on(self.replies.message()).map_err(Fault::Status)?;
+            let reply = self.runtime.block_on(self.replies.message()).map_err(GateError::Status)?;
             let reply = reply.ok_or_else(|| {
-                Fault::Own(Failure::transient("the runner ended the upload early"))
+                GateError::Own(Failure::transient("the runner ended the upload early"))
             })?;
             all.entries.extend(reply.entries);
             all.lacking.extend(reply.lacking);

@@ -111,7 +111,7 @@ impl Engine {
             )));
         }
         let snapshot = self.kept_snapshot(&task, task.details.attempt)?;
-        let standard = self.standard(id, &task.details, self.store.contract(id)?)?;
+        let task_spec = self.task_spec(id, &task.details, self.store.contract(id)?)?;
         let (deleted, written): (Vec<_>, Vec<_>) =
             snapshot.changes().iter().partition(|(_, change)| **change == Change::Deleted);
 
@@ -123,11 +123,11 @@ impl Engine {
                 .into_iter()
                 .try_for_each(|path| archive.append_path_with_name(tree.location(path), name(path)))
         };
-        let baseline = &*standard.baseline;
+        let baseline = &*task_spec.baseline;
         add("base", baseline, baseline.manifest().paths().collect())?;
         add("ignored", baseline, baseline.ignored().paths().collect())?;
         add("delivery", &snapshot, written.into_iter().map(|(path, _)| path).collect())?;
-        if let Some(hidden) = &standard.hidden_tests {
+        if let Some(hidden) = &task_spec.hidden_tests {
             add(
                 "hidden",
                 &**hidden,
@@ -139,8 +139,8 @@ impl Engine {
         Ok(TaskFiles {
             deleted: deleted.into_iter().map(|(path, _)| path.to_string()).collect(),
             has_dependencies: !snapshot.dependencies().is_empty()
-                && standard.contract.environment.is_none(),
-            contract: standard.contract,
+                && task_spec.contract.environment.is_none(),
+            contract: task_spec.contract,
             archive,
         })
     }

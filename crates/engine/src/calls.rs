@@ -6,7 +6,7 @@ use crate::runs::Runs;
 use crate::state::Move;
 use crate::store::{Store, Transaction};
 use crate::{AttemptRecord, EngineError, Event, Labels, Log, State, Task, TaskDetails, TaskId};
-use gate_checks::{Finding, Host, Standard, Variables};
+use gate_checks::{Finding, Host, TaskSpec, Variables};
 use gate_contract::Contract;
 use gate_sandbox::Confinement;
 use gate_snapshot::{Tree, TreeId, TreeLimits, TreeStore};
@@ -416,37 +416,37 @@ impl Engine {
         }
         details.awaits_baseline_run = contract.tests.is_some();
 
-        let standard = self.standard(id, details, contract)?;
-        self.check_standard(&standard, details)?;
+        let task_spec = self.task_spec(id, details, contract)?;
+        self.check_task_spec(&task_spec, details)?;
         TaskFolder::new(&self.home, id).clear()?;
         if self.settings.workers.is_none() {
-            standard.record_environment().map_err(|fault| EngineError::Internal(fault.reason))?;
+            task_spec.record_environment().map_err(|fault| EngineError::Internal(fault.reason))?;
         }
-        gate_snapshot::make_durable(&standard.folder)?;
-        standard.folder.parent().map_or(Ok(()), |tasks| fs::File::open(tasks)?.sync_all())?;
-        Ok(standard.brief(id.as_str(), details.submits_on_stop))
+        gate_snapshot::make_durable(&task_spec.folder)?;
+        task_spec.folder.parent().map_or(Ok(()), |tasks| fs::File::open(tasks)?.sync_all())?;
+        Ok(task_spec.brief(id.as_str(), details.submits_on_stop))
     }
 
     /// Also notes its digests in `details`.
-    pub(crate) fn check_standard(
+    pub(crate) fn check_task_spec(
         &self,
-        standard: &Standard,
+        task_spec: &TaskSpec,
         details: &mut TaskDetails,
     ) -> Result<(), EngineError> {
         refuse_lost_packages(
-            &standard.contract,
+            &task_spec.contract,
             self.settings.workers.is_some() && !details.dependencies.is_empty(),
         )?;
         details.digests = Some((
-            standard.baseline.manifest().digest().to_string(),
-            standard.tests_digest().to_string(),
+            task_spec.baseline.manifest().digest().to_string(),
+            task_spec.tests_digest().to_string(),
         ));
-        details.ignored_code = standard.ignored_code().iter().map(ToString::to_string).collect();
+        details.ignored_code = task_spec.ignored_code().iter().map(ToString::to_string).collect();
         if details.ignored_code.len() > MOST_IGNORED_CODE {
             details.ignored_code = vec!["**".to_owned()];
         }
-        let lack = standard.lack().filter(|_| self.settings.workers.is_none());
-        lack.or_else(|| standard.mistake())
+        let lack = task_spec.lack().filter(|_| self.settings.workers.is_none());
+        lack.or_else(|| task_spec.mistake())
             .map_or(Ok(()), |mistake| Err(EngineError::Invalid(mistake)))
     }
 
@@ -455,15 +455,15 @@ impl Engine {
         self.home.join("scratch")
     }
 
-    pub(crate) fn standard(
+    pub(crate) fn task_spec(
         &self,
         id: &TaskId,
         details: &TaskDetails,
         contract: Contract,
-    ) -> Result<Standard, EngineError> {
-        Ok(Standard {
+    ) -> Result<TaskSpec, EngineError> {
+        Ok(TaskSpec {
             workspace: if details.is_uploaded {
-                Standard::mount_point(&details.workspace)
+                TaskSpec::mount_point(&details.workspace)
             } else {
                 details.workspace.clone()
             },

@@ -27,19 +27,19 @@ impl Engine {
                 call: "compare".to_owned(),
             });
         }
-        let (standard, place) = (
-            self.standard(id, &task.details, self.store.contract(id)?)?,
+        let (task_spec, place) = (
+            self.task_spec(id, &task.details, self.store.contract(id)?)?,
             self.trees.cache().draft()?,
         );
         let now = self.work_of(&task, uploaded, &place.path().join("now"))?;
-        let has_other_packages = standard
+        let has_other_packages = task_spec
             .has_other_packages(now.dependencies())
             .map_err(|fault| EngineError::Internal(fault.reason))?;
         // Otherwise the baseline lacks most ignored files, so that they all look new.
         let has_all_ignored = !task.details.is_uploaded && self.settings.workers.is_none();
         Ok(Changes {
             paths: now.changes().keys().map(ToString::to_string).collect(),
-            test_paths: standard
+            test_paths: task_spec
                 .tests_among(now.changes().keys())
                 .map(ToString::to_string)
                 .collect(),

@@ -48,7 +48,7 @@ impl Engine {
         let resumed = self.once(call, "resume", |remember| {
             let mut task = self.store.task(&call.id)?;
             task.check(Move::Resume)?;
-            let renewed = self.renew_standard(&mut task, &resumption)?;
+            let renewed = self.renew_task_spec(&mut task, &resumption)?;
             if renewed.is_some() {
                 self.runs.cancel(&call.id);
             }
@@ -89,7 +89,7 @@ impl Engine {
     }
 
     /// Puts the new standard into `task`. Returns its contract, its brief and what is new, unless nothing is.
-    fn renew_standard(
+    fn renew_task_spec(
         &self,
         task: &mut Task,
         resumption: &Resumption,
@@ -118,10 +118,10 @@ impl Engine {
         if let Some(now) = &now {
             what += &format!(", and relocked: {}", self.relock(id, details, &contract, now)?);
         }
-        let standard = self.standard(id, details, contract.clone())?;
-        self.check_standard(&standard, details)?;
+        let task_spec = self.task_spec(id, details, contract.clone())?;
+        self.check_task_spec(&task_spec, details)?;
         (details.awaits_baseline_run, details.baseline_summary) = (contract.tests.is_some(), None);
-        Ok(Some((contract, standard.brief(id.as_str(), details.submits_on_stop), what)))
+        Ok(Some((contract, task_spec.brief(id.as_str(), details.submits_on_stop), what)))
     }
 
     /// Only what judges the work joins the baseline. The worker's code stays a change, and is still judged as one.
@@ -132,9 +132,9 @@ impl Engine {
         contract: &Contract,
         now: &gate_snapshot::Snapshot,
     ) -> Result<String, EngineError> {
-        let standard = self.standard(id, details, contract.clone())?;
-        let judges = standard.judges(now);
-        details.earlier_baselines.push((details.attempt, standard.baseline.id().clone()));
+        let task_spec = self.task_spec(id, details, contract.clone())?;
+        let judges = task_spec.judges(now);
+        details.earlier_baselines.push((details.attempt, task_spec.baseline.id().clone()));
         details.baseline = Some(self.trees.rebase(now, &judges)?.id().clone());
         let files: Vec<String> =
             now.changes().keys().filter(|path| judges(path)).map(ToString::to_string).collect();

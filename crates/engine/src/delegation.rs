@@ -4,8 +4,8 @@ use crate::folders::TaskFolder;
 use crate::state::Move;
 use crate::{Engine, EngineError, Log, State, Task, TaskId};
 use gate_checks::{
-    BaselineRun, BaselineSummary, Envelope, Judgement, Memo, Progress, PublicKey, Standard,
-    TestSummary, Variables,
+    BaselineRun, BaselineSummary, CachedRejection, Envelope, Judgement, Progress, PublicKey,
+    TaskSpec, TestSummary, Variables,
 };
 use gate_contract::Contract;
 use gate_snapshot::{Baseline, Digest, Snapshot, TreeId};
@@ -45,7 +45,7 @@ pub struct Order {
     pub reuses_from: Option<u32>,
     /// Without one, the worker makes as much of it as the verdict needs.
     pub baseline_run: Option<BaselineRun>,
-    pub memo: Option<Memo>,
+    pub memo: Option<CachedRejection>,
 }
 
 pub struct OrderWithFiles {
@@ -61,7 +61,7 @@ pub struct RunResult {
     /// Or why there is none.
     pub baseline_run: Option<Result<BaselineRun, BaselineSummary>>,
     pub logs: Vec<Log>,
-    pub memo: Option<Memo>,
+    pub memo: Option<CachedRejection>,
 }
 
 impl Task {
@@ -108,35 +108,35 @@ impl Engine {
     /// `None` when the run is no longer due. The collector keeps the files of one that is.
     pub fn order_for(self: &Arc<Self>, run: &RunId) -> Result<Option<OrderWithFiles>, EngineError> {
         let Some(task) = self.task_awaiting(run)? else { return Ok(None) };
-        if let Err(fault) = self.require_variables(&task.id, &task.details) {
-            self.give_up(run, fault)?;
+        if let Err(gate_error) = self.require_variables(&task.id, &task.details) {
+            self.give_up(run, gate_error)?;
             return Ok(None);
         }
         let (details, folder) = (&task.details, TaskFolder::new(&self.home, &task.id));
-        let (standard, earlier) = (
-            self.standard(&task.id, details, self.store.contract(&task.id)?)?,
+        let (task_spec, earlier) = (
+            self.task_spec(&task.id, details, self.store.contract(&task.id)?)?,
             self.attempts(&task)?,
         );
         let attempt = task.attempt_after(&earlier);
         let order = Order {
             run: run.clone(),
-            workspace: Standard::mount_point(&details.workspace),
+            workspace: TaskSpec::mount_point(&details.workspace),
             variables: self.variables(&task.id, details),
-            baseline: standard.baseline.id().clone(),
+            baseline: task_spec.baseline.id().clone(),
             hidden_tests: details.hidden_tests.clone(),
             tree_digest: details.tree_digest.clone(),
             must_change: attempt.must_change,
             previous_tests: attempt.previous_tests.cloned(),
             reuses_from: attempt.reuses_from,
             baseline_run: folder.baseline_run(details).filter(|_| run.attempt > 0),
-            memo: Memo::latest(folder.path()),
-            contract: standard.contract,
+            memo: CachedRejection::latest(folder.path()),
+            contract: task_spec.contract,
         };
         let snapshot =
             (run.attempt > 0).then(|| self.kept_snapshot(&task, run.attempt)).transpose()?;
         Ok(Some(OrderWithFiles {
             order,
-            trees: [standard.baseline].into_iter().chain(standard.hidden_tests).collect(),
+            trees: [task_spec.baseline].into_iter().chain(task_spec.hidden_tests).collect(),
             snapshot,
         }))
     }
@@ -207,13 +207,13 @@ impl Engine {
     pub fn give_up(
         self: &Arc<Self>,
         run: &RunId,
-        fault: gate_checks::Fault,
+        gate_error: gate_checks::GateError,
     ) -> Result<(), EngineError> {
         let _turn = self.take_turn(&run.task);
         let Some(task) = self.task_awaiting(run)? else { return Ok(()) };
         match run.attempt {
-            0 => self.record_baseline_run(&task, Err(BaselineSummary::unavailable(&fault)))?,
-            _ => self.settle(&task, self.unjudged(&task, fault))?,
+            0 => self.record_baseline_run(&task, Err(BaselineSummary::unavailable(&gate_error)))?,
+            _ => self.settle(&task, self.unjudged(&task, gate_error))?,
         }
         self.runs.end_delegated(run);
         Ok(())

@@ -79,11 +79,11 @@ impl TaskFolder {
 
     /// A resumed task may have another contract, baseline or variables, of which an old run says nothing.
     fn baseline_run_file(&self, details: &TaskDetails) -> PathBuf {
-        let standard = gate_snapshot::Digest::of(format!(
+        let task_spec = gate_snapshot::Digest::of(format!(
             "{:?} {}",
             details.baseline, details.contract_digest
         ));
-        let name = format!("baseline-run-{}.json", &standard.hex()[..16]);
+        let name = format!("baseline-run-{}.json", &task_spec.hex()[..16]);
         match details.variables.version {
             0 => self.0.join(name),
             // The tests' messages in it are not masked, so it is named like the values, which no export has.

@@ -1,7 +1,7 @@
 //! What a run is like wherever it happens, in the runner or on a worker.
 
 use crate::TaskId;
-use gate_checks::{Code, Fault, Judgement};
+use gate_checks::{Code, GateError, Judgement};
 use gate_sandbox::{Cancel, Confinement, Sandbox, SandboxError, Scratch};
 use std::fmt::Display;
 use std::io;
@@ -61,10 +61,10 @@ pub fn patiently(
 }
 
 /// Turns a failure or a panic into a fault, so that no task is left without an answer.
-pub fn guarded<T, E: Display>(run: impl FnOnce() -> Result<T, E>) -> Result<T, Fault> {
+pub fn guarded<T, E: Display>(run: impl FnOnce() -> Result<T, E>) -> Result<T, GateError> {
     let result = catch_unwind(AssertUnwindSafe(run))
-        .map_err(|_| Fault::internal("a check crashed; the log has the details"))?;
-    result.map_err(Fault::internal)
+        .map_err(|_| GateError::internal("a check crashed; the log has the details"))?;
+    result.map_err(GateError::internal)
 }
 
 /// Returns whether the pause ran to its end.

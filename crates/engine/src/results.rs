@@ -3,7 +3,7 @@
 use crate::folders::TaskFolder;
 use crate::state::Move;
 use crate::{AttemptRecord, Engine, EngineError, State, Task, budget};
-use gate_checks::{Attempt, BaselineRun, BaselineSummary, Fault, Judgement, Verdict};
+use gate_checks::{Attempt, BaselineRun, BaselineSummary, GateError, Judgement, Verdict};
 use gate_snapshot::Tree;
 use std::sync::Arc;
 
@@ -45,10 +45,13 @@ impl Engine {
         recorded.map(drop)
     }
 
-    pub(crate) fn unjudged(&self, task: &Task, fault: Fault) -> Judgement {
+    pub(crate) fn unjudged(&self, task: &Task, gate_error: GateError) -> Judgement {
         let (tree, contract) =
             (task.details.tree_digest.clone(), task.details.contract_digest.clone());
-        Judgement { verdict: Verdict::error(fault, tree, contract, self.isolation()), proof: None }
+        Judgement {
+            verdict: Verdict::error(gate_error, tree, contract, self.isolation()),
+            proof: None,
+        }
     }
 
     /// Gives the task's latest submission its verdict.

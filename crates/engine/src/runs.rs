@@ -8,7 +8,7 @@ use crate::{
     Engine, EngineError, Request, RunId, Sandboxes, Settings, State, Task, TaskId, guarded,
     patiently,
 };
-use gate_checks::{BaselineRun, BaselineSummary, Facilities, Fault, Observer, Progress};
+use gate_checks::{BaselineRun, BaselineSummary, ExecutorSetup, GateError, Observer, Progress};
 use gate_sandbox::Cancel;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -206,16 +206,18 @@ impl Engine {
         if task.state().is_final() || !task.details.awaits_baseline_run {
             return Ok(());
         }
-        let result = self.with_facilities(&task, 0, slot, cancel, |facilities| {
-            let standard = self.standard(id, &task.details, self.store.contract(id)?)?;
-            Ok(gate_checks::run_baseline(&standard, facilities))
+        let result = self.with_executor_setup(&task, 0, slot, cancel, |executor_setup| {
+            let task_spec = self.task_spec(id, &task.details, self.store.contract(id)?)?;
+            Ok(gate_checks::run_baseline(&task_spec, executor_setup))
         });
         if cancel.is_cancelled() {
             return Ok(());
         }
         self.record_baseline_run(
             &task,
-            result.and_then(|run| run).map_err(|fault| BaselineSummary::unavailable(&fault)),
+            result
+                .and_then(|run| run)
+                .map_err(|gate_error| BaselineSummary::unavailable(&gate_error)),
         )
     }
 
@@ -240,35 +242,40 @@ impl Engine {
             return Ok(());
         }
         let (contract, earlier) = (self.store.contract(id)?, self.attempts(&task)?);
-        let verify = |facilities: &Facilities<'_>| {
-            let (standard, snapshot) = (
-                self.standard(id, &task.details, contract.clone())?,
+        let verify = |executor_setup: &ExecutorSetup<'_>| {
+            let (task_spec, snapshot) = (
+                self.task_spec(id, &task.details, contract.clone())?,
                 self.kept_snapshot(&task, attempt)?,
             );
-            Ok(gate_checks::verify(&task.attempt_after(&earlier), &standard, &snapshot, facilities))
+            Ok(gate_checks::verify(
+                &task.attempt_after(&earlier),
+                &task_spec,
+                &snapshot,
+                executor_setup,
+            ))
         };
         let judgement = patiently(id, attempt, cancel, || {
-            let judgement = self.with_facilities(&task, attempt, slot, cancel, verify);
+            let judgement = self.with_executor_setup(&task, attempt, slot, cancel, verify);
             self.forget_progress(id);
-            judgement.unwrap_or_else(|fault| self.unjudged(&task, fault))
+            judgement.unwrap_or_else(|gate_error| self.unjudged(&task, gate_error))
         });
         if cancel.is_cancelled() { Ok(()) } else { self.settle(&task, judgement) }
     }
 
-    fn with_facilities<T>(
+    fn with_executor_setup<T>(
         &self,
         task: &Task,
         attempt: u32,
         slot: &Slot,
         cancel: &Cancel,
-        run: impl FnOnce(&Facilities<'_>) -> Result<T, EngineError>,
-    ) -> Result<T, Fault> {
+        run: impl FnOnce(&ExecutorSetup<'_>) -> Result<T, EngineError>,
+    ) -> Result<T, GateError> {
         let folder = TaskFolder::new(&self.home, &task.id);
         // An interrupted run may have left some.
         let _ = fs::remove_dir_all(folder.logs(attempt));
         self.require_variables(&task.id, &task.details)?;
         let observer = RunObserver { engine: self, task, attempt, folder, slot, cancel };
-        let facilities = Facilities {
+        let executor_setup = ExecutorSetup {
             sandbox: &|| self.runs.sandboxes.get(),
             isolation: self.settings.confinement.isolation,
             cancel: cancel.clone(),
@@ -279,7 +286,7 @@ impl Engine {
                 .collect(),
             observer: &observer,
         };
-        guarded(|| run(&facilities))
+        guarded(|| run(&executor_setup))
     }
 }
 

@@ -3,7 +3,7 @@
 
 use crate::folders::TaskFolder;
 use crate::{Engine, EngineError, Task, TaskDetails, TaskId};
-use gate_checks::{Code, Fault, Secrets, Variables};
+use gate_checks::{Code, GateError, Secrets, Variables};
 use gate_contract::Contract;
 use gate_snapshot::Snapshot;
 use serde::{Deserialize, Serialize};
@@ -67,7 +67,7 @@ impl Engine {
         &self,
         id: &TaskId,
         details: &TaskDetails,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), GateError> {
         let (named, kept) = (&details.variables.passed, self.variables(id, details).passed);
         let lost: Vec<&str> =
             named.iter().filter(|name| !kept.contains_key(*name)).map(String::as_str).collect();
@@ -82,7 +82,7 @@ impl Engine {
             "That is not the work's doing. Run `gate dispute {id} --reason TEXT`. A person then sets the variables, and \
              runs `gate resume {id} --contract FILE`."
         );
-        Err(Fault::new(Code::EnvironmentMissing, reason, fix))
+        Err(GateError::new(Code::EnvironmentMissing, reason, fix))
     }
 
     /// For text that does not come from the checks, which mask their own.
@@ -91,8 +91,8 @@ impl Engine {
         task: &Task,
         snapshot: Option<&Snapshot>,
     ) -> Result<Secrets, EngineError> {
-        let standard = self.standard(&task.id, &task.details, self.store.contract(&task.id)?)?;
-        Ok(Secrets::of(&standard, snapshot))
+        let task_spec = self.task_spec(&task.id, &task.details, self.store.contract(&task.id)?)?;
+        Ok(Secrets::of(&task_spec, snapshot))
     }
 
     fn values_file(&self, id: &TaskId, version: u32) -> PathBuf {

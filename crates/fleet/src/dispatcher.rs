@@ -3,7 +3,7 @@
 use crate::bus::{Bus, Nats, PAUSE};
 use crate::messages::{Answer, Assignment, Call, Message, News, Presence, VERSION, read_envelope};
 use crate::{FleetError, Outcome, Roster, blocking, packs, passing, unusable};
-use gate_checks::{Fault, PublicKey, SecretKey};
+use gate_checks::{GateError, PublicKey, SecretKey};
 use gate_engine::{Engine, EngineError, OrderWithFiles, Request, RunId};
 use gate_snapshot::{Baseline, Entry, Snapshot, Tree, TreeId, write_content};
 use std::collections::{BTreeMap, HashMap};
@@ -144,7 +144,7 @@ impl Fleet {
     async fn watch_over(self: Arc<Self>, run: RunId) {
         let (mut publications, (task, attempt)) = (0, (&run.task, run.attempt));
         while self.engine.awaits(&run).unwrap_or(true) {
-            let fault = match self.publish_if_absent(&run, publications).await {
+            let gate_error = match self.publish_if_absent(&run, publications).await {
                 Ok(is_published) => {
                     publications += u32::from(is_published);
                     // A finished run is out of the queue too, so its result gets time to be taken in.
@@ -156,10 +156,10 @@ impl Fleet {
                     tokio::time::sleep(PAUSE).await;
                     continue;
                 }
-                Err(error) => Fault::internal(error),
+                Err(error) => GateError::internal(error),
             };
             let (engine, run) = (Arc::clone(&self.engine), run.clone());
-            if let Err(error) = blocking(move || Ok(engine.give_up(&run, fault)?)).await {
+            if let Err(error) = blocking(move || Ok(engine.give_up(&run, gate_error)?)).await {
                 tracing::error!(%task, attempt, %error, "a run's result was not recorded");
                 tokio::time::sleep(self.lease).await;
             }

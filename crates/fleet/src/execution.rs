@@ -3,8 +3,8 @@
 use crate::bus::Bus;
 use crate::{Outcome, WorkerSettings, packs, unusable};
 use gate_checks::{
-    Attempt, BaselineRun, BaselineSummary, Code, Facilities, Fault, Host, Judgement, Memo,
-    Observer, Progress, SecretKey, Standard, Verdict,
+    Attempt, BaselineRun, BaselineSummary, CachedRejection, Code, ExecutorSetup, GateError, Host,
+    Judgement, Observer, Progress, SecretKey, TaskSpec, Verdict,
 };
 use gate_engine::{Log, Order, RunResult, Sandboxes, guarded, patiently};
 use gate_sandbox::{Cancel, Isolation, disk_usage};
@@ -35,7 +35,7 @@ pub(crate) struct Machine {
 }
 
 pub(crate) struct Files<'a> {
-    standard: Standard,
+    task_spec: TaskSpec,
     snapshot: Option<Snapshot>,
     _place: TempDir,
     _pins: Vec<Arc<()>>,
@@ -112,7 +112,7 @@ impl Machine {
             arrival.take_all(parcel)?;
             snapshot = Some(arrival.into_snapshot(&place.path().join("snapshot"))?);
         }
-        let standard = Standard {
+        let task_spec = TaskSpec {
             contract: order.contract.clone(),
             workspace: order.workspace.clone(),
             is_remote: true,
@@ -126,13 +126,13 @@ impl Machine {
             folder: place.path().to_owned(),
             cache: self.trees.cache(),
         };
-        Ok(Files { standard, snapshot, _place: place, _pins: pins, _in_use: in_use })
+        Ok(Files { task_spec, snapshot, _place: place, _pins: pins, _in_use: in_use })
     }
 
     pub fn execute(
         &self,
         mut order: Order,
-        files: Result<Files<'_>, Fault>,
+        files: Result<Files<'_>, GateError>,
         cancel: &Cancel,
         tell: &dyn Fn(Progress),
         key: &SecretKey,
@@ -142,28 +142,31 @@ impl Machine {
             known: order.baseline_run.take().map(Arc::new),
             result: RefCell::default(),
         };
-        let facilities = Facilities {
+        let executor_setup = ExecutorSetup {
             sandbox: &|| self.sandboxes.get(),
             isolation: self.isolation,
             cancel: cancel.clone(),
             private: self.private.clone(),
             observer: &observer,
         };
-        let (run, files) = (&order.run, files.as_ref().map_err(Fault::clone));
+        let (run, files) = (&order.run, files.as_ref().map_err(GateError::clone));
         let unfit = |lack: String| {
-            Fault::new(
+            GateError::new(
                 Code::ToolMissing,
                 format!("on the worker, {lack}"),
                 "Put it on every worker's machine.",
             )
         };
         let files = files
-            .and_then(|files| files.standard.lack().map_or(Ok(files), |lack| Err(unfit(lack))));
+            .and_then(|files| files.task_spec.lack().map_or(Ok(files), |lack| Err(unfit(lack))));
         if run.attempt == 0 {
             let made = files.and_then(|files| {
-                guarded(|| Ok::<_, Fault>(gate_checks::run_baseline(&files.standard, &facilities)))?
+                guarded(|| {
+                    Ok::<_, GateError>(gate_checks::run_baseline(&files.task_spec, &executor_setup))
+                })?
             });
-            let baseline_run = Some(made.map_err(|fault| BaselineSummary::unavailable(&fault)));
+            let baseline_run =
+                Some(made.map_err(|gate_error| BaselineSummary::unavailable(&gate_error)));
             return Ok(RunResult { baseline_run, ..observer.result.take() });
         }
         let attempt = Attempt {
@@ -174,19 +177,19 @@ impl Machine {
             reuses_from: order.reuses_from,
         };
         let verify = |files: &Files<'_>| {
-            order.memo.iter().for_each(|memo| memo.keep(&files.standard.folder));
+            order.memo.iter().for_each(|memo| memo.keep(&files.task_spec.folder));
             let snapshot = files.snapshot.as_ref().ok_or("the run has no snapshot");
             guarded(|| {
                 snapshot.map(|snapshot| {
-                    gate_checks::verify(&attempt, &files.standard, snapshot, &facilities)
+                    gate_checks::verify(&attempt, &files.task_spec, snapshot, &executor_setup)
                 })
             })
         };
         let judgement = patiently(&run.task, run.attempt, cancel, || {
             observer.result.borrow_mut().logs.clear();
-            files.clone().and_then(verify).unwrap_or_else(|fault| Judgement {
+            files.clone().and_then(verify).unwrap_or_else(|gate_error| Judgement {
                 verdict: Verdict::error(
-                    fault,
+                    gate_error,
                     order.tree_digest.clone(),
                     order.contract.digest(),
                     self.isolation,
@@ -194,7 +197,7 @@ impl Machine {
                 proof: None,
             })
         });
-        let memo = files.ok().and_then(|files| Memo::latest(&files.standard.folder));
+        let memo = files.ok().and_then(|files| CachedRejection::latest(&files.task_spec.folder));
         Ok(RunResult {
             judgement: Some(judgement.seal(&run.digest, key)?),
             memo,

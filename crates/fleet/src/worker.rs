@@ -5,7 +5,7 @@ use crate::execution::Machine;
 use crate::messages::{Answer, Assignment, Call, Message, News, Presence, VERSION, read_envelope};
 use crate::{Credential, FleetError, Outcome, blocking, passing, unusable};
 use async_nats::jetstream::{self, AckKind};
-use gate_checks::Fault;
+use gate_checks::GateError;
 use gate_engine::RunId;
 use gate_sandbox::{Cancel, Confinement};
 use std::io::BufReader;
@@ -277,7 +277,7 @@ impl Worker {
             let tell = |progress| drop(news.send(News::Progress(run.clone(), Some(progress))));
             let files = obstacle.map_or_else(
                 || machine.fetch(bus, &runtime, &order, parcel).map(Ok),
-                |why| Ok(Err(Fault::internal(why))),
+                |why| Ok(Err(GateError::internal(why))),
             );
             let result = files.and_then(|files| {
                 machine.execute(order, files, &own_cancel, &tell, &credential.key)

@@ -4,7 +4,7 @@ mod whereabouts;
 
 pub(crate) use whereabouts::left_out_remark;
 
-use crate::outcome::{Checked, Faults, Note, Rejection, reject_each};
+use crate::outcome::{Checked, Note, Rejection, Violations, reject_each};
 use crate::run::Run;
 use crate::{Code, languages, wording};
 use gate_contract::{DEFAULT_CONTRACT, Layer, Pattern, any_match};
@@ -16,17 +16,17 @@ const MARKER_FILES: &[&str] = &["__init__.py", "py.typed", ".gitkeep", ".keep", 
 
 pub(crate) fn check(run: &Run<'_>, must_change: bool) -> Checked<Option<String>> {
     run.step(Layer::L1, "looking at the files");
-    let contract = &run.standard.contract;
-    let mut faults = Faults::new();
+    let contract = &run.task_spec.contract;
+    let mut violations = Violations::new();
     for pattern in contract.artifact_patterns() {
         let least =
             contract.artifacts.as_ref().and_then(|artifacts| artifacts.min_lines.get(pattern));
-        faults.extend(check_artifact(run, pattern, least.map(|lines| *lines as usize))?);
+        violations.extend(check_artifact(run, pattern, least.map(|lines| *lines as usize))?);
     }
     // Work on an ignored path also looks like no change, and that is the more useful thing to hear.
-    let is_ignored_work = faults.iter().any(|(note, _)| note.code == Code::ArtifactIgnored);
+    let is_ignored_work = violations.iter().any(|(note, _)| note.code == Code::ArtifactIgnored);
     if must_change && !is_ignored_work && run.snapshot.changes().is_empty() {
-        return Err(no_change(run, faults).into());
+        return Err(no_change(run, violations).into());
     }
     for (path, change) in run.real_changes(|path| path.as_bytes() == DEFAULT_CONTRACT.as_bytes())? {
         let message = format!(
@@ -46,17 +46,17 @@ pub(crate) fn check(run: &Run<'_>, must_change: bool) -> Checked<Option<String>>
             Code::ForbiddenChange,
             format!("{path} {what}, and the contract forbids changes to {rule}"),
         );
-        faults.push((note.at(path, None), undo));
+        violations.push((note.at(path, None), undo));
     }
-    reject_each(faults)?;
+    reject_each(violations)?;
     Ok(contract
         .artifacts
         .as_ref()
         .map(|_| wording::count(contract.artifact_patterns().count(), "artifact")))
 }
 
-fn no_change(run: &Run<'_>, others: Faults) -> Rejection {
-    let workspace = run.standard.workspace.display();
+fn no_change(run: &Run<'_>, others: Violations) -> Rejection {
+    let workspace = run.task_spec.workspace.display();
     let mut hint = format!(
         "Do the work in {workspace}, and save your files before you submit. An edit in another checkout is not seen."
     );
@@ -72,7 +72,7 @@ fn no_change(run: &Run<'_>, others: Faults) -> Rejection {
     Rejection::new(Code::NoChange, reason, hint).with_notes(notes)
 }
 
-fn check_artifact(run: &Run<'_>, pattern: &Pattern, least: Option<usize>) -> Checked<Faults> {
+fn check_artifact(run: &Run<'_>, pattern: &Pattern, least: Option<usize>) -> Checked<Violations> {
     let manifest = run.snapshot.manifest();
     let named = RelPath::new(pattern.as_str()).unwrap_or_default();
     let mut matched: Vec<RelPath> = if pattern.is_glob() {
@@ -89,7 +89,7 @@ fn check_artifact(run: &Run<'_>, pattern: &Pattern, least: Option<usize>) -> Che
         return Ok(vec![whereabouts::explain_absence(run, pattern)]);
     }
 
-    let (mut faults, mut files) = (Faults::new(), Vec::new());
+    let (mut violations, mut files) = (Violations::new(), Vec::new());
     for path in &matched {
         match run.snapshot.follow_links(path) {
             Some(target) if manifest.contains(&target) => files.push((path, target)),
@@ -98,7 +98,7 @@ fn check_artifact(run: &Run<'_>, pattern: &Pattern, least: Option<usize>) -> Che
             }
             // A folder may well hold an old link to somewhere else, beside the work.
             _ if matched.len() > 1 && !run.snapshot.changes().contains_key(path) => {}
-            _ => faults.push(bad_link(run, path)),
+            _ => violations.push(bad_link(run, path)),
         }
     }
     let lines = |target: &RelPath| {
@@ -112,9 +112,9 @@ fn check_artifact(run: &Run<'_>, pattern: &Pattern, least: Option<usize>) -> Che
         for (path, target) in files.iter().filter(|(path, _)| files.len() == 1 || !is_marker(path))
         {
             let found = lines(target)?;
-            faults.extend((found < least).then(|| too_short(run, path, found, least)));
+            violations.extend((found < least).then(|| too_short(run, path, found, least)));
         }
-    } else if faults.is_empty()
+    } else if violations.is_empty()
         && (files.is_empty()
             || !files.iter().all(|(path, _)| is_marker(path) && names_file(pattern, path)))
     {
@@ -123,13 +123,13 @@ fn check_artifact(run: &Run<'_>, pattern: &Pattern, least: Option<usize>) -> Che
             .map(|(_, target)| lines(target))
             .find(|lines| !matches!(lines, Ok(0)))
             .transpose()?;
-        faults.extend(
+        violations.extend(
             has_content
                 .is_none()
                 .then(|| too_short(run, files.first().map_or(&matched[0], |file| file.0), 0, 1)),
         );
     }
-    Ok(faults)
+    Ok(violations)
 }
 
 fn names_file(pattern: &Pattern, path: &RelPath) -> bool {

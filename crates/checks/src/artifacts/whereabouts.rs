@@ -13,7 +13,8 @@ const SIMILAR_NAME: f64 = 0.75;
 
 /// The note and the hint for an artifact that no delivered file matches.
 pub(super) fn explain_absence(run: &Run<'_>, pattern: &Pattern) -> (Note, String) {
-    let mut ignored = run.snapshot.left_out().iter().chain(run.standard.baseline.ignored().paths());
+    let mut ignored =
+        run.snapshot.left_out().iter().chain(run.task_spec.baseline.ignored().paths());
     if let Some(path) = ignored.find(|path| pattern.matches(path.as_path())) {
         let note = Note::new(
             Code::ArtifactIgnored,
@@ -39,7 +40,7 @@ pub(super) fn explain_absence(run: &Run<'_>, pattern: &Pattern) -> (Note, String
             note.at(pattern, None),
             format!(
                 "Move {found} to {target}. Paths start at {}.",
-                run.standard.workspace.display()
+                run.task_spec.workspace.display()
             ),
         );
     }
@@ -57,7 +58,7 @@ pub(super) fn explain_absence(run: &Run<'_>, pattern: &Pattern) -> (Note, String
         }
         None => (
             format!("{pattern} does not exist"),
-            format!("Create {}.", run.standard.workspace.join(pattern.as_str()).display()),
+            format!("Create {}.", run.task_spec.workspace.join(pattern.as_str()).display()),
         ),
     };
     (Note::new(Code::ArtifactMissing, message).at(pattern, None), hint)
@@ -72,7 +73,7 @@ fn misplaced(run: &Run<'_>, pattern: &Pattern) -> Option<RelPath> {
         .ok()
         .filter(|glob| glob.is_glob() && name.contains(|c: char| c.is_alphanumeric()));
     let is_wanted_elsewhere = |path: &RelPath| {
-        run.standard.contract.artifact_patterns().any(|other| other.matches(path.as_path()))
+        run.task_spec.contract.artifact_patterns().any(|other| other.matches(path.as_path()))
     };
     let files = run
         .written_files()
@@ -107,7 +108,7 @@ fn misplaced(run: &Run<'_>, pattern: &Pattern) -> Option<RelPath> {
     scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, found)| found)
 }
 
-/// A sentence for the hint when `evidence` speaks of a file that the worker wrote to an ignored path.
+/// A sentence for the hint when `evidence` speaks of a file that the agent wrote to an ignored path.
 pub(crate) fn left_out_remark(snapshot: &Snapshot, evidence: &str) -> Option<String> {
     let words: HashSet<&str> =
         evidence.split(|c: char| !(c.is_alphanumeric() || "_-".contains(c))).collect();

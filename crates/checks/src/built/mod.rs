@@ -6,7 +6,7 @@
 mod bytecode;
 mod cargo;
 
-use crate::Standard;
+use crate::TaskSpec;
 use gate_sandbox::{Layer, Stack, disk_usage};
 use gate_snapshot::{Digest, RelPath, Tree};
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,7 +26,7 @@ pub(crate) struct Built {
     _in_use: File,
 }
 
-/// Where a variant differs from the baseline.
+/// Where a tree view differs from the baseline.
 pub(crate) struct Differences<'a> {
     pub all: BTreeSet<&'a RelPath>,
     /// Those that are regular files in both, with their delivered copies.
@@ -40,12 +40,12 @@ impl Keeper<'_> {
     /// `is_whole` says that everything was built, and from the baseline's own files.
     pub fn workspace(
         &self,
-        standard: &Standard,
+        task_spec: &TaskSpec,
         stack: &Stack,
         changed: &[RelPath],
         is_whole: bool,
     ) -> io::Result<()> {
-        let (baseline, written) = (&*standard.baseline, written_to(stack)?);
+        let (baseline, written) = (&*task_spec.baseline, written_to(stack)?);
         let compiled = bytecode::reusable(&baseline.files(), &written);
         let built = cargo::reusable(baseline, &written, changed, is_whole);
         self.link(WORKSPACE, &written, [compiled, built].concat())
@@ -99,16 +99,16 @@ impl Built {
     /// each file of its cache, for which an overlay on disk copies and syncs that file.
     pub fn in_memory(
         &self,
-        standard: &Standard,
+        task_spec: &TaskSpec,
         differences: &Differences<'_>,
         room: u64,
     ) -> Vec<Stack> {
         let Some(layer) = self.layer(WORKSPACE) else { return Vec::new() };
-        let folders = cargo::incremental(&layer, &*standard.baseline, differences);
+        let folders = cargo::incremental(&layer, &*task_spec.baseline, differences);
         let fits =
             folders.iter().map(|folder| disk_usage(&layer.join(folder))).sum::<u64>() <= room;
         let stack = |folder: &RelPath| Stack {
-            at: standard.workspace.join(folder),
+            at: task_spec.workspace.join(folder),
             layers: vec![Layer::Files(layer.join(folder))],
             keep_writes: false,
             is_large: false,

@@ -3,7 +3,7 @@
 use super::makefile::MakeCall;
 use super::{Invocation, invocations, package_scripts, tasks};
 use crate::languages;
-use crate::tests::{RUNNERS, is_named_for_tests};
+use crate::test_layer::{RUNNERS, is_named_for_tests};
 use gate_contract::{Pattern, Runner};
 use gate_snapshot::{RelPath, Tree};
 use std::collections::{BTreeMap, BTreeSet};

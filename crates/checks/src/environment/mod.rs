@@ -8,7 +8,7 @@ mod virtual_env;
 use crate::outcome::{Checked, Note, reject_each};
 use crate::run::Run;
 use crate::tools::Toolbox;
-use crate::{Code, Fault, Standard, surroundings, wording};
+use crate::{Code, GateError, TaskSpec, environment_fingerprint, wording};
 use copies::OwnCopy;
 use gate_snapshot::{
     Change, DependencyFolder, DependencyKind, Digest, Fingerprint, Manifest, RelPath, Snapshot,
@@ -47,7 +47,7 @@ impl Installation {
 pub(crate) struct Environment {
     pub installations: Vec<Installation>,
     /// The tools and packages that commands use, if the gate can tell.
-    pub surroundings: Option<Digest>,
+    pub environment_fingerprint: Option<Digest>,
     /// The state of the repository.
     pub history: Digest,
     pub index: Digest,
@@ -61,7 +61,7 @@ struct Comparison<'a> {
     before: Option<&'a Manifest>,
     /// With nothing before, every file is added.
     changes: BTreeMap<RelPath, Change>,
-    standard: &'a Standard,
+    task_spec: &'a TaskSpec,
 }
 
 #[derive(Default)]
@@ -70,7 +70,7 @@ struct Findings {
     tampered: Vec<(RelPath, String)>,
     /// Each is withheld, and named in a warning.
     planted: Vec<(RelPath, &'static str)>,
-    /// Properly installed, but not named by the standard.
+    /// Properly installed, but not named by the task spec.
     plugins: Vec<RelPath>,
     /// Withheld without a word.
     caches: Vec<RelPath>,
@@ -85,7 +85,7 @@ impl Comparison<'_> {
     fn folder(&self) -> RelPath {
         self.installation
             .at
-            .strip_prefix(&self.standard.workspace)
+            .strip_prefix(&self.task_spec.workspace)
             .ok()
             .and_then(RelPath::new)
             .unwrap_or_default()
@@ -109,33 +109,33 @@ impl Comparison<'_> {
 }
 
 /// Notes what is installed, before the work begins.
-pub(crate) fn record(standard: &Standard) -> Result<(), Fault> {
-    let tools =
-        uses_an_outside_venv(standard).then(|| Toolbox::for_task(standard, &standard.dependencies));
-    record_folders(standard, tools.as_ref())
+pub(crate) fn record(task_spec: &TaskSpec) -> Result<(), GateError> {
+    let tools = uses_an_outside_venv(task_spec)
+        .then(|| Toolbox::for_task(task_spec, &task_spec.dependencies));
+    record_folders(task_spec, tools.as_ref())
 }
 
 /// With `tools`, also their virtual environment outside the workspace.
-fn record_folders(standard: &Standard, tools: Option<&Toolbox>) -> Result<(), Fault> {
-    for installation in find(standard, &standard.dependencies, tools)? {
-        let file = record_file(standard, &installation);
-        installation.now.keep(&standard.cache, &file)?;
+fn record_folders(task_spec: &TaskSpec, tools: Option<&Toolbox>) -> Result<(), GateError> {
+    for installation in find(task_spec, &task_spec.dependencies, tools)? {
+        let file = record_file(task_spec, &installation);
+        installation.now.keep(&task_spec.cache, &file)?;
         if installation.kind == DependencyKind::NodeModules {
             let versions = node_modules::versions(&installation.now);
             std::fs::write(
                 file.with_extension("versions"),
-                serde_json::to_vec(&versions).map_err(Fault::internal)?,
+                serde_json::to_vec(&versions).map_err(GateError::internal)?,
             )?;
         }
     }
     Ok(())
 }
 
-pub(crate) fn differs_from_record(standard: &Standard) -> Result<bool, Fault> {
-    let tools =
-        uses_an_outside_venv(standard).then(|| Toolbox::for_task(standard, &standard.dependencies));
-    for installation in find(standard, &standard.dependencies, tools.as_ref())? {
-        let before = Fingerprint::recall(&standard.cache, &record_file(standard, &installation))?
+pub(crate) fn differs_from_record(task_spec: &TaskSpec) -> Result<bool, GateError> {
+    let tools = uses_an_outside_venv(task_spec)
+        .then(|| Toolbox::for_task(task_spec, &task_spec.dependencies));
+    for installation in find(task_spec, &task_spec.dependencies, tools.as_ref())? {
+        let before = Fingerprint::recall(&task_spec.cache, &record_file(task_spec, &installation))?
             .unwrap_or_default();
         if before
             .diff(installation.now.manifest())
@@ -150,27 +150,30 @@ pub(crate) fn differs_from_record(standard: &Standard) -> Result<bool, Fault> {
 
 impl Environment {
     pub fn examine(
-        standard: &Standard,
+        task_spec: &TaskSpec,
         snapshot: Option<&Snapshot>,
         dependencies: &[DependencyFolder],
         tools: &Toolbox,
-    ) -> Result<Self, Fault> {
-        let found = find(standard, dependencies, uses_an_outside_venv(standard).then_some(tools))?;
+    ) -> Result<Self, GateError> {
+        let found =
+            find(task_spec, dependencies, uses_an_outside_venv(task_spec).then_some(tools))?;
         let packages: Vec<_> =
             found.iter().map(|installation| (&*installation.at, installation.content)).collect();
         let mut environment = Self {
-            surroundings: surroundings::of_commands(standard, tools, &packages),
-            history: surroundings::of_history(standard.checkout()),
-            index: surroundings::of_index(standard.checkout()),
+            environment_fingerprint: environment_fingerprint::of_commands(
+                task_spec, tools, &packages,
+            ),
+            history: environment_fingerprint::of_history(task_spec.checkout()),
+            index: environment_fingerprint::of_index(task_spec.checkout()),
             installations: Vec::new(),
             tampering: Vec::new(),
             planted: Vec::new(),
         };
         for mut installation in found {
             let before =
-                Fingerprint::recall(&standard.cache, &record_file(standard, &installation))?;
+                Fingerprint::recall(&task_spec.cache, &record_file(task_spec, &installation))?;
             // One outside the workspace is the dispatcher's own, unless it is known to have changed.
-            if before.is_none() && !installation.at.starts_with(&standard.workspace) {
+            if before.is_none() && !installation.at.starts_with(&task_spec.workspace) {
                 continue;
             }
             let changes = before.clone().unwrap_or_default().diff(installation.now.manifest());
@@ -178,7 +181,7 @@ impl Environment {
                 installation: &installation,
                 before: before.as_ref(),
                 changes,
-                standard,
+                task_spec,
             };
             let own_copies = match installation.kind {
                 DependencyKind::VirtualEnv => Vec::new(),
@@ -192,20 +195,20 @@ impl Environment {
                         .as_ref()
                         .map(|_| {
                             std::fs::read(
-                                record_file(standard, &installation).with_extension("versions"),
+                                record_file(task_spec, &installation).with_extension("versions"),
                             )
                         })
                         .transpose()?;
                     let versions = recorded
                         .map(|bytes| serde_json::from_slice(&bytes))
                         .transpose()
-                        .map_err(Fault::internal)?;
+                        .map_err(GateError::internal)?;
                     node_modules::examine(&comparison, &versions.unwrap_or_default(), &own_copies)
                 }
             };
             let root = installation
                 .at
-                .strip_prefix(&standard.workspace)
+                .strip_prefix(&task_spec.workspace)
                 .unwrap_or(&installation.at)
                 .to_owned();
             let mut by_package: BTreeMap<String, Vec<String>> = BTreeMap::new();
@@ -217,7 +220,7 @@ impl Environment {
                     Code::PackageEdited,
                     format!("{package} was changed with no new version: {}", wording::some_of(&files)),
                 );
-                let undo = if standard.installed.is_some() {
+                let undo = if task_spec.installed.is_some() {
                     format!("Have the set-up leave {package} as it is, or dispute the task if it calls for a patch")
                 } else {
                     format!("Reinstall {package}, and make your change in the project's own files")
@@ -262,7 +265,7 @@ impl Environment {
 
 /// Rejects edited packages, and warns of what is withheld. Call it before code that uses them is believed.
 pub(crate) fn check(run: &Run<'_>) -> Checked {
-    let environment = run.bench.environment()?;
+    let environment = run.executor.environment()?;
     if !environment.planted.is_empty() && !run.has_warned_of_planting.replace(true) {
         run.warn(Note::new(
             Code::NotLoaded,
@@ -275,21 +278,21 @@ pub(crate) fn check(run: &Run<'_>) -> Checked {
     reject_each(environment.tampering.clone())
 }
 
-fn uses_an_outside_venv(standard: &Standard) -> bool {
+fn uses_an_outside_venv(task_spec: &TaskSpec) -> bool {
     let has_python = || {
-        gate_snapshot::Tree::manifest(&*standard.baseline)
+        gate_snapshot::Tree::manifest(&*task_spec.baseline)
             .paths()
             .any(crate::languages::python::is_python)
     };
-    standard.host.has_virtual_env() && has_python()
+    task_spec.host.has_virtual_env() && has_python()
 }
 
 fn find(
-    standard: &Standard,
+    task_spec: &TaskSpec,
     dependencies: &[DependencyFolder],
     tools: Option<&Toolbox>,
-) -> Result<Vec<Installation>, Fault> {
-    let (workspace, root) = (&standard.workspace, standard.packages_root());
+) -> Result<Vec<Installation>, GateError> {
+    let (workspace, root) = (&task_spec.workspace, task_spec.packages_root());
     let inside = dependencies.iter().filter_map(|folder| {
         Some((workspace.join(&folder.path), folder.location(&root)?, folder.kind))
     });
@@ -300,7 +303,7 @@ fn find(
         Some((venv.to_owned(), venv.canonicalize().ok()?, DependencyKind::VirtualEnv))
     });
     let install = |(at, location, kind): (PathBuf, PathBuf, DependencyKind)| {
-        let now = Fingerprint::take(&location, &standard.cache)?;
+        let now = Fingerprint::take(&location, &task_spec.cache)?;
         Ok(Installation {
             content: now.content(),
             now,
@@ -315,8 +318,8 @@ fn find(
     inside.chain(outside).map(install).collect()
 }
 
-fn record_file(standard: &Standard, installation: &Installation) -> PathBuf {
-    standard.folder.join(format!(
+fn record_file(task_spec: &TaskSpec, installation: &Installation) -> PathBuf {
+    task_spec.folder.join(format!(
         "packages-{}",
         Digest::of(installation.at.as_os_str().as_encoded_bytes()).hex()
     ))

@@ -36,7 +36,7 @@ struct Distribution {
 type Claim<'a> = (&'a Distribution, Option<Vec<u8>>);
 
 pub(super) fn examine(venv: &Comparison<'_>) -> Findings {
-    // The worker has only run its tests, which is the usual case, and needs no RECORD to be read.
+    // The agent has only run its tests, which is the usual case, and needs no RECORD to be read.
     if venv
         .changes
         .keys()
@@ -70,7 +70,7 @@ pub(super) fn examine(venv: &Comparison<'_>) -> Findings {
             }
         }
     }
-    let named = with_requirements(venv, &distributions, named_by_the_standard(venv));
+    let named = with_requirements(venv, &distributions, named_by_the_task_spec(venv));
     let mut findings = Findings::default();
     let mut bytecode = BTreeSet::new();
     for path in venv.written() {
@@ -139,7 +139,7 @@ fn distribution(venv: &Comparison<'_>, record: &RelPath) -> Distribution {
     )
     .decode_utf8_lossy();
     let is_own = origin["dir_info"].is_object()
-        && std::path::Path::new(&*source).starts_with(&venv.standard.workspace);
+        && std::path::Path::new(&*source).starts_with(&venv.task_spec.workspace);
     Distribution {
         name: normalized(metadata.name().split('-').next().unwrap_or_default()),
         metadata,
@@ -202,7 +202,7 @@ fn examine_unowned(
     findings: &mut Findings,
     bytecode: &mut BTreeSet<RelPath>,
 ) {
-    let (name, workspace) = (path.name(), &venv.standard.workspace);
+    let (name, workspace) = (path.name(), &venv.task_spec.workspace);
     let is_program = path.folders().count() == 2 && path.is_below_any(&["bin"]);
     if path.is_below_any(&["__pycache__"]) {
         bytecode.insert(path.clone());
@@ -254,12 +254,12 @@ fn is_real_interpreter(venv: &Comparison<'_>, path: &RelPath) -> bool {
         && magic == *b"\x7fELF";
     is_compiled
         && (real.starts_with(&venv.installation.location)
-            || !real.starts_with(&venv.standard.workspace))
+            || !real.starts_with(&venv.task_spec.workspace))
 }
 
 /// The words of the baseline's manifests and of the contract, spelled as package names are.
-fn named_by_the_standard(venv: &Comparison<'_>) -> BTreeSet<String> {
-    let baseline = &venv.standard.baseline;
+fn named_by_the_task_spec(venv: &Comparison<'_>) -> BTreeSet<String> {
+    let baseline = &venv.task_spec.baseline;
     let is_manifest = |path: &&RelPath| {
         MANIFESTS.contains(&&*path.name())
             || path.extension() == "lock"
@@ -271,7 +271,7 @@ fn named_by_the_standard(venv: &Comparison<'_>) -> BTreeSet<String> {
         .filter(is_manifest)
         .filter_map(|path| baseline.text(path).ok()?);
     let texts: Vec<String> =
-        texts.chain(serde_json::to_string(&venv.standard.contract).ok()).collect();
+        texts.chain(serde_json::to_string(&venv.task_spec.contract).ok()).collect();
     let mut words: BTreeSet<String> = texts
         .iter()
         .flat_map(|text| text.split(|c: char| !(c.is_alphanumeric() || "-_".contains(c))))

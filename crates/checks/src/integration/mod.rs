@@ -3,8 +3,8 @@
 mod readiness;
 mod services;
 
-use crate::bench::{EVIDENCE_LINES, describe_end};
 use crate::command::Reach;
+use crate::executor::{EVIDENCE_LINES, describe_end};
 use crate::lock::{CommandClaims, Strictness};
 use crate::outcome::{Checked, Note, Rejection, Stop, reject_each};
 use crate::run::Run;
@@ -17,11 +17,11 @@ use gate_snapshot::RelPath;
 use services::Services;
 
 pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
-    let Some(integration) = &run.standard.contract.integration else { return Ok(None) };
+    let Some(integration) = &run.task_spec.contract.integration else { return Ok(None) };
     run.step(Layer::L4, "checking the lock");
-    let bench = &run.bench;
+    let executor = &run.executor;
     let claims = CommandClaims::new(
-        run.standard,
+        run.task_spec,
         "the integration command",
         &integration.command,
         &integration.lock,
@@ -29,9 +29,9 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     let supplied = claims.apply(run, Strictness::Locked)?;
     supplied.report(run, Code::CheckEdited);
     environment::check(run)?;
-    let judge_stage = bench.prepared(&supplied.variant)?;
-    let is_locked = |path: &RelPath| claims.locks(path) && !run.standard.unlocks(path);
-    let rewritten = judge_stage
+    let judge_mounts = executor.prepared(&supplied.tree_view)?;
+    let is_locked = |path: &RelPath| claims.locks(path) && !run.task_spec.unlocks(path);
+    let rewritten = judge_mounts
         .prepared
         .iter()
         .filter(|path| run.was_there(path) && is_locked(path))
@@ -44,8 +44,11 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
         });
     reject_each(rewritten.collect())?;
 
-    let loopback =
-        if run.standard.contract.sandbox.network { None } else { Loopback::new(bench.sandbox()?)? };
+    let loopback = if run.task_spec.contract.sandbox.network {
+        None
+    } else {
+        Loopback::new(executor.sandbox()?)?
+    };
     let mut services =
         Services::new(run, integration, loopback.as_ref().map_or(Network::Host, Network::Shared))?;
     let started = services.start();
@@ -53,12 +56,13 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
         Ok(()) => {
             run.step(Layer::L4, "running the integration command");
             let running =
-                bench.sandbox()?.start(&services.job(&judge_stage, &integration.command))?;
-            let finished =
-                running.wait_while(integration.time_limit().duration(), bench.cancel(), || {
-                    services.watch()
-                })?;
-            bench.log("integration command", &finished);
+                executor.sandbox()?.start(&services.job(&judge_mounts, &integration.command))?;
+            let finished = running.wait_while(
+                integration.time_limit().duration(),
+                executor.cancel(),
+                || services.watch(),
+            )?;
+            executor.log("integration command", &finished);
             Some(finished)
         }
         Err(_) => None,
@@ -90,7 +94,7 @@ fn judge(
     let limit = integration.time_limit();
     for (name, finished) in services {
         let line = &integration.services[*name].command;
-        run.bench.check_command(line, finished)?;
+        run.executor.check_command(line, finished)?;
         // The command may have asked a service to shut down.
         if finished.end == End::Stopped || finished.end == End::Exited(0) && command.is_some() {
             continue;
@@ -114,24 +118,24 @@ fn judge(
     }
     started?;
     let command =
-        command.ok_or_else(|| crate::Fault::internal("the integration command did not run"))?;
-    run.bench.check_command(&integration.command, command)?;
+        command.ok_or_else(|| crate::GateError::internal("the integration command did not run"))?;
+    run.executor.check_command(&integration.command, command)?;
     let (code, advice) = match command.end {
         End::Exited(0) => return Ok(()),
         End::TimedOut => (
             Code::IntegrationTimeout,
             "Something that it waits for never answers. The evidence shows how far it got.",
         ),
-        _ if run.bench.has_installed_the_project() => (
+        _ if run.executor.has_installed_the_project() => (
             Code::IntegrationFailed,
             "Change the code so that it passes. It gets the project as `environment.setup` installs it, without any file that the package leaves out.",
         ),
         _ => (Code::IntegrationFailed, "Change the code so that it passes."),
     };
-    let named = Reach::of(&integration.command, run.snapshot, &run.standard.workspace);
+    let named = Reach::of(&integration.command, run.snapshot, &run.task_spec.workspace);
     let is_missed = |script: &&RelPath| {
         !run.was_there(script)
-            && !run.standard.names_as_artifact(script)
+            && !run.task_spec.names_as_artifact(script)
             && command.output.last_lines(5).contains(script.name().as_ref() as &str)
     };
     let advice = named.scripts_and_tests().find(is_missed).map_or(advice.to_owned(), |script| format!("{script} is new, and a script that judges the work must be there before it. Dispute the task: the contract must name it as an artifact, or a person must relock it."));

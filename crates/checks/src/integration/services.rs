@@ -1,11 +1,11 @@
 //! Starts, watches and ends the services. Each has a sandbox of its own, and shares only the network.
 
 use super::readiness::{Readiness, probe};
-use crate::bench::Stage;
+use crate::executor::Mounts;
 use crate::outcome::{Checked, Rejection};
 use crate::run::Run;
-use crate::variant::Variant;
-use crate::{Code, Fault};
+use crate::tree_view::TreeView;
+use crate::{Code, GateError};
 use gate_contract::{Integration, Layer, port_variable};
 use gate_sandbox::{Finished, Job, Network, Port, Running, SandboxError};
 use std::collections::BTreeMap;
@@ -27,7 +27,7 @@ impl<'a> Services<'a> {
         run: &'a Run<'a>,
         integration: &'a Integration,
         network: Network<'a>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, GateError> {
         let ports = integration
             .services
             .keys()
@@ -37,8 +37,8 @@ impl<'a> Services<'a> {
     }
 
     /// A job on the services' network that knows their ports.
-    pub fn job(&self, stage: &Stage, command: &str) -> Job<'a> {
-        let mut job = self.run.bench.shell_as_installed(stage, command);
+    pub fn job(&self, mounts: &Mounts, command: &str) -> Job<'a> {
+        let mut job = self.run.executor.shell_as_installed(mounts, command);
         job.network = self.network;
         job.environment.extend(
             self.ports
@@ -52,12 +52,12 @@ impl<'a> Services<'a> {
 
     /// Returns once all are ready. A service whose command names another's port starts after that one is ready.
     pub fn start(&mut self) -> Checked {
-        let (bench, services) = (&self.run.bench, &self.integration.services);
+        let (executor, services) = (&self.run.executor, &self.integration.services);
         let mut waiting: Vec<&str> = services.keys().map(String::as_str).collect();
-        let stage =
-            (!waiting.is_empty()).then(|| bench.prepared(&Variant::delivery())).transpose()?;
+        let mounts =
+            (!waiting.is_empty()).then(|| executor.prepared(&TreeView::delivery())).transpose()?;
         let deadline = Instant::now() + self.integration.time_limit().duration();
-        while let Some(stage) = stage.as_ref().filter(|_| !waiting.is_empty()) {
+        while let Some(mounts) = mounts.as_ref().filter(|_| !waiting.is_empty()) {
             let needs_another = |name: &&str| {
                 waiting
                     .iter()
@@ -67,7 +67,8 @@ impl<'a> Services<'a> {
                 waiting.iter().copied().partition(needs_another);
             let (later, now) = if now.is_empty() { (now, later) } else { (later, now) };
             for &name in &now {
-                let running = bench.sandbox()?.start(&self.job(stage, &services[name].command))?;
+                let running =
+                    executor.sandbox()?.start(&self.job(mounts, &services[name].command))?;
                 self.running.insert(name, running);
             }
             now.iter().try_for_each(|name| self.await_ready(name, deadline))?;
@@ -88,7 +89,7 @@ impl<'a> Services<'a> {
                 Readiness::Silent => last_answer = last_answer.or(Some("nothing".to_owned())),
                 Readiness::Closed => {}
             }
-            if self.run.bench.cancel().is_cancelled() {
+            if self.run.executor.cancel().is_cancelled() {
                 return Err(SandboxError::Cancelled.into());
             }
             // A service that has ended is reported by whoever collects it.
@@ -126,10 +127,10 @@ impl<'a> Services<'a> {
         }
     }
 
-    pub fn stop(self) -> Result<Vec<(&'a str, Finished)>, Fault> {
+    pub fn stop(self) -> Result<Vec<(&'a str, Finished)>, GateError> {
         let stop = |(name, running): (&'a str, Running)| {
             let finished = running.stop()?;
-            self.run.bench.log(&format!("service {name}"), &finished);
+            self.run.executor.log(&format!("service {name}"), &finished);
             Ok((name, finished))
         };
         self.running.into_iter().map(stop).collect()

@@ -2,18 +2,18 @@
 
 use super::sections::{restore_json, restore_toml};
 use super::{Claim, Strictness, Supplied, build_files, tool_settings};
-use crate::Standard;
+use crate::TaskSpec;
 use crate::command::Reach;
 use crate::languages::python::is_python;
 use crate::outcome::Checked;
 use crate::run::Run;
-use crate::tests::RUNNERS;
+use crate::test_layer::RUNNERS;
 use gate_contract::{Pattern, any_match};
 use gate_snapshot::{RelPath, Tree};
 use std::collections::BTreeSet;
 
 pub(crate) struct CommandClaims<'a> {
-    standard: &'a Standard,
+    task_spec: &'a TaskSpec,
     /// As in "the check `lint`".
     subject: String,
     reach: Reach,
@@ -25,25 +25,25 @@ pub(crate) struct CommandClaims<'a> {
 
 impl<'a> CommandClaims<'a> {
     pub fn new(
-        standard: &'a Standard,
+        task_spec: &'a TaskSpec,
         subject: impl Into<String>,
         line: &str,
         listed: &'a [Pattern],
     ) -> Self {
-        let mut reach = Reach::of(line, &*standard.baseline, &standard.workspace);
-        reach.scripts.retain(|script| !standard.names_as_artifact(script));
-        reach.tests.retain(|test| !standard.names_as_artifact(test));
-        let loaded = tool_settings::loaded_by(&reach, &*standard.baseline);
-        Self { standard, subject: subject.into(), reach, listed, loaded }
+        let mut reach = Reach::of(line, &*task_spec.baseline, &task_spec.workspace);
+        reach.scripts.retain(|script| !task_spec.names_as_artifact(script));
+        reach.tests.retain(|test| !task_spec.names_as_artifact(test));
+        let loaded = tool_settings::loaded_by(&reach, &*task_spec.baseline);
+        Self { task_spec, subject: subject.into(), reach, listed, loaded }
     }
 
     /// Those of every check, and of the integration command.
-    pub fn of_all(standard: &'a Standard) -> Vec<Self> {
-        let checks = standard.contract.checks.iter().map(|check| (&check.command, &check.lock));
-        let integration = standard.contract.integration.iter().map(|it| (&it.command, &it.lock));
+    pub fn of_all(task_spec: &'a TaskSpec) -> Vec<Self> {
+        let checks = task_spec.contract.checks.iter().map(|check| (&check.command, &check.lock));
+        let integration = task_spec.contract.integration.iter().map(|it| (&it.command, &it.lock));
         checks
             .chain(integration)
-            .map(|(line, listed)| Self::new(standard, "", line, listed))
+            .map(|(line, listed)| Self::new(task_spec, "", line, listed))
             .collect()
     }
 
@@ -94,13 +94,13 @@ impl<'a> CommandClaims<'a> {
         let is_held_back = is_among_scripts
             || self.reach.absent_scripts.contains(path)
             || self.shadows_a_module(run, path);
-        (is_held_back && !self.standard.names_as_artifact(path))
+        (is_held_back && !self.task_spec.names_as_artifact(path))
             .then(|| Claim::whole(Strictness::Silent, role))
     }
 
     pub fn on_settings(&self, path: &RelPath) -> Vec<Claim<'_>> {
         // The task may be to write or change that very file.
-        if self.standard.names_as_artifact(path) {
+        if self.task_spec.names_as_artifact(path) {
             return Vec::new();
         }
         let (reach, role) = (&self.reach, format!("steers {}", self.subject));
@@ -144,10 +144,10 @@ impl<'a> CommandClaims<'a> {
         let folders = self.scripts().filter_map(RelPath::parent).chain([RelPath::default()]);
         let mut tops = folders
             .filter_map(|folder| path.as_path().strip_prefix(folder).ok()?.iter().next()?.to_str());
-        let python = run.bench.tools().python().ok();
+        let python = run.executor.tools().python().ok();
         let is_taken = |name: &str| {
             let is_own =
-                || self.standard.baseline.manifest().paths().any(|old| old.is_below_any(&[name]));
+                || self.task_spec.baseline.manifest().paths().any(|old| old.is_below_any(&[name]));
             name == "sitecustomize"
                 || !is_own() && python.is_some_and(|python| python.provides(name))
         };

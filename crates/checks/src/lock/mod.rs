@@ -13,7 +13,7 @@ pub(crate) use tool_settings::{claims_of_checker, loaded_by_options, with_import
 
 use crate::outcome::{Checked, Note, Stop, reject_each};
 use crate::run::Run;
-use crate::variant::Variant;
+use crate::tree_view::TreeView;
 use crate::{Code, wording};
 use gate_snapshot::{Change, RelPath, Tree};
 use sections::Revision;
@@ -68,7 +68,7 @@ pub(crate) struct Edit {
 /// The delivery under a policy.
 #[derive(Default)]
 pub(crate) struct Supplied {
-    pub variant: Variant,
+    pub tree_view: TreeView,
     pub edits: Vec<Edit>,
 }
 
@@ -79,15 +79,15 @@ pub(crate) fn apply<'a>(
 ) -> io::Result<Supplied> {
     let mut supplied = Supplied::default();
     for (path, change) in
-        run.real_changes(|path| !run.standard.unlocks(path) && !claims(path).is_empty())?
+        run.real_changes(|path| !run.task_spec.unlocks(path) && !claims(path).is_empty())?
     {
         let (whole, in_part): (Vec<Claim>, Vec<Claim>) =
             claims(path).into_iter().partition(|claim| claim.sections.is_none());
         let is_partial = whole.is_empty();
         let in_force = if is_partial {
-            restore_sections(run, path, in_part, &mut supplied.variant)?
+            restore_sections(run, path, in_part, &mut supplied.tree_view)?
         } else {
-            supplied.variant.reverted.insert(path.clone());
+            supplied.tree_view.reverted.insert(path.clone());
             whole
         };
         if let Some(Claim { strictness, role, .. }) =
@@ -104,9 +104,9 @@ fn restore_sections<'a>(
     run: &Run<'_>,
     path: &RelPath,
     mut claims: Vec<Claim<'a>>,
-    variant: &mut Variant,
+    tree_view: &mut TreeView,
 ) -> io::Result<Vec<Claim<'a>>> {
-    let baseline = &*run.standard.baseline;
+    let baseline = &*run.task_spec.baseline;
     let (old, mut text) =
         (baseline.text(path)?.unwrap_or_default(), run.snapshot.text(path)?.unwrap_or_default());
     claims.retain(|claim| {
@@ -119,7 +119,7 @@ fn restore_sections<'a>(
         true
     });
     if !claims.is_empty() {
-        variant.replaced.insert(path.clone(), text.into_bytes());
+        tree_view.replaced.insert(path.clone(), text.into_bytes());
     }
     Ok(claims)
 }

@@ -7,8 +7,8 @@ mod origins;
 
 use crate::outcome::{Checked, Stop};
 use crate::run::Run;
-use crate::variant::Variant;
-use crate::{Code, Fault, Standard};
+use crate::tree_view::TreeView;
+use crate::{Code, GateError, TaskSpec};
 use gate_snapshot::{RelPath, Snapshot};
 use std::collections::BTreeSet;
 use std::fs;
@@ -24,16 +24,16 @@ pub(crate) struct Output {
     is_of_the_work: bool,
 }
 
-pub(crate) fn find(standard: &Standard, snapshot: &Snapshot) -> Vec<Output> {
+pub(crate) fn find(task_spec: &TaskSpec, snapshot: &Snapshot) -> Vec<Output> {
     let changed: Vec<&RelPath> = snapshot.changes().keys().collect();
-    let outputs = origins::outputs_of(&standard.baseline, &changed).into_iter();
+    let outputs = origins::outputs_of(&task_spec.baseline, &changed).into_iter();
     let changed_stems: BTreeSet<String> = changed.iter().map(|path| origins::stem(path)).collect();
-    let changed_at = |path: &RelPath| change_time(&standard.checkout().join(path));
-    let last_edit = last_edit(standard, snapshot);
+    let changed_at = |path: &RelPath| change_time(&task_spec.checkout().join(path));
+    let last_edit = last_edit(task_spec, snapshot);
     let output = |(path, source): (RelPath, &RelPath)| {
         let is_new = |file: &&RelPath| last_edit.is_some() && changed_at(file) > last_edit;
         let code =
-            standard.baseline.ignored().below(&path).filter(|file| gate_snapshot::is_code(file));
+            task_spec.baseline.ignored().below(&path).filter(|file| gate_snapshot::is_code(file));
         // An incremental build writes only what has changed, and a bundler writes files of other names.
         let (namesakes, others): (Vec<_>, Vec<_>) =
             code.partition(|file| changed_stems.contains(&origins::stem(file)));
@@ -52,29 +52,30 @@ fn change_time(path: &Path) -> Option<(i64, i64)> {
 }
 
 /// Output that is newer was built from the work. `None` for a task, whose ignored files are frozen before the work.
-fn last_edit(standard: &Standard, snapshot: &Snapshot) -> Option<(i64, i64)> {
+fn last_edit(task_spec: &TaskSpec, snapshot: &Snapshot) -> Option<(i64, i64)> {
     let sources = snapshot
         .changes()
         .keys()
-        .filter(|path| standard.has_committed_baseline && origins::is_source(path));
-    sources.filter_map(|path| change_time(&standard.checkout().join(path))).max()
+        .filter(|path| task_spec.has_committed_baseline && origins::is_source(path));
+    sources.filter_map(|path| change_time(&task_spec.checkout().join(path))).max()
 }
 
 impl Output {
-    /// Whether commands on `variant` go without it.
-    pub fn is_withheld_from(&self, variant: &Variant, standard: &Standard) -> bool {
-        if self.is_of_the_work && standard.contract.sandbox.prepare.is_none() {
+    /// Whether commands on `tree_view` go without it.
+    pub fn is_withheld_from(&self, tree_view: &TreeView, task_spec: &TaskSpec) -> bool {
+        if self.is_of_the_work && task_spec.contract.sandbox.prepare.is_none() {
             return false;
         }
         // Beside a commit, nothing says which state of the work it was built from.
-        let has_the_change = !variant.baseline_only && !variant.reverted.contains(&self.source);
-        has_the_change || standard.has_committed_baseline
+        let has_the_change = !tree_view.baseline_only && !tree_view.reverted.contains(&self.source);
+        has_the_change || task_spec.has_committed_baseline
     }
 
     fn is_rebuilt(&self, run: &Run<'_>) -> bool {
         let mut generated =
-            run.standard.installed.iter().flat_map(|installed| installed.generated());
-        generated.any(|(path, _)| path.is_within(&self.path)) || run.bench.has_rebuilt(&self.path)
+            run.task_spec.installed.iter().flat_map(|installed| installed.generated());
+        generated.any(|(path, _)| path.is_within(&self.path))
+            || run.executor.has_rebuilt(&self.path)
     }
 
     /// Programs often fall back on other code when such a module is missing, so going without it shows nothing.
@@ -84,16 +85,16 @@ impl Output {
             || name.ends_with(".so") && (name.contains(".cpython-") || name.contains(".abi3."))
     }
 
-    fn error(&self, standard: &Standard) -> Fault {
-        stale_build(&self.path.to_string(), &self.source, standard)
+    fn error(&self, task_spec: &TaskSpec) -> GateError {
+        stale_build(&self.path.to_string(), &self.source, task_spec)
     }
 }
 
-fn stale_build(output: &str, source: &RelPath, standard: &Standard) -> Fault {
+fn stale_build(output: &str, source: &RelPath, task_spec: &TaskSpec) -> GateError {
     let reason = format!(
         "the work changes {source}, and the checks depend on an earlier build of it: {output}"
     );
-    let fix = match &standard.contract.sandbox.prepare {
+    let fix = match &task_spec.contract.sandbox.prepare {
         Some(command) => {
             format!(
                 "`sandbox.prepare` is `{command}`, which does not make {output} anew. Add that build to it."
@@ -101,7 +102,7 @@ fn stale_build(output: &str, source: &RelPath, standard: &Standard) -> Fault {
         }
         None => "Put the command that builds it in the contract's `sandbox.prepare`.".to_owned(),
     };
-    Fault::new(
+    GateError::new(
         Code::StaleBuild,
         reason,
         format!("Nothing is known to be wrong with the work. {fix}"),
@@ -111,12 +112,12 @@ fn stale_build(output: &str, source: &RelPath, standard: &Standard) -> Fault {
 /// Runs `layer`, and turns what it says into an error where old build output is the reason.
 pub(crate) fn judge(run: &Run<'_>, layer: impl Fn() -> Checked<String>) -> Checked<String> {
     let result = layer();
-    if !run.bench.has_run_the_project() {
+    if !run.executor.has_run_the_project() {
         return result;
     }
-    let left = run.bench.old_build().iter().filter(|output| !output.is_rebuilt(run));
+    let left = run.executor.old_build().iter().filter(|output| !output.is_rebuilt(run));
     let (withheld, shown): (Vec<&Output>, Vec<&Output>) =
-        left.partition(|output| output.is_withheld_from(&Variant::delivery(), run.standard));
+        left.partition(|output| output.is_withheld_from(&TreeView::delivery(), run.task_spec));
     let summary = result.map_err(|stop| explain_failure(run, stop, &withheld, &layer))?;
     if run.tests.borrow().is_none() {
         return Ok(summary);
@@ -124,7 +125,7 @@ pub(crate) fn judge(run: &Run<'_>, layer: impl Fn() -> Checked<String>) -> Check
     let native = withheld
         .iter()
         .find(|output| output.is_native_module())
-        .map(|output| output.error(run.standard));
+        .map(|output| output.error(run.task_spec));
     if let Some(error) = native.or_else(|| installed_native_module(run)) {
         return Err(error.into());
     }
@@ -138,7 +139,7 @@ pub(crate) fn judge(run: &Run<'_>, layer: impl Fn() -> Checked<String>) -> Check
             output.path
         );
         let fix = "Put the command that builds it in the contract's `sandbox.prepare`.";
-        return Err(Fault::new(Code::StaleBuild, reason, fix).into());
+        return Err(GateError::new(Code::StaleBuild, reason, fix).into());
     }
     Ok(summary)
 }
@@ -160,7 +161,7 @@ fn again(
     layer: &impl Fn() -> Checked<String>,
 ) -> Checked<String> {
     let (warnings, tests) = (run.warnings.take(), run.tests.take());
-    let result = run.bench.with_old_build(old_build, layer);
+    let result = run.executor.with_old_build(old_build, layer);
     run.warnings.replace(warnings);
     run.tests.replace(tests);
     result
@@ -188,30 +189,30 @@ fn explain_failure(
     // What a run without the build has noticed says nothing about the work.
     run.warnings.take();
     run.tests.take();
-    named.unwrap_or(first).error(run.standard).into()
+    named.unwrap_or(first).error(run.task_spec).into()
 }
 
 /// The reason and the evidence.
 fn may_be_for_want_of_a_build(stop: &Stop) -> Option<(&str, &str)> {
     match stop {
         Stop::Rejected(rejection) => Some((&rejection.reason, &rejection.evidence)),
-        Stop::Fault(fault) if fault.code == Code::EnvironmentMissing => {
-            Some((&fault.reason, &fault.evidence))
+        Stop::GateError(gate_error) if gate_error.code == Code::EnvironmentMissing => {
+            Some((&gate_error.reason, &gate_error.evidence))
         }
-        Stop::Fault(_) => None,
+        Stop::GateError(_) => None,
     }
 }
 
 /// Some builds put the project's native modules among the installed packages, even for an editable install.
-fn installed_native_module(run: &Run<'_>) -> Option<Fault> {
-    let (standard, snapshot) = (run.standard, run.snapshot);
+fn installed_native_module(run: &Run<'_>) -> Option<GateError> {
+    let (task_spec, snapshot) = (run.task_spec, run.snapshot);
     let source = snapshot.changes().keys().find(|path| origins::is_compiled_natively(path))?;
-    if standard.installed.is_some() || standard.contract.sandbox.prepare.is_some() {
+    if task_spec.installed.is_some() || task_spec.contract.sandbox.prepare.is_some() {
         return None;
     }
-    let last_edit = last_edit(standard, snapshot);
-    let from_here = format!("\"file://{}", standard.workspace.display());
-    for site in &run.bench.tools().python().ok()?.site_folders {
+    let last_edit = last_edit(task_spec, snapshot);
+    let from_here = format!("\"file://{}", task_spec.workspace.display());
+    for site in &run.executor.tools().python().ok()?.site_folders {
         for metadata in fs::read_dir(site).into_iter().flatten().flatten().map(|entry| entry.path())
         {
             let text = |name: &str| {
@@ -230,7 +231,7 @@ fn installed_native_module(run: &Run<'_>) -> Option<Fault> {
             if let Some(module) = modules
                 .find(|file| last_edit.is_none() || change_time(&site.join(file)) <= last_edit)
             {
-                return Some(stale_build(&format!("the installed {module}"), source, standard));
+                return Some(stale_build(&format!("the installed {module}"), source, task_spec));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Which ignored files were built from which sources, as far as their names, places and content tell.
 
-use crate::tests::{TEST_FOLDERS, is_named_for_tests, words_of};
+use crate::test_layer::{TEST_FOLDERS, is_named_for_tests, words_of};
 use gate_snapshot::{Baseline, RelPath, Tree};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::PermissionsExt;

@@ -3,7 +3,7 @@
 //! Each library has its own dialect, and refuses or expands what another takes as it is. A value must be masked however
 //! the project reads it, so this gives every likely reading and never fails.
 
-use crate::Standard;
+use crate::TaskSpec;
 use gate_snapshot::{RelPath, Snapshot, open_file};
 use std::io::Read;
 use std::path::Path;
@@ -11,16 +11,16 @@ use std::path::Path;
 const LARGEST_FILE: u64 = 256 << 10;
 
 /// The text of each.
-pub(super) fn ignored_files(standard: &Standard, snapshot: Option<&Snapshot>) -> Vec<String> {
-    let (frozen, mut texts) = (standard.baseline.files(), Vec::new());
-    for path in standard.baseline.ignored().paths().filter(|path| is_dotenv(path)) {
+pub(super) fn ignored_files(task_spec: &TaskSpec, snapshot: Option<&Snapshot>) -> Vec<String> {
+    let (frozen, mut texts) = (task_spec.baseline.files(), Vec::new());
+    for path in task_spec.baseline.ignored().paths().filter(|path| is_dotenv(path)) {
         texts.extend(read_inside(&frozen, path));
     }
     // No command sees these, but the agent does, and may have pasted from them.
     for path in
         snapshot.iter().flat_map(|snapshot| snapshot.left_out()).filter(|path| is_dotenv(path))
     {
-        texts.extend(read_inside(standard.checkout(), path));
+        texts.extend(read_inside(task_spec.checkout(), path));
     }
     texts
 }

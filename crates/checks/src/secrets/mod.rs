@@ -9,7 +9,7 @@ mod spellings;
 
 pub(crate) use outgoing::MaskingObserver;
 
-use crate::Standard;
+use crate::TaskSpec;
 use crate::environment::setup::registry_variables;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use choice::{Origin, Project};
@@ -26,19 +26,19 @@ pub struct Secrets {
 
 impl Secrets {
     /// With a snapshot, also those of the `.env` files that were added or changed since the baseline.
-    pub fn of(standard: &Standard, snapshot: Option<&Snapshot>) -> Self {
+    pub fn of(task_spec: &TaskSpec, snapshot: Option<&Snapshot>) -> Self {
         let project =
-            Project { workspace: &standard.workspace, files: standard.baseline.manifest() };
+            Project { workspace: &task_spec.workspace, files: task_spec.baseline.manifest() };
         let mut values = BTreeSet::new();
-        for (name, value) in standard.host.passed_variables() {
+        for (name, value) in task_spec.host.passed_variables() {
             values.extend(project.secrets_in(name, value, Origin::Passed));
         }
-        for text in dotenv::ignored_files(standard, snapshot) {
+        for text in dotenv::ignored_files(task_spec, snapshot) {
             for (name, value) in dotenv::assignments(&text) {
                 values.extend(project.secrets_in(&name, &value, Origin::Dotenv));
             }
         }
-        if standard.contract.environment.is_some() {
+        if task_spec.contract.environment.is_some() {
             for (name, value) in registry_variables() {
                 values.extend(project.secrets_in(
                     &name.to_string_lossy(),

@@ -2,7 +2,8 @@
 
 use super::Secrets;
 use crate::{
-    BaselineRun, BaselineSummary, Facilities, Fault, Finding, LayerResult, Observer, Progress,
+    BaselineRun, BaselineSummary, ExecutorSetup, Finding, GateError, LayerResult, Observer,
+    Progress,
 };
 use crate::{TestSummary, Verdict};
 use std::sync::Arc;
@@ -52,8 +53,8 @@ impl Secrets {
         self.mask_findings(warnings);
     }
 
-    pub(crate) fn mask_fault(&self, fault: &mut Fault) {
-        let Fault { reason, fix, evidence, code: _ } = fault;
+    pub(crate) fn mask_gate_error(&self, gate_error: &mut GateError) {
+        let GateError { reason, fix, evidence, code: _ } = gate_error;
         self.mask_each([reason, fix, evidence]);
     }
 
@@ -96,14 +97,14 @@ impl Secrets {
 /// Stands between the checks and the caller's observer.
 pub(crate) struct MaskingObserver<'a> {
     pub secrets: &'a Secrets,
-    pub callers: &'a Facilities<'a>,
+    pub callers: &'a ExecutorSetup<'a>,
 }
 
 impl MaskingObserver<'_> {
     /// The caller's, with this observer.
-    pub fn facilities(&self) -> Facilities<'_> {
-        let Facilities { cancel, private, .. } = self.callers;
-        Facilities {
+    pub fn executor_setup(&self) -> ExecutorSetup<'_> {
+        let ExecutorSetup { cancel, private, .. } = self.callers;
+        ExecutorSetup {
             observer: self,
             cancel: cancel.clone(),
             private: private.clone(),

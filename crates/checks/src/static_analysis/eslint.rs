@@ -2,13 +2,13 @@
 
 use super::lint::{Linter, Suppressions};
 use super::{syntax, tool_failed};
-use crate::Fault;
+use crate::GateError;
 use crate::languages::javascript;
 use crate::lock::{self, Claim, Strictness};
-use crate::novelty::Lint;
+use crate::new_findings::Lint;
 use crate::outcome::Checked;
 use crate::run::Run;
-use crate::variant::Variant;
+use crate::tree_view::TreeView;
 use gate_contract::Timeout;
 use gate_sandbox::{End, ReportChannel};
 use gate_snapshot::{RelPath, Tree};
@@ -97,7 +97,7 @@ pub(super) fn groups<'a>(
     if scripts.is_empty() {
         return Vec::new();
     }
-    let baseline = &*run.standard.baseline;
+    let baseline = &*run.task_spec.baseline;
     let configured = configured_folders(baseline);
     let mut by_folder: BTreeMap<RelPath, Vec<&RelPath>> = BTreeMap::new();
     for path in scripts {
@@ -137,16 +137,16 @@ fn is_linted(path: &RelPath) -> bool {
 
 /// The package in the `node_modules` of `folder` itself.
 fn installed_in(run: &Run<'_>, folder: &RelPath) -> Option<PathBuf> {
-    let package = run.standard.packages_root().join(folder).join("node_modules/eslint");
+    let package = run.task_spec.packages_root().join(folder).join("node_modules/eslint");
     package.join("package.json").is_file().then_some(package)
 }
 
 impl Eslint {
-    fn package(&self, run: &Run<'_>) -> Result<PathBuf, Fault> {
+    fn package(&self, run: &Run<'_>) -> Result<PathBuf, GateError> {
         let mut folders = [self.folder.clone()].into_iter().chain(self.folder.folders());
         match folders.find_map(|folder| installed_in(run, &folder)) {
             Some(package) => Ok(package),
-            None => run.bench.tools().node_package("eslint").map_err(|mut missing| {
+            None => run.executor.tools().node_package("eslint").map_err(|mut missing| {
                 if !self.folder.is_root() {
                     missing.reason = format!(
                         "eslint is configured in {}, and not installed for it",
@@ -179,13 +179,13 @@ impl Linter for Eslint {
     fn lint(
         &self,
         run: &Run<'_>,
-        variant: &Variant,
+        tree_view: &TreeView,
         files: &[&RelPath],
         suppressions: Suppressions,
     ) -> Checked<Vec<Lint>> {
-        let (bench, tools) = (&run.bench, run.bench.tools());
-        let mut job = bench.job(
-            &bench.stage(variant)?,
+        let (executor, tools) = (&run.executor, run.executor.tools());
+        let mut job = executor.job(
+            &executor.mounts(tree_view)?,
             [tools.require_installed("node")?, self.package(run)?.join("bin/eslint.js")],
         );
         job.directory.push(&self.folder);
@@ -197,8 +197,8 @@ impl Linter for Eslint {
         );
         job.argv.extend(syntax::absolute(run, files));
         job.report = ReportChannel::StandardOutput;
-        let finished = bench.run(None, &job, Timeout::DEFAULT)?;
-        bench.check_limits("eslint", &finished)?;
+        let finished = executor.run(None, &job, Timeout::DEFAULT)?;
+        executor.check_limits("eslint", &finished)?;
         let report = String::from_utf8_lossy(
             finished
                 .report
@@ -213,7 +213,7 @@ impl Linter for Eslint {
         for file in results.ok_or_else(|| tool_failed("eslint", &finished))? {
             lints.extend(file.messages.into_iter().filter(|found| found.severity == ERROR).map(
                 |found| Lint {
-                    path: bench.relative(&file.file_path).unwrap_or_default(),
+                    path: executor.relative(&file.file_path).unwrap_or_default(),
                     line: found.line,
                     rule: found.rule_id.unwrap_or_else(|| "eslint".to_owned()),
                     message: found.message,

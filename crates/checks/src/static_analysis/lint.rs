@@ -3,10 +3,10 @@
 use super::old_findings;
 use super::suppressions::Suppression;
 use crate::lock::{self, Claim};
-use crate::novelty::{Lint, new_findings};
+use crate::new_findings::{Lint, new_findings};
 use crate::outcome::{Checked, Note, Rejection};
 use crate::run::Run;
-use crate::variant::Variant;
+use crate::tree_view::TreeView;
 use crate::{Code, wording};
 use gate_snapshot::{Change, RelPath, Tree};
 
@@ -30,7 +30,7 @@ pub(super) trait Linter {
     fn lint(
         &self,
         run: &Run<'_>,
-        variant: &Variant,
+        tree_view: &TreeView,
         files: &[&RelPath],
         suppressions: Suppressions,
     ) -> Checked<Vec<Lint>>;
@@ -48,8 +48,8 @@ pub(super) trait Linter {
 }
 
 /// The delivery, with the linter's configuration as the baseline has it.
-pub(super) fn under_its_lock(run: &Run<'_>, linter: &dyn Linter) -> std::io::Result<Variant> {
-    Ok(lock::apply(run, |path| Vec::from_iter(linter.claim(path)))?.variant)
+pub(super) fn under_its_lock(run: &Run<'_>, linter: &dyn Linter) -> std::io::Result<TreeView> {
+    Ok(lock::apply(run, |path| Vec::from_iter(linter.claim(path)))?.tree_view)
 }
 
 pub(super) fn check(
@@ -131,9 +131,9 @@ fn find_new(
     files: &[&RelPath],
     suppressions: Suppressions,
 ) -> Checked<Vec<Lint>> {
-    let lint = |variant: &Variant, files: &[&RelPath]| {
+    let lint = |tree_view: &TreeView, files: &[&RelPath]| {
         let batches =
-            files.chunks(BATCH).map(|batch| linter.lint(run, variant, batch, suppressions));
+            files.chunks(BATCH).map(|batch| linter.lint(run, tree_view, batch, suppressions));
         batches.collect::<Checked<Vec<_>>>().map(|batches| batches.concat())
     };
     let delivered = lint(&under_its_lock(run, linter)?, files)?;
@@ -151,7 +151,7 @@ fn find_new(
         .then(|| old_findings::recall(run, linter, &originals));
     Ok(new_findings(
         run,
-        known.flatten().map_or_else(|| lint(&Variant::baseline(), &originals), Ok)?,
+        known.flatten().map_or_else(|| lint(&TreeView::baseline(), &originals), Ok)?,
         delivered,
     )?)
 }

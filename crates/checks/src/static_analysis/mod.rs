@@ -12,12 +12,12 @@ mod syntax;
 
 pub(crate) use old_findings::look_ahead;
 
-use crate::bench::{EVIDENCE_LINES, describe_end};
-use crate::novelty::Lint;
+use crate::executor::{EVIDENCE_LINES, describe_end};
+use crate::new_findings::Lint;
 use crate::outcome::{Checked, Note, Rejection, reject_each};
 use crate::run::Run;
-use crate::tests::{RUNNERS, TEST_FOLDERS, TestScope};
-use crate::{Code, Facilities, Fault, Standard, wording};
+use crate::test_layer::{RUNNERS, TEST_FOLDERS, TestScope};
+use crate::{Code, ExecutorSetup, GateError, TaskSpec, wording};
 use gate_contract::{Layer, Linter, Timeout, any_match};
 use gate_sandbox::Finished;
 use gate_snapshot::{RelPath, Snapshot, Tree};
@@ -30,7 +30,7 @@ const TEST_SAMPLE_FOLDERS: &[&str] =
 
 pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     run.step(Layer::L2, "parsing the changed files");
-    let settings = run.standard.contract.static_analysis.clone().unwrap_or_default();
+    let settings = run.task_spec.contract.static_analysis.clone().unwrap_or_default();
     let is_checked =
         |path: &&RelPath| syntax::is_checked(path) && !any_match(&settings.exclude, path.as_path());
     let mut files: Vec<&RelPath> = run.written_files().filter(is_checked).collect();
@@ -45,7 +45,7 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     reject_syntax_errors(run, broken)?;
 
     let originals =
-        texts(&*run.standard.baseline, run.snapshot.changes().keys().filter(is_checked))?;
+        texts(&*run.task_spec.baseline, run.snapshot.changes().keys().filter(is_checked))?;
     let delivered = texts(run.snapshot, files.iter().copied())?;
     let suppressions = suppressions::added(&originals, &delivered);
     for (ruff, mut group) in for_ruff {
@@ -58,7 +58,7 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
             run,
             &files,
             wants(Linter::Eslint, false)
-                && eslint::configured_folders(&*run.standard.baseline).is_empty(),
+                && eslint::configured_folders(&*run.task_spec.baseline).is_empty(),
         )
     } else {
         Vec::new()
@@ -82,14 +82,14 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
 
 /// The linters that a project can be held to, if the default ones need a ruff that is not installed.
 pub fn linters_without_ruff(
-    standard: &Standard,
-    facilities: &Facilities<'_>,
+    task_spec: &TaskSpec,
+    executor_setup: &ExecutorSetup<'_>,
 ) -> Option<Vec<Linter>> {
-    standard.baseline.manifest().paths().find(|path| crate::languages::python::is_python(path))?;
-    let unchanged = Snapshot::unchanged(standard.baseline.clone(), standard.dependencies.clone());
-    let run = Run::new(standard, &unchanged, facilities);
+    task_spec.baseline.manifest().paths().find(|path| crate::languages::python::is_python(path))?;
+    let unchanged = Snapshot::unchanged(task_spec.baseline.clone(), task_spec.dependencies.clone());
+    let run = Run::new(task_spec, &unchanged, executor_setup);
     ruff::program(&run).err()?;
-    Some(if eslint::configured_folders(&*standard.baseline).is_empty() {
+    Some(if eslint::configured_folders(&*task_spec.baseline).is_empty() {
         Vec::new()
     } else {
         vec![Linter::Eslint]
@@ -119,7 +119,7 @@ fn check_shapes(
     };
     delivered.retain(|(path, _)| !by_convention(path) && path.name() != "conftest.py");
     let mut notes = shapes::added(originals, &delivered);
-    if let Some(Ok(scope)) = (!notes.is_empty()).then(|| TestScope::of(run.standard)).flatten() {
+    if let Some(Ok(scope)) = (!notes.is_empty()).then(|| TestScope::of(run.task_spec)).flatten() {
         notes.retain(|note| {
             note.path
                 .as_ref()
@@ -139,7 +139,7 @@ fn reject_syntax_errors(run: &Run<'_>, errors: Vec<Lint>) -> Checked {
         let is_test_data = path.is_below_any(TEST_SAMPLE_FOLDERS)
             || matches!(path.extension(), "json" | "toml" | "yaml" | "yml");
         (path.is_below_any(SAMPLE_FOLDERS) || path.is_below_any(TEST_FOLDERS) && is_test_data)
-            && !run.standard.names_as_artifact(path)
+            && !run.task_spec.names_as_artifact(path)
     };
     let (samples, errors): (Vec<Lint>, Vec<Lint>) =
         errors.into_iter().partition(|error| is_sample(&error.path));
@@ -160,7 +160,7 @@ fn reject_syntax_errors(run: &Run<'_>, errors: Vec<Lint>) -> Checked {
     Err(Rejection::new(Code::SyntaxError, reason, hint).with_notes(errors.iter().map(note)).into())
 }
 
-fn tool_failed(tool: &str, finished: &Finished) -> Fault {
+fn tool_failed(tool: &str, finished: &Finished) -> GateError {
     let reason = format!(
         "{tool} {} and gave no usable report",
         describe_end(finished.end, Timeout::DEFAULT)
@@ -168,6 +168,6 @@ fn tool_failed(tool: &str, finished: &Finished) -> Fault {
     let fix = format!(
         "Check that {tool} works in this project, and that its version suits the project's configuration."
     );
-    Fault::new(Code::ToolFailed, reason, fix)
+    GateError::new(Code::ToolFailed, reason, fix)
         .with_evidence(finished.output.last_lines(EVIDENCE_LINES))
 }

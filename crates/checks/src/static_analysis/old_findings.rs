@@ -2,11 +2,11 @@
 
 use super::lint::{BATCH, Linter, Suppressions};
 use super::ruff;
-use crate::novelty::Lint;
+use crate::environment_fingerprint;
+use crate::new_findings::Lint;
 use crate::outcome::Checked;
 use crate::run::Run;
-use crate::surroundings;
-use crate::variant::Variant;
+use crate::tree_view::TreeView;
 use gate_snapshot::{Digest, RelPath, Tree};
 use std::collections::HashSet;
 use std::fs;
@@ -17,22 +17,25 @@ const MOST_KEPT: usize = 5000;
 
 /// What goes wrong here shows when an attempt lints the baseline itself.
 pub(crate) fn look_ahead(run: &Run<'_>) -> Checked {
-    let settings = run.standard.contract.static_analysis.as_ref();
+    let settings = run.task_spec.contract.static_analysis.as_ref();
     if settings
         .and_then(|settings| settings.linters.as_ref())
         .is_some_and(|all| !all.contains(&gate_contract::Linter::Ruff))
     {
         return Ok(());
     }
-    let files: Vec<&RelPath> = run.standard.baseline.manifest().paths().collect();
+    let files: Vec<&RelPath> = run.task_spec.baseline.manifest().paths().collect();
     for (ruff, group) in ruff::groups(run, &files)? {
         let Some(file) = file(run, &ruff).filter(|file| group.len() <= BATCH && !file.exists())
         else {
             continue;
         };
-        let found = ruff.lint(run, &Variant::baseline(), &group, Suppressions::Honoured)?;
-        if found.len() <= MOST_KEPT && !run.bench.environment()?.has_changed() {
-            fs::write(file, serde_json::to_vec(&(group, found)).map_err(crate::Fault::internal)?)?;
+        let found = ruff.lint(run, &TreeView::baseline(), &group, Suppressions::Honoured)?;
+        if found.len() <= MOST_KEPT && !run.executor.environment()?.has_changed() {
+            fs::write(
+                file,
+                serde_json::to_vec(&(group, found)).map_err(crate::GateError::internal)?,
+            )?;
         }
     }
     Ok(())
@@ -48,9 +51,9 @@ pub(super) fn recall(run: &Run<'_>, linter: &dyn Linter, files: &[&RelPath]) -> 
 }
 
 fn file(run: &Run<'_>, linter: &dyn Linter) -> Option<PathBuf> {
-    let key = (surroundings::shared_key(&run.bench).ok()??, linter.by_hand());
+    let key = (environment_fingerprint::shared_key(&run.executor).ok()??, linter.by_hand());
     Some(
-        run.standard
+        run.task_spec
             .cache
             .folder()
             .join(format!("findings-{}", Digest::of(format!("{key:?}")).hex())),

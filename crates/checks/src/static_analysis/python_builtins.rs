@@ -2,7 +2,7 @@
 
 use crate::languages::Lines;
 use crate::languages::python::{expressions, statements, with_module};
-use crate::novelty::Lint;
+use crate::new_findings::Lint;
 use ruff_python_ast::{Expr, Stmt};
 use ruff_text_size::{Ranged, TextRange};
 

@@ -1,11 +1,11 @@
 //! The project's own interpreter says what parses, since it knows its own version's syntax.
 
 use super::tool_failed;
-use crate::bench::add_file;
-use crate::novelty::Lint;
+use crate::executor::add_file;
+use crate::new_findings::Lint;
 use crate::outcome::Checked;
 use crate::run::Run;
-use crate::variant::Variant;
+use crate::tree_view::TreeView;
 use gate_contract::Timeout;
 use gate_sandbox::ReportChannel;
 use gate_snapshot::RelPath;
@@ -14,9 +14,9 @@ pub(super) fn errors(run: &Run<'_>, files: &[&RelPath]) -> Checked<Vec<Lint>> {
     if files.is_empty() {
         return Ok(Vec::new());
     }
-    let bench = &run.bench;
-    let python = bench.tools().python()?;
-    let mut job = bench.job_for_reader(&Variant::delivery(), &python.executable)?;
+    let executor = &run.executor;
+    let python = executor.tools().python()?;
+    let mut job = executor.job_for_reader(&TreeView::delivery(), &python.executable)?;
     let script = add_file(&mut job, "python_syntax.py", include_str!("python_syntax.py"));
     let listing = add_file(
         &mut job,
@@ -26,8 +26,8 @@ pub(super) fn errors(run: &Run<'_>, files: &[&RelPath]) -> Checked<Vec<Lint>> {
     // Isolated and without `site`, the interpreter loads nothing from the project or its packages.
     job.argv.extend(["-I".into(), "-S".into(), "-Wignore".into(), script.into(), listing.into()]);
     job.report = ReportChannel::StandardOutput;
-    let finished = bench.run(None, &job, Timeout::DEFAULT)?;
-    bench.check_limits("parsing the changed Python files", &finished)?;
+    let finished = executor.run(None, &job, Timeout::DEFAULT)?;
+    executor.check_limits("parsing the changed Python files", &finished)?;
 
     let name =
         python.minor_version.map_or("Python".to_owned(), |minor| format!("Python 3.{minor}"));

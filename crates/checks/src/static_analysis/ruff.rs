@@ -2,13 +2,13 @@
 
 use super::lint::{self, Linter, Suppressions};
 use super::{python_builtins, syntax, tool_failed};
-use crate::Fault;
+use crate::GateError;
 use crate::languages::python::is_python;
 use crate::lock::{Claim, Strictness};
-use crate::novelty::Lint;
+use crate::new_findings::Lint;
 use crate::outcome::Checked;
 use crate::run::Run;
-use crate::variant::Variant;
+use crate::tree_view::TreeView;
 use gate_contract::Timeout;
 use gate_sandbox::{End, Job, ReportChannel, Running};
 use gate_snapshot::{RelPath, Tree};
@@ -26,7 +26,7 @@ pub(super) struct Ruff {
     options: Vec<String>,
     is_configured: bool,
     /// A run that was begun before it was asked for, with its variant and its arguments.
-    ahead: Cell<Option<(Variant, Vec<OsString>, Running)>>,
+    ahead: Cell<Option<(TreeView, Vec<OsString>, Running)>>,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +58,7 @@ pub(super) fn groups<'a>(
     let mut options = ["--isolated", "--select", CORRECTNESS_RULES].map(String::from).to_vec();
     if !plain.is_empty() {
         // Otherwise a newer built-in, such as ExceptionGroup, is an undefined name.
-        let version = run.bench.tools().python()?.minor_version.filter(|minor| *minor > 10);
+        let version = run.executor.tools().python()?.minor_version.filter(|minor| *minor > 10);
         options.extend(version.map(|minor| format!("--target-version=py3{minor}")));
     }
     let groups = [
@@ -78,13 +78,13 @@ pub(super) fn groups<'a>(
 impl Ruff {
     /// Begins to lint `files`, while other checks go on. Whatever keeps it from that shows when it is asked for.
     pub fn begin(&self, run: &Run<'_>, files: &[&RelPath]) {
-        let Ok(variant) = lint::under_its_lock(run, self) else { return };
+        let Ok(tree_view) = lint::under_its_lock(run, self) else { return };
         let arguments = self.arguments(run, files, Suppressions::Honoured);
-        let start = |job: Job<'_>| run.bench.sandbox().ok()?.start(&job).ok();
+        let start = |job: Job<'_>| run.executor.sandbox().ok()?.start(&job).ok();
         let running = (files.len() <= lint::BATCH)
-            .then(|| start(job(run, &variant, arguments.clone()).ok()?))
+            .then(|| start(job(run, &tree_view, arguments.clone()).ok()?))
             .flatten();
-        self.ahead.set(running.map(|running| (variant, arguments, running)));
+        self.ahead.set(running.map(|running| (tree_view, arguments, running)));
     }
 
     fn arguments(
@@ -115,9 +115,9 @@ impl Ruff {
 }
 
 /// A project in a subfolder may have it in a virtual environment there.
-pub(super) fn program(run: &Run<'_>) -> Result<PathBuf, Fault> {
-    run.bench.require("ruff").or_else(|missing| {
-        let mut installations = run.bench.environment()?.installations.iter();
+pub(super) fn program(run: &Run<'_>) -> Result<PathBuf, GateError> {
+    run.executor.require("ruff").or_else(|missing| {
+        let mut installations = run.executor.environment()?.installations.iter();
         let program = Path::new("bin/ruff");
         let has_it = installations.find(|it| {
             it.location.join(program).is_file() && !it.withheld.iter().any(|path| path == program)
@@ -126,8 +126,8 @@ pub(super) fn program(run: &Run<'_>) -> Result<PathBuf, Fault> {
     })
 }
 
-fn job<'n>(run: &Run<'_>, variant: &Variant, arguments: Vec<OsString>) -> Checked<Job<'n>> {
-    let mut job = run.bench.job_for_reader(variant, &program(run)?)?;
+fn job<'n>(run: &Run<'_>, tree_view: &TreeView, arguments: Vec<OsString>) -> Checked<Job<'n>> {
+    let mut job = run.executor.job_for_reader(tree_view, &program(run)?)?;
     job.argv.extend(arguments);
     job.report = ReportChannel::StandardOutput;
     Ok(job)
@@ -150,21 +150,20 @@ impl Linter for Ruff {
     fn lint(
         &self,
         run: &Run<'_>,
-        variant: &Variant,
+        tree_view: &TreeView,
         files: &[&RelPath],
         suppressions: Suppressions,
     ) -> Checked<Vec<Lint>> {
-        let bench = &run.bench;
+        let executor = &run.executor;
         let arguments = self.arguments(run, files, suppressions);
-        let finished = match self
-            .ahead
-            .take()
-            .filter(|(begun_on, begun_with, _)| (begun_on, begun_with) == (variant, &arguments))
-        {
-            Some((.., running)) => bench.finish(None, running, Timeout::DEFAULT)?,
-            None => bench.run(None, &job(run, variant, arguments)?, Timeout::DEFAULT)?,
-        };
-        bench.check_limits("ruff", &finished)?;
+        let finished =
+            match self.ahead.take().filter(|(begun_on, begun_with, _)| {
+                (begun_on, begun_with) == (tree_view, &arguments)
+            }) {
+                Some((.., running)) => executor.finish(None, running, Timeout::DEFAULT)?,
+                None => executor.run(None, &job(run, tree_view, arguments)?, Timeout::DEFAULT)?,
+            };
+        executor.check_limits("ruff", &finished)?;
         let report =
             finished.report.as_deref().filter(|_| matches!(finished.end, End::Exited(0 | 1)));
         let diagnostics: Option<Vec<Diagnostic>> =
@@ -172,7 +171,7 @@ impl Linter for Ruff {
         let lints =
             diagnostics.ok_or_else(|| tool_failed("ruff", &finished))?.into_iter().map(|found| {
                 Lint {
-                    path: bench.relative(&found.filename).unwrap_or_default(),
+                    path: executor.relative(&found.filename).unwrap_or_default(),
                     line: found.location.map(|location| location.row),
                     rule: found.code.unwrap_or_else(|| "invalid-syntax".to_owned()),
                     message: found.message,
@@ -209,7 +208,7 @@ fn is_configured(
     path: &RelPath,
     known: &mut HashMap<RelPath, bool>,
 ) -> io::Result<bool> {
-    let baseline = &run.standard.baseline;
+    let baseline = &run.task_spec.baseline;
     for folder in path.folders() {
         if !known.contains_key(&folder) {
             let manifest = baseline

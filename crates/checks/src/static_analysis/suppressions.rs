@@ -1,7 +1,7 @@
 //! Finds the suppressions that a delivery adds. Only comments and attributes count, and never strings or prose.
 
 use crate::languages;
-use crate::novelty::Lint;
+use crate::new_findings::Lint;
 use gate_snapshot::RelPath;
 
 /// How a comment starts, without white space and in lower case, when it silences a tool on its own line or the next.

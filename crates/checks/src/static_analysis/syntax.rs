@@ -2,10 +2,10 @@
 
 use super::{python_syntax, tool_failed};
 use crate::languages::{Lines, javascript, on_deep_stack, python};
-use crate::novelty::Lint;
+use crate::new_findings::Lint;
 use crate::outcome::Checked;
 use crate::run::Run;
-use crate::variant::Variant;
+use crate::tree_view::TreeView;
 use gate_contract::Timeout;
 use gate_sandbox::{End, ReportChannel};
 use gate_snapshot::{RelPath, Tree};
@@ -38,7 +38,7 @@ pub(super) fn errors(run: &Run<'_>, files: &[&RelPath]) -> Checked<Vec<Lint>> {
     let mut errors = Vec::new();
     for &path in files.iter().filter(|path| !python::is_python(path) && path.extension() != "go") {
         let (text, original) =
-            (run.snapshot.text(path)?.unwrap_or_default(), run.standard.baseline.text(path)?);
+            (run.snapshot.text(path)?.unwrap_or_default(), run.task_spec.baseline.text(path)?);
         let (reader, error) = match path.extension() {
             // A file that `include!` reads may hold a lone expression.
             "rs" => (
@@ -142,14 +142,14 @@ fn strict_json(text: &str) -> Option<SyntaxError> {
 
 /// Node knows errors that no grammar has, such as a name that is declared twice.
 fn node_check(run: &Run<'_>, files: &[&RelPath]) -> Checked<Vec<Lint>> {
-    let bench = &run.bench;
+    let executor = &run.executor;
     let mut job =
-        bench.job(&bench.stage(&Variant::delivery())?, ["/bin/sh", "-c", NODE_CHECK, "sh"]);
-    job.argv.push(bench.tools().require_installed("node")?.into());
+        executor.job(&executor.mounts(&TreeView::delivery())?, ["/bin/sh", "-c", NODE_CHECK, "sh"]);
+    job.argv.push(executor.tools().require_installed("node")?.into());
     job.argv.extend(absolute(run, files));
     job.environment.remove(&OsString::from("NODE_OPTIONS"));
     job.report = ReportChannel::StandardOutput;
-    let finished = bench.run(None, &job, Timeout::DEFAULT)?;
+    let finished = executor.run(None, &job, Timeout::DEFAULT)?;
     let report = String::from_utf8_lossy(finished.report.as_deref().unwrap_or_default());
     let records =
         report.strip_suffix("\0done").ok_or_else(|| tool_failed("node --check", &finished))?;
@@ -172,20 +172,20 @@ fn node_check(run: &Run<'_>, files: &[&RelPath]) -> Checked<Vec<Lint>> {
 }
 
 fn gofmt(run: &Run<'_>, files: &[&RelPath]) -> Checked<Vec<Lint>> {
-    let bench = &run.bench;
-    let mut job = bench.job(
-        &bench.stage(&Variant::delivery())?,
-        [bench.tools().require_installed("gofmt")?.into(), OsString::from("-l")],
+    let executor = &run.executor;
+    let mut job = executor.job(
+        &executor.mounts(&TreeView::delivery())?,
+        [executor.tools().require_installed("gofmt")?.into(), OsString::from("-l")],
     );
     job.argv.extend(absolute(run, files));
     job.report = ReportChannel::StandardOutput;
-    let finished = bench.run(None, &job, Timeout::DEFAULT)?;
+    let finished = executor.run(None, &job, Timeout::DEFAULT)?;
     let error = |line: &str| {
         let (file, rest) = line.split_once(".go:")?;
         let (place, message) = rest.split_once(": ")?;
         let line = place.split(':').next()?.parse().ok();
         Some(Lint {
-            path: bench.relative(&format!("{file}.go"))?,
+            path: executor.relative(&format!("{file}.go"))?,
             line,
             rule: "Go".to_owned(),
             message: message.to_owned(),
@@ -204,5 +204,5 @@ pub(super) fn absolute<'a>(
     run: &'a Run<'_>,
     files: &'a [&RelPath],
 ) -> impl Iterator<Item = OsString> + 'a {
-    files.iter().map(|path| run.standard.workspace.join(path).into())
+    files.iter().map(|path| run.task_spec.workspace.join(path).into())
 }

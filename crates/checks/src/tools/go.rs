@@ -1,7 +1,7 @@
 //! Go compiles its standard library on first use, which takes far longer than most suites.
 
-use crate::Fault;
-use crate::bench::{Bench, GATE_FOLDER, add_file};
+use crate::GateError;
+use crate::executor::{Executor, GATE_FOLDER, add_file};
 use gate_contract::Timeout;
 use gate_sandbox::{End, Layer, Stack};
 use gate_snapshot::{Digest, Stat};
@@ -14,16 +14,16 @@ const WARM_UP: &str = "package warm\n\nimport (\n\t_ \"encoding/json\"\n\t_ \"os
 
 /// Sets Go's variables in `environment`, and returns a build cache to which no project's code has ever written.
 pub(crate) fn go_cache(
-    bench: &Bench<'_>,
+    executor: &Executor<'_>,
     go: &Path,
     environment: &mut BTreeMap<OsString, OsString>,
-) -> Result<Stack, Fault> {
+) -> Result<Stack, GateError> {
     let at = Path::new(GATE_FOLDER).join("go-cache");
     environment.insert("GOCACHE".into(), at.clone().into());
-    if !bench.standard.contract.sandbox.network {
+    if !executor.task_spec.contract.sandbox.network {
         environment.insert("GOPROXY".into(), "off".into());
     }
-    let folder = bench.standard.cache.folder().join(format!(
+    let folder = executor.task_spec.cache.folder().join(format!(
         "go-{}",
         Digest::of(format!("{go:?} {:?}", Stat::of(&go.metadata()?))).hex()
     ));
@@ -33,12 +33,12 @@ pub(crate) fn go_cache(
     lock.lock()?;
     if !is_warm.exists() {
         fs::create_dir_all(&files)?;
-        let mut job = bench.job_without_project([go.as_os_str(), "test".as_ref()]);
+        let mut job = executor.job_without_project([go.as_os_str(), "test".as_ref()]);
         add_file(&mut job, "warm/go.mod", "module warm\n");
         job.directory = add_file(&mut job, "warm/warm_test.go", WARM_UP).with_file_name("");
         job.environment.insert("GOCACHE".into(), at.clone().into());
         job.view.writable.push((files.clone(), at.clone()));
-        if bench.run(None, &job, Timeout::DEFAULT)?.end == End::Exited(0) {
+        if executor.run(None, &job, Timeout::DEFAULT)?.end == End::Exited(0) {
             File::create(is_warm)?;
         }
     }

@@ -9,7 +9,7 @@ pub(crate) use go::go_cache;
 pub(crate) use python::Python;
 pub use variables::Variables;
 
-use crate::{Code, Fault, Standard, command};
+use crate::{Code, GateError, TaskSpec, command};
 use gate_contract::{Contract, TOOL_VARIABLES};
 use gate_snapshot::{DependencyFolder, DependencyKind, Digest, RelPath, Stat, Tree};
 use serde::{Deserialize, Serialize};
@@ -139,41 +139,41 @@ struct Project<'a> {
 }
 
 impl Toolbox {
-    pub fn for_task(standard: &Standard, dependencies: &[DependencyFolder]) -> Self {
+    pub fn for_task(task_spec: &TaskSpec, dependencies: &[DependencyFolder]) -> Self {
         let mut dependencies: Vec<&DependencyFolder> = dependencies.iter().collect();
         dependencies.sort_by_key(|folder| {
-            (!standard.dependencies.contains(folder), folder.path.name() != ".venv")
+            (!task_spec.dependencies.contains(folder), folder.path.name() != ".venv")
         });
         let python_version =
-            standard.baseline.text(&RelPath::default().child(".python-version")).ok().flatten();
+            task_spec.baseline.text(&RelPath::default().child(".python-version")).ok().flatten();
         let project = Project {
-            workspace: &standard.packages_root(),
+            workspace: &task_spec.packages_root(),
             dependencies,
             python_version,
-            memo_folder: Some(&standard.folder),
-            programs: commands(&standard.contract)
+            memo_folder: Some(&task_spec.folder),
+            programs: commands(&task_spec.contract)
                 .flat_map(|line| command::programs(line))
                 .collect(),
-            source: match (&standard.contract.environment, standard.is_remote) {
+            source: match (&task_spec.contract.environment, task_spec.is_remote) {
                 (Some(_), _) => Source::Setup,
                 (None, true) => Source::Machine,
                 (None, false) => Source::Workspace,
             },
         };
-        let mut host = standard.host.clone();
-        // The workspace's own tools are the worker's, which have no part where the gate installs them.
-        if !standard.is_remote && standard.contract.environment.is_some() {
+        let mut host = task_spec.host.clone();
+        // The workspace's own tools are the agent's, which have no part where the gate installs them.
+        if !task_spec.is_remote && task_spec.contract.environment.is_some() {
             let path = host.path().into_iter().filter(|folder| {
-                !folder.canonicalize().unwrap_or(folder.clone()).starts_with(&standard.workspace)
+                !folder.canonicalize().unwrap_or(folder.clone()).starts_with(&task_spec.workspace)
             });
             let path = std::env::join_paths(
-                path.filter(|folder| !folder.starts_with(&standard.workspace)),
+                path.filter(|folder| !folder.starts_with(&task_spec.workspace)),
             )
             .unwrap_or_default();
             host.tools.insert("PATH".to_owned(), path.to_string_lossy().into_owned());
         }
         let mut tools = Self::new(&host, &project);
-        standard
+        task_spec
             .installed
             .iter()
             .for_each(|installed| tools.shown.retain(|path| installed.may_show(path)));
@@ -278,11 +278,11 @@ impl Toolbox {
     }
 
     /// A compiler or a runtime, which the project's packages never supply.
-    pub fn require_installed(&self, name: &str) -> Result<PathBuf, Fault> {
+    pub fn require_installed(&self, name: &str) -> Result<PathBuf, GateError> {
         find_in(&self.path[self.own_folders..], name).ok_or_else(|| self.missing(name))
     }
 
-    pub fn node_package(&self, name: &str) -> Result<PathBuf, Fault> {
+    pub fn node_package(&self, name: &str) -> Result<PathBuf, GateError> {
         let found = self
             .node_modules
             .iter()
@@ -299,7 +299,7 @@ impl Toolbox {
             ),
         };
         found.ok_or_else(|| {
-            Fault::new(
+            GateError::new(
                 Code::ToolMissing,
                 format!("{name} is not in the project's node_modules"),
                 fix,
@@ -307,7 +307,7 @@ impl Toolbox {
         })
     }
 
-    pub fn python(&self) -> Result<&Python, Fault> {
+    pub fn python(&self) -> Result<&Python, GateError> {
         self.python
             .as_ref()
             .filter(|python| python.executable.is_file())
@@ -315,7 +315,7 @@ impl Toolbox {
     }
 
     /// Changes when a package is installed, removed or upgraded, or the interpreter is another.
-    pub fn fingerprint(&self, standard: &Standard) -> String {
+    pub fn fingerprint(&self, task_spec: &TaskSpec) -> String {
         let sites = self.python.iter().flat_map(|python| &python.site_folders);
         let node_modules = self
             .path
@@ -334,7 +334,7 @@ impl Toolbox {
         let mut packages: Vec<PathBuf> = entries.filter(|entry| !is_cache(entry)).collect();
         packages.sort();
         let places: Vec<PathBuf> =
-            self.path.iter().chain(&packages).map(|place| standard.as_mounted(place)).collect();
+            self.path.iter().chain(&packages).map(|place| task_spec.as_mounted(place)).collect();
         Digest::of(format!("{places:?}")).hex()
     }
 
@@ -347,11 +347,11 @@ impl Toolbox {
     }
 
     /// The folders that change when a tool or a package is installed, each with how deep in it that shows.
-    pub fn installation_places(&self, standard: &Standard) -> Vec<(PathBuf, u8)> {
+    pub fn installation_places(&self, task_spec: &TaskSpec) -> Vec<(PathBuf, u8)> {
         let sites = self.python.iter().flat_map(|python| &python.site_folders);
-        let outside = self.shown.iter().filter(|path| !path.starts_with(&standard.workspace));
+        let outside = self.shown.iter().filter(|path| !path.starts_with(&task_spec.workspace));
         let has = |name: &str| {
-            standard
+            task_spec
                 .baseline
                 .manifest()
                 .paths()
@@ -418,8 +418,8 @@ impl Toolbox {
         environment
     }
 
-    /// The fault for a tool that can't be found, with the way to install it.
-    pub fn missing(&self, name: &str) -> Fault {
+    /// The gate error for a tool that can't be found, with the way to install it.
+    pub fn missing(&self, name: &str) -> GateError {
         let python = self.python.as_ref().filter(|python| python.executable.is_file());
         let pip = python.map_or("python3".into(), |python| python.executable.to_string_lossy());
         let install = match name {
@@ -467,7 +467,7 @@ impl Toolbox {
                 format!("Looked in {searched}"),
             ),
         };
-        Fault::new(Code::ToolMissing, reason, format!("{install}, then try again."))
+        GateError::new(Code::ToolMissing, reason, format!("{install}, then try again."))
             .with_evidence(evidence)
     }
 }
@@ -502,7 +502,7 @@ pub struct ToolReport {
     pub name: &'static str,
     /// The project in the workspace looks as if it uses this tool.
     pub is_needed: bool,
-    pub found: Result<PathBuf, Fault>,
+    pub found: Result<PathBuf, GateError>,
 }
 
 /// The tools that a task dispatched from here, for `workspace`, would get.

@@ -5,7 +5,7 @@ use crate::local::{self, Local};
 use crate::render::{self, Printer, Spinner};
 use crate::reports::Subject;
 use gate_api::v1;
-use gate_checks::{Attempt, Observer, Progress, Standard};
+use gate_checks::{Attempt, Observer, Progress, TaskSpec};
 use gate_contract::{Contract, DEFAULT_CONTRACT};
 use gate_server::wire;
 use std::path::{Path, PathBuf};
@@ -45,11 +45,12 @@ fn judge(arguments: &CheckArguments, printer: Printer) -> Outcome<v1::Verdict> {
     let local = Local::new(&arguments.machine)?;
     let folder = local.new_folder()?;
     let spinner = Spinner::start("freezing the baseline and the workspace");
-    let standard = local.standard(contract, &contract_folder, &workspace, Some(&base), &folder)?;
-    let standard = Standard { approved: arguments.unlock.clone(), ..standard };
-    let snapshot = local.snapshot(&standard, "snapshot")?;
-    let judgement = local.with_facilities(&spinner, |facilities| {
-        gate_checks::verify(&Attempt::ONCE, &standard, &snapshot, facilities)
+    let task_spec =
+        local.task_spec(contract, &contract_folder, &workspace, Some(&base), &folder)?;
+    let task_spec = TaskSpec { approved: arguments.unlock.clone(), ..task_spec };
+    let snapshot = local.snapshot(&task_spec, "snapshot")?;
+    let judgement = local.with_executor_setup(&spinner, |executor_setup| {
+        gate_checks::verify(&Attempt::ONCE, &task_spec, &snapshot, executor_setup)
     });
     Ok(wire::verdict(judgement.verdict))
 }

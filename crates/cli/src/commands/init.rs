@@ -145,15 +145,15 @@ impl Trial<'_> {
 
     fn find_plan(&self) -> Outcome<Findings> {
         let folder = self.local.new_folder()?;
-        let bare = self.local.standard(
+        let bare = self.local.task_spec(
             Plan::default().parse()?,
             self.workspace,
             self.workspace,
             None,
             &folder,
         )?;
-        let linters = self.local.with_facilities(&self.spinner, |facilities| {
-            gate_checks::linters_without_ruff(&bare, facilities)
+        let linters = self.local.with_executor_setup(&self.spinner, |executor_setup| {
+            gate_checks::linters_without_ruff(&bare, executor_setup)
         });
         let mut plan = Plan {
             runners: gate_checks::likely_runners(&*bare.baseline),
@@ -208,21 +208,21 @@ impl Trial<'_> {
     fn run_contract(&self, contract: Contract) -> Outcome<BaselineSummary> {
         self.spinner.say("running the tests once");
         let folder = self.local.new_folder()?;
-        let standard =
-            self.local.standard(contract, self.workspace, self.workspace, None, &folder)?;
-        let run = self.local.with_facilities(&self.spinner, |facilities| {
-            gate_checks::run_baseline(&standard, facilities)
+        let task_spec =
+            self.local.task_spec(contract, self.workspace, self.workspace, None, &folder)?;
+        let run = self.local.with_executor_setup(&self.spinner, |executor_setup| {
+            gate_checks::run_baseline(&task_spec, executor_setup)
         });
         Ok(run.map_or_else(|fault| BaselineSummary::unavailable(&fault), |run| run.summary))
     }
 
     fn passes(&self, plan: &Plan) -> Outcome<bool> {
         let folder = self.local.new_folder()?;
-        let standard =
-            self.local.standard(plan.parse()?, self.workspace, self.workspace, None, &folder)?;
-        let snapshot = self.local.snapshot(&standard, "snapshot")?;
-        let judgement = self.local.with_facilities(&self.spinner, |facilities| {
-            gate_checks::verify(&Attempt::ONCE, &standard, &snapshot, facilities)
+        let task_spec =
+            self.local.task_spec(plan.parse()?, self.workspace, self.workspace, None, &folder)?;
+        let snapshot = self.local.snapshot(&task_spec, "snapshot")?;
+        let judgement = self.local.with_executor_setup(&self.spinner, |executor_setup| {
+            gate_checks::verify(&Attempt::ONCE, &task_spec, &snapshot, executor_setup)
         });
         Ok(judgement.verdict.gate_status == GateStatus::Passed)
     }

@@ -5,7 +5,7 @@ use super::trial::Gate;
 use crate::exit::{Failure, Outcome};
 use crate::local::{Local, real_folder};
 use gate_api::v1::Verdict;
-use gate_checks::{Attempt, BaselineRun, Observer, Standard};
+use gate_checks::{Attempt, BaselineRun, Observer, TaskSpec};
 use gate_contract::Contract;
 use gate_sandbox::Scratch;
 use gate_server::wire;
@@ -21,7 +21,7 @@ pub struct InProcess<'a> {
 }
 
 pub struct Task {
-    standard: Standard,
+    task_spec: TaskSpec,
     baseline_run: Option<Arc<BaselineRun>>,
     _state: Scratch,
 }
@@ -38,14 +38,14 @@ impl Gate for InProcess<'_> {
 
     fn dispatch(&self, base: Option<&str>) -> Outcome<Task> {
         let state = self.local.new_folder()?;
-        let mut standard = self.local.standard(
+        let mut task_spec = self.local.task_spec(
             self.contract.clone(),
             self.workspace,
             self.workspace,
             base,
             &state,
         )?;
-        standard.host = standard.host.passing(self.case.variables().narrowed_to(&self.contract));
+        task_spec.host = task_spec.host.passing(self.case.variables().narrowed_to(&self.contract));
         if let Some((workspace, dependencies)) = self
             .case
             .plan
@@ -54,27 +54,27 @@ impl Gate for InProcess<'_> {
             .map(|written| installed_packages(self.case, written))
             .transpose()?
         {
-            standard = Standard { workspace, dependencies, ..standard };
-            standard.record_environment().map_err(Failure::could_not_judge)?;
+            task_spec = TaskSpec { workspace, dependencies, ..task_spec };
+            task_spec.record_environment().map_err(Failure::could_not_judge)?;
         }
-        let mut task = Task { standard, baseline_run: None, _state: state };
+        let mut task = Task { task_spec, baseline_run: None, _state: state };
         if base.is_none() {
-            let run = self.local.with_facilities(&task, |facilities| {
-                gate_checks::run_baseline(&task.standard, facilities)
+            let run = self.local.with_executor_setup(&task, |executor_setup| {
+                gate_checks::run_baseline(&task.task_spec, executor_setup)
             });
             task.baseline_run = run.ok().map(Arc::new);
         }
         Ok(task)
     }
 
-    fn freeze(&self, Task { standard, .. }: &Task, name: &str) -> Outcome<Snapshot> {
+    fn freeze(&self, Task { task_spec, .. }: &Task, name: &str) -> Outcome<Snapshot> {
         let snapshot = self.local.trees().snapshot(
             self.workspace,
-            standard.baseline.clone(),
-            &standard.folder.join(name),
+            task_spec.baseline.clone(),
+            &task_spec.folder.join(name),
         )?;
         Ok(if self.case.plan.installed.is_some() {
-            snapshot.with_dependencies(standard.dependencies.clone())
+            snapshot.with_dependencies(task_spec.dependencies.clone())
         } else {
             snapshot
         })
@@ -88,8 +88,8 @@ impl Gate for InProcess<'_> {
             previous_tests: None,
             reuses_from: Some(1),
         };
-        let judgement = self.local.with_facilities(task, |facilities| {
-            gate_checks::verify(&attempt, &task.standard, snapshot, facilities)
+        let judgement = self.local.with_executor_setup(task, |executor_setup| {
+            gate_checks::verify(&attempt, &task.task_spec, snapshot, executor_setup)
         });
         Ok(wire::verdict(judgement.verdict))
     }

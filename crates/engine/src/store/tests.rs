@@ -1,6 +1,6 @@
 use super::*;
 use crate::state::Move;
-use gate_checks::{Attempt, Facilities, Host, Observer, Standard};
+use gate_checks::{Attempt, ExecutorSetup, Host, Observer, TaskSpec};
 use gate_snapshot::{Tree, TreeStore};
 
 struct Silent;
@@ -30,7 +30,7 @@ fn verified_takes_the_proof_of_that_very_attempt() {
     let snapshot =
         trees.snapshot(&workspace, baseline.clone(), &folder.path().join("snapshot")).unwrap();
     let contract = Contract::parse("contract", "artifacts.paths = ['a.txt']").unwrap();
-    let standard = Standard {
+    let task_spec = TaskSpec {
         contract,
         workspace,
         baseline,
@@ -46,7 +46,7 @@ fn verified_takes_the_proof_of_that_very_attempt() {
     };
     let proof = |task_id, number| {
         let sandbox = || gate_sandbox::Sandbox::probe(folder.path(), &Default::default());
-        let facilities = Facilities {
+        let executor_setup = ExecutorSetup {
             sandbox: &sandbox,
             isolation: Default::default(),
             cancel: Default::default(),
@@ -55,18 +55,18 @@ fn verified_takes_the_proof_of_that_very_attempt() {
         };
         let attempt =
             Attempt { task_id, number, must_change: true, previous_tests: None, reuses_from: None };
-        gate_checks::verify(&attempt, &standard, &snapshot, &facilities).proof.unwrap()
+        gate_checks::verify(&attempt, &task_spec, &snapshot, &executor_setup).proof.unwrap()
     };
 
     let store = Store::open(&folder.path().join("store"), |_| {}).unwrap();
     let id: TaskId = "one".parse().unwrap();
     let details = TaskDetails {
         attempt: 1,
-        contract_digest: standard.contract.digest(),
+        contract_digest: task_spec.contract.digest(),
         tree_digest: snapshot.manifest().digest().to_string(),
         ..TaskDetails::default()
     };
-    store.create(&id, details, &standard.contract, |task| task.make(Move::Start)).unwrap();
+    store.create(&id, details, &task_spec.contract, |task| task.make(Move::Start)).unwrap();
     assert!(matches!(
         store.update(&id, |task| task.verify(proof("one", 1))),
         Err(EngineError::IllegalMove { .. })

@@ -9,7 +9,7 @@ mod shipping;
 use super::node_modules::package_around;
 use super::{Comparison, Installation};
 use crate::outcome::{Rejection, Stop};
-use crate::{Code, Fault};
+use crate::{Code, GateError};
 use gate_snapshot::{RelPath, Snapshot, Tree};
 use origins::Origin;
 pub(crate) use refresh::Refresh;
@@ -89,11 +89,11 @@ fn moved(path: &RelPath, from: &RelPath, to: &RelPath) -> Option<RelPath> {
 
 pub(super) fn find(modules: &Comparison<'_>, snapshot: Option<&Snapshot>) -> Vec<OwnCopy> {
     // The gate's own set-up runs again when the sources change.
-    let Some(top) = modules.folder().parent().filter(|_| modules.standard.installed.is_none())
+    let Some(top) = modules.folder().parent().filter(|_| modules.task_spec.installed.is_none())
     else {
         return Vec::new();
     };
-    let baseline = &modules.standard.baseline;
+    let baseline = &modules.task_spec.baseline;
     let is_own = |file: &RelPath| {
         baseline.manifest().contains(file)
             || snapshot.is_some_and(|snapshot| snapshot.manifest().contains(file))
@@ -145,7 +145,7 @@ pub(crate) fn explain(rejection: Box<Rejection>, installations: &[Installation])
             "the installed copy of {name} has {file}, which is neither delivered nor built from the work"
         );
         let fix = "If a build makes it, have the contract's `sandbox.prepare` run that. If it is gone, stop using it.";
-        return Fault::new(Code::InstalledCopy, reason, fix)
+        return GateError::new(Code::InstalledCopy, reason, fix)
             .with_evidence(rejection.evidence)
             .into();
     }

@@ -1,11 +1,11 @@
-//! The layers that bring an installation's copies into line with a variant of the project.
+//! The layers that bring an installation's copies into line with a tree view of the project.
 
 use super::shipping::Shipping;
 use super::{OwnCopy, moved};
-use crate::Standard;
+use crate::TaskSpec;
 use crate::environment::Installation;
 use crate::languages::javascript::is_script;
-use crate::variant::{Variant, copy, new_layer, place};
+use crate::tree_view::{TreeView, copy, new_layer, place};
 use gate_sandbox::{Layer, Sandbox, Stack};
 use gate_snapshot::{Entry, RelPath, Snapshot, Tree};
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,8 +15,8 @@ use std::{fs, io};
 
 pub(crate) struct Refresh<'a> {
     pub installation: &'a Installation,
-    pub variant: &'a Variant,
-    pub standard: &'a Standard,
+    pub tree_view: &'a TreeView,
+    pub task_spec: &'a TaskSpec,
     pub snapshot: Option<&'a Snapshot>,
     pub sandbox: &'a Sandbox,
 }
@@ -27,7 +27,7 @@ enum Content<'a> {
 }
 
 impl Refresh<'_> {
-    /// Shows the project's files as the variant has them.
+    /// Shows the project's files as the tree view has them.
     pub fn sources(&self) -> io::Result<Vec<Layer>> {
         let installed = self.installation.files();
         let (mut absent, mut written) = (Vec::new(), Vec::new());
@@ -39,12 +39,12 @@ impl Refresh<'_> {
             let delivered =
                 self.snapshot.iter().flat_map(|snapshot| snapshot.manifest().below(&own.source));
             let files = self
-                .standard
+                .task_spec
                 .baseline
                 .manifest()
                 .below(&own.source)
                 .chain(delivered)
-                .chain(self.variant.replaced.keys());
+                .chain(self.tree_view.replaced.keys());
             for file in files.collect::<BTreeSet<_>>() {
                 let Some(at) = own.place_of(file) else { continue };
                 match self.source_of(file).filter(|_| ships(file, &at)) {
@@ -57,10 +57,10 @@ impl Refresh<'_> {
         self.layers(absent, written)
     }
 
-    /// Leaves out build output that may be stale or the worker's. For commands that `prepare` comes before.
+    /// Leaves out build output that may be stale or the agent's. For commands that `prepare` comes before.
     pub fn without_old_output(&self) -> io::Result<Vec<Layer>> {
         let (mut absent, changes) =
-            (Vec::new(), self.variant.differences(self.standard, self.snapshot).all);
+            (Vec::new(), self.tree_view.differences(self.task_spec, self.snapshot).all);
         for own in &self.installation.own_copies {
             let is_outdated =
                 changes.iter().any(|file| file.is_within(&own.source) && file.extension() != "md");
@@ -91,7 +91,7 @@ impl Refresh<'_> {
         outdated: &[PathBuf],
     ) -> io::Result<Vec<Layer>> {
         let (baseline, prepared) =
-            (&self.standard.baseline, prepared.iter().collect::<BTreeSet<_>>());
+            (&self.task_spec.baseline, prepared.iter().collect::<BTreeSet<_>>());
         let made = workspace
             .own_files()?
             .into_iter()
@@ -134,11 +134,11 @@ impl Refresh<'_> {
     fn tree_with(&self, file: &RelPath) -> &dyn Tree {
         match self.snapshot {
             Some(snapshot)
-                if !self.variant.baseline_only && !self.variant.reverted.contains(file) =>
+                if !self.tree_view.baseline_only && !self.tree_view.reverted.contains(file) =>
             {
                 snapshot
             }
-            _ => &*self.standard.baseline,
+            _ => &*self.task_spec.baseline,
         }
     }
 
@@ -147,7 +147,8 @@ impl Refresh<'_> {
         // A link that leaves the package would lead nowhere from the copy.
         let target = tree.follow_links(file).filter(|target| tree.manifest().contains(target));
         let file = target.as_ref().unwrap_or(file);
-        let given = self.variant.replaced.get(file).map(|content| (None, Content::Given(content)));
+        let given =
+            self.tree_view.replaced.get(file).map(|content| (None, Content::Given(content)));
         let delivered =
             || Some((Some(tree.manifest().get(file)?), Content::Of(tree.location(file))));
         given.or_else(delivered)
@@ -160,7 +161,7 @@ impl Refresh<'_> {
     /// Takes a file and its place in the copy. The installer ships some beyond the list, and the copy shows which.
     fn shipping_rule(&self, own: &OwnCopy) -> impl Fn(&RelPath, &RelPath) -> bool {
         let (now, before) =
-            (self.shipping(own), Shipping::of(&*self.standard.baseline, &own.source));
+            (self.shipping(own), Shipping::of(&*self.task_spec.baseline, &own.source));
         let (has_every_file, installed) = (own.has_every_file, self.installation.files());
         move |file, at| {
             has_every_file || now.includes(file) || installed.contains(at) && !before.includes(file)

@@ -2,10 +2,10 @@
 
 use super::inputs::Inputs;
 use super::{GENERATED, PROJECT, READY, Record, Setup, is_lock, stores};
-use crate::bench::{Bench, EVIDENCE_LINES, describe_end};
+use crate::executor::{EVIDENCE_LINES, Executor, describe_end};
 use crate::outcome::{Checked, Rejection, Stop};
-use crate::variant::Variant;
-use crate::{Code, Fault};
+use crate::tree_view::TreeView;
+use crate::{Code, GateError};
 use gate_sandbox::{End, Isolation, Layer, Network, Stack};
 use gate_snapshot::{RelPath, Tree};
 use std::collections::{BTreeSet, HashMap};
@@ -54,24 +54,24 @@ const NETWORK_SIGNS: &[&str] = &[
 impl Setup<'_> {
     /// Installers may word an outage like a wrong name. If the baseline's packages can't be had either, it is one.
     pub(super) fn confirm_registries(&self) -> Checked {
-        let trial = self.standard.cache.draft()?;
-        let installed = self.install(&self.bench(), trial.path(), &[]);
+        let trial = self.task_spec.cache.draft()?;
+        let installed = self.install(&self.executor(), trial.path(), &[]);
         gate_sandbox::remove_folder(trial.path());
         installed.map_err(|stop| match stop {
             Stop::Rejected(rejection) => {
-                registry_fault(rejection.reason, rejection.evidence).into()
+                registry_error(rejection.reason, rejection.evidence).into()
             }
-            fault => fault,
+            violation => violation,
         })
     }
 
     /// With a virtual environment first, for a `pip` that would otherwise install into the machine's Python.
     fn script(&self) -> String {
-        let (standard, line) = (self.standard, &self.settings.setup);
-        let scripts = standard
+        let (task_spec, line) = (self.task_spec, &self.settings.setup);
+        let scripts = task_spec
             .scripts_run_by(line)
             .into_iter()
-            .filter_map(|script| standard.baseline.text(&script).ok()?);
+            .filter_map(|script| task_spec.baseline.text(&script).ok()?);
         let said = scripts.chain([line.clone()]).collect::<Vec<_>>().join("\n");
         let has = |words: &[&str]| {
             said.split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word))
@@ -91,7 +91,7 @@ impl Setup<'_> {
         place: &Path,
         shown: &HashMap<&RelPath, Option<(i64, i64)>>,
     ) -> io::Result<Vec<RelPath>> {
-        let delivered = self.standard.baseline.manifest();
+        let delivered = self.task_spec.baseline.manifest();
         let folders: BTreeSet<RelPath> = delivered.paths().flat_map(RelPath::folders).collect();
         let is_plain = |folder: &&RelPath| {
             root.join(folder).canonicalize().is_ok_and(|real| real == root.join(folder))
@@ -119,20 +119,21 @@ impl Setup<'_> {
     /// `to_remake` is what the command generates for the baseline, of which that may hold old copies.
     pub(super) fn install(
         &self,
-        bench: &Bench<'_>,
+        executor: &Executor<'_>,
         folder: &Path,
         to_remake: &[RelPath],
     ) -> Checked {
-        let (standard, root, command) = (self.standard, folder.join(PROJECT), &self.settings.setup);
+        let (task_spec, root, command) =
+            (self.task_spec, folder.join(PROJECT), &self.settings.setup);
         for place in stores(folder).map(|(_, place)| place).iter().chain([&root]) {
             gate_sandbox::remove_folder(place);
             fs::create_dir(place)?;
         }
         let changes = self.snapshot.iter().flat_map(|snapshot| snapshot.changes().keys());
-        let variant = Variant::without(changes.filter(|path| !self.laid_over.contains(path)));
+        let tree_view = TreeView::without(changes.filter(|path| !self.laid_over.contains(path)));
         let (mut layers, ignored) = (
-            variant.layers(standard, self.snapshot, bench.sandbox()?)?,
-            standard.baseline.ignored(),
+            tree_view.layers(task_spec, self.snapshot, executor.sandbox()?)?,
+            task_spec.baseline.ignored(),
         );
         let old_copies = to_remake
             .iter()
@@ -143,14 +144,14 @@ impl Setup<'_> {
         let shown = code.map(|path| (path, change_time(&root.join(path)))).collect();
         // It may name a mirror.
         let _ = fs::copy(
-            standard.host.cargo_home().join("config.toml"),
+            task_spec.host.cargo_home().join("config.toml"),
             folder.join("cargo/config.toml"),
         );
 
         // Without namespaces it can only work where the files are.
         let at =
-            if bench.isolation() == Isolation::Namespace { &standard.workspace } else { &root };
-        let mut job = bench.job_without_project(["/bin/sh", "-c", &self.script()]);
+            if executor.isolation() == Isolation::Namespace { &task_spec.workspace } else { &root };
+        let mut job = executor.job_without_project(["/bin/sh", "-c", &self.script()]);
         // uv would install into the machine's.
         job.environment.remove(std::ffi::OsStr::new("VIRTUAL_ENV"));
         (job.directory, job.network) = (at.clone(), Network::Host);
@@ -161,7 +162,7 @@ impl Setup<'_> {
                 .map(|(name, value)| (name.into(), value.into())),
         );
         job.environment.extend(stores(folder).map(|(name, place)| (name.into(), place.into())));
-        job.environment.extend(bench.contract_variables());
+        job.environment.extend(executor.contract_variables());
         job.view.writable.extend(
             stores(folder)
                 .map(|(_, place)| (place.clone(), place))
@@ -178,18 +179,18 @@ impl Setup<'_> {
             &root,
             &files,
             |path| is_lock(self.settings, path),
-            || bench.run(Some(name), &job, limit),
+            || executor.run(Some(name), &job, limit),
         );
         let finished = finished?;
         inputs.add(self.laid_over.iter().copied());
-        bench.check_command(command, &finished)?;
+        executor.check_command(command, &finished)?;
         if finished.end != End::Exited(0) {
             let (reason, evidence) = (
                 format!("the set-up command {}", describe_end(finished.end, limit)),
                 finished.output.last_lines(EVIDENCE_LINES),
             );
             if NETWORK_SIGNS.iter().any(|sign| evidence.to_lowercase().contains(sign)) {
-                return Err(registry_fault(reason, evidence).into());
+                return Err(registry_error(reason, evidence).into());
             }
             let hint = format!(
                 "The gate installs the packages from the lock files. Make `{command}` succeed on a clean copy of your work."
@@ -215,8 +216,8 @@ impl Setup<'_> {
         dependencies.retain(|it| !it.linked || it.location(&real_root).is_some_and(was_visible));
         let generated = self.keep_generated(&real_root, &folder.join(GENERATED), &shown)?;
         // Under process isolation, editable installs point at these very sources.
-        if bench.isolation() == Isolation::Namespace {
-            let history = standard.is_remote.then(|| root.join(".git"));
+        if executor.isolation() == Isolation::Namespace {
+            let history = task_spec.is_remote.then(|| root.join(".git"));
             prune(
                 &root,
                 &dependencies
@@ -229,8 +230,8 @@ impl Setup<'_> {
         let draft = folder.join("draft");
         let record =
             Record { dependencies, generated, digest: self.digest_of_inputs(&inputs), inputs };
-        fs::write(&draft, postcard::to_stdvec(&record).map_err(Fault::internal)?)?;
-        standard.cache.make_durable(folder)?;
+        fs::write(&draft, postcard::to_stdvec(&record).map_err(GateError::internal)?)?;
+        task_spec.cache.make_durable(folder)?;
         Ok(fs::rename(draft, folder.join(READY))?)
     }
 }
@@ -248,9 +249,9 @@ fn change_time(file: &Path) -> Option<(i64, i64)> {
     file.symlink_metadata().ok().map(|found| (found.ctime(), found.ctime_nsec()))
 }
 
-fn registry_fault(reason: String, evidence: String) -> Fault {
+fn registry_error(reason: String, evidence: String) -> GateError {
     let fix = "A registry seems to be out of reach. Mend that for the machine that judges, and submit again.";
-    Fault::new(Code::ToolFailed, reason, fix).with_evidence(evidence)
+    GateError::new(Code::ToolFailed, reason, fix).with_evidence(evidence)
 }
 
 /// Removes all but `kept`, and the manifests that show where a `node_modules` belongs. It follows no link.

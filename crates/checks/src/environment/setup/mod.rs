@@ -8,9 +8,9 @@ mod install;
 
 pub(crate) use install::registry_variables;
 
-use crate::bench::Bench;
+use crate::executor::Executor;
 use crate::outcome::{Checked, Stop};
-use crate::{Code, Facilities, Fault, Progress, Standard, wording};
+use crate::{Code, ExecutorSetup, GateError, Progress, TaskSpec, wording};
 use gate_contract::{EnvironmentSettings, Layer, any_match};
 use gate_snapshot::{DependencyFolder, Digest, RelPath, Snapshot, Tree};
 use inputs::{Inputs, Mark};
@@ -117,26 +117,26 @@ fn is_lock(settings: &EnvironmentSettings, path: &RelPath) -> bool {
     )
 }
 
-/// `standard`, with the packages that the baseline's lock files ask for.
+/// `task_spec`, with the packages that the baseline's lock files ask for.
 pub(crate) fn for_baseline(
-    standard: &Standard,
-    facilities: &Facilities<'_>,
-) -> Result<Standard, Fault> {
-    let Some(settings) = &standard.contract.environment else { return Ok(standard.clone()) };
+    task_spec: &TaskSpec,
+    executor_setup: &ExecutorSetup<'_>,
+) -> Result<TaskSpec, GateError> {
+    let Some(settings) = &task_spec.contract.environment else { return Ok(task_spec.clone()) };
     let setup =
-        Setup { standard, settings, facilities, snapshot: None, laid_over: BTreeSet::new() };
+        Setup { task_spec, settings, executor_setup, snapshot: None, laid_over: BTreeSet::new() };
     let provided = setup.provide(None).map_err(|stop| match stop {
-        Stop::Fault(fault) => fault,
+        Stop::GateError(gate_error) => gate_error,
         Stop::Rejected(rejection) => {
             let fix = "It fails with the baseline's files, so that is not the work's doing. Correct `environment.setup`, or install what it needs.";
-            let has_crlf = |script: &RelPath| standard.baseline.text(script).ok().flatten().is_some_and(|text| text.contains("\r\n"));
-            let crlf = standard.scripts_run_by(&settings.setup).into_iter().find(has_crlf).map(|script| format!(" {script} has CRLF line endings, which `sh` can't read."));
-            Fault::new(Code::SetupFailed, rejection.reason, format!("{fix}{}", crlf.unwrap_or_default())).with_evidence(rejection.evidence)
+            let has_crlf = |script: &RelPath| task_spec.baseline.text(script).ok().flatten().is_some_and(|text| text.contains("\r\n"));
+            let crlf = task_spec.scripts_run_by(&settings.setup).into_iter().find(has_crlf).map(|script| format!(" {script} has CRLF line endings, which `sh` can't read."));
+            GateError::new(Code::SetupFailed, rejection.reason, format!("{fix}{}", crlf.unwrap_or_default())).with_evidence(rejection.evidence)
         }
     })?;
     // What a changed lock file installs is compared with this. The baseline's run and an attempt may both be here.
     let (note, key) = (
-        standard.folder.join("environment"),
+        task_spec.folder.join("environment"),
         provided.packages_root().into_os_string().into_encoded_bytes(),
     );
     let lock = File::create(note.with_extension("lock"))?;
@@ -148,17 +148,18 @@ pub(crate) fn for_baseline(
     Ok(provided)
 }
 
-/// `standard`, with the packages that the delivery declares.
+/// `task_spec`, with the packages that the delivery declares.
 pub(crate) fn for_delivery(
-    standard: &Standard,
+    task_spec: &TaskSpec,
     snapshot: &Snapshot,
-    facilities: &Facilities<'_>,
-) -> Checked<Standard> {
-    let Some(settings) = &standard.contract.environment else { return Ok(standard.clone()) };
+    executor_setup: &ExecutorSetup<'_>,
+) -> Checked<TaskSpec> {
+    let Some(settings) = &task_spec.contract.environment else { return Ok(task_spec.clone()) };
     let changes: BTreeSet<&RelPath> = snapshot.changes().keys().collect();
-    let setup = |snapshot, laid_over| Setup { standard, settings, facilities, snapshot, laid_over };
+    let setup =
+        |snapshot, laid_over| Setup { task_spec, settings, executor_setup, snapshot, laid_over };
     let (unchanged, whole) = (setup(None, BTreeSet::new()), setup(Some(snapshot), changes.clone()));
-    let inputs_among = |provided: Option<&Standard>| -> BTreeSet<&RelPath> {
+    let inputs_among = |provided: Option<&TaskSpec>| -> BTreeSet<&RelPath> {
         let inputs =
             provided.and_then(|provided| provided.installed.as_ref()).map(|it| &it.record.inputs);
         let news = inputs
@@ -171,10 +172,10 @@ pub(crate) fn for_delivery(
         };
         changes.iter().copied().filter(|path| is_lock(settings, path) || is_used(path)).collect()
     };
-    let baseline = for_baseline(standard, facilities);
+    let baseline = for_baseline(task_spec, executor_setup);
     let mut inputs = inputs_among(baseline.as_ref().ok());
     inputs.extend(
-        standard
+        task_spec
             .scripts_run_by(&settings.setup)
             .iter()
             .filter_map(|script| changes.get(script).copied()),
@@ -182,7 +183,7 @@ pub(crate) fn for_delivery(
     let before = match baseline {
         provided if inputs.is_empty() => return Ok(provided?),
         // Mending that may be the task.
-        Err(fault) if fault.code == Code::SetupFailed => None,
+        Err(gate_error) if gate_error.code == Code::SetupFailed => None,
         provided => provided?.installed,
     };
     let provide = |laid_over| setup(Some(snapshot), laid_over).provide(before.as_deref());
@@ -202,15 +203,15 @@ pub(crate) fn for_delivery(
     })
 }
 
-/// The dependency folders that the gate has installed for `standard`.
-pub(crate) fn dependencies(standard: &Standard) -> Vec<DependencyFolder> {
-    standard.installed.iter().flat_map(|installed| installed.record.dependencies.clone()).collect()
+/// The dependency folders that the gate has installed for `task_spec`.
+pub(crate) fn dependencies(task_spec: &TaskSpec) -> Vec<DependencyFolder> {
+    task_spec.installed.iter().flat_map(|installed| installed.record.dependencies.clone()).collect()
 }
 
 struct Setup<'a> {
-    standard: &'a Standard,
+    task_spec: &'a TaskSpec,
     settings: &'a EnvironmentSettings,
-    facilities: &'a Facilities<'a>,
+    executor_setup: &'a ExecutorSetup<'a>,
     snapshot: Option<&'a Snapshot>,
     /// Those of its changes that the command sees.
     laid_over: BTreeSet<&'a RelPath>,
@@ -218,44 +219,44 @@ struct Setup<'a> {
 
 impl Setup<'_> {
     /// `before` is what the baseline's files have installed.
-    fn provide(&self, before: Option<&Installed>) -> Checked<Standard> {
-        let (bench, cache) = (self.bench(), &self.standard.cache);
-        let family = format!("environment-{}", &self.key(&bench).hex()[..24]);
-        let mut kept = self.find(&family, &bench)?;
+    fn provide(&self, before: Option<&Installed>) -> Checked<TaskSpec> {
+        let (executor, cache) = (self.executor(), &self.task_spec.cache);
+        let family = format!("environment-{}", &self.key(&executor).hex()[..24]);
+        let mut kept = self.find(&family, &executor)?;
         if kept.is_none() {
-            self.facilities
+            self.executor_setup
                 .observer
                 .progress(Progress::Step(Layer::L2, "installing the packages".to_owned()));
             let folder =
                 cache.builds().join(format!("{family}-{}", &self.digest_of(|_| true)[..24]));
             // The family takes turns, since what one installs is likely to do for the next.
             let turn = File::create(cache.folder().join(&family))?;
-            await_lock(&turn, &bench)?;
-            kept = self.find(&family, &bench)?;
+            await_lock(&turn, &executor)?;
+            kept = self.find(&family, &executor)?;
             if kept.is_none() {
                 // The collector may have taken the family's lock away.
                 let (_in_use, own_turn) = (hold(&folder)?, File::create(folder.join("lock"))?);
-                await_lock(&own_turn, &bench)?;
+                await_lock(&own_turn, &executor)?;
                 if !folder.join(READY).exists() {
                     self.install(
-                        &bench,
+                        &executor,
                         &folder,
                         before.map_or(&[], |before| &before.record.generated),
                     )?;
                 }
-                kept = self.open(folder, &bench)?;
+                kept = self.open(folder, &executor)?;
             }
         }
-        let mut installed =
-            kept.ok_or_else(|| Fault::internal("the packages that were just installed are gone"))?;
+        let mut installed = kept
+            .ok_or_else(|| GateError::internal("the packages that were just installed are gone"))?;
         let mut dependencies = installed.record.dependencies.clone();
         if self.snapshot.is_some() {
             let (judges, usual) = (
-                self.standard.judges(&*self.standard.baseline),
+                self.task_spec.judges(&*self.task_spec.baseline),
                 before.map(|before| &before.record),
             );
             let is_obsolete = |path: &&RelPath| {
-                self.standard.baseline.ignored().contains(path)
+                self.task_spec.baseline.ignored().contains(path)
                     && !installed.record.generated.contains(path)
                     && !judges(path)
             };
@@ -273,21 +274,21 @@ impl Setup<'_> {
         }
         let stores = stores(&installed.folder)
             .map(|(name, place)| (name.to_owned(), place.to_string_lossy().into_owned()));
-        Ok(Standard {
-            host: self.standard.host.clone().with(stores),
+        Ok(TaskSpec {
+            host: self.task_spec.host.clone().with(stores),
             dependencies,
             installed: Some(Arc::new(installed)),
-            ..self.standard.clone()
+            ..self.task_spec.clone()
         })
     }
 
-    fn bench(&self) -> Bench<'_> {
-        Bench::new(self.standard, self.snapshot, &[], self.facilities)
+    fn executor(&self) -> Executor<'_> {
+        Executor::new(self.task_spec, self.snapshot, &[], self.executor_setup)
     }
 
     /// The files that the command is shown.
     fn entries(&self) -> impl Iterator<Item = (&RelPath, &gate_snapshot::Entry)> {
-        let baseline = &self.standard.baseline;
+        let baseline = &self.task_spec.baseline;
         let old = baseline.manifest().entries().iter().chain(baseline.ignored().entries());
         let new = self
             .laid_over
@@ -316,33 +317,36 @@ impl Setup<'_> {
         .hex()
     }
 
-    fn key(&self, bench: &Bench<'_>) -> Digest {
-        let standard = self.standard;
+    fn key(&self, executor: &Executor<'_>) -> Digest {
+        let task_spec = self.task_spec;
         // Installers write the workspace's path into what they install.
         let place = (
-            &standard.workspace,
-            standard.is_remote,
-            bench.isolation(),
-            standard.host.digest(),
-            bench.tools().versions(),
+            &task_spec.workspace,
+            task_spec.is_remote,
+            executor.isolation(),
+            task_spec.host.digest(),
+            executor.tools().versions(),
         );
-        let command =
-            (&self.settings.setup, &standard.contract.sandbox.env, &standard.contract.sandbox.read);
+        let command = (
+            &self.settings.setup,
+            &task_spec.contract.sandbox.env,
+            &task_spec.contract.sandbox.read,
+        );
         Digest::of(format!(
             "{:?}",
             (FORMAT, command, self.digest_of(|path| is_lock(self.settings, path)), place)
         ))
     }
 
-    fn find(&self, family: &str, bench: &Bench<'_>) -> io::Result<Option<Installed>> {
-        let folders = fs::read_dir(self.standard.cache.builds()).into_iter().flatten().flatten();
+    fn find(&self, family: &str, executor: &Executor<'_>) -> io::Result<Option<Installed>> {
+        let folders = fs::read_dir(self.task_spec.cache.builds()).into_iter().flatten().flatten();
         let mut kept = folders
             .filter(|folder| folder.file_name().as_encoded_bytes().starts_with(family.as_bytes()));
-        kept.find_map(|folder| self.open(folder.path(), bench).transpose()).transpose()
+        kept.find_map(|folder| self.open(folder.path(), executor).transpose()).transpose()
     }
 
     /// `None` unless it is complete, and was made from the same inputs.
-    fn open(&self, folder: PathBuf, bench: &Bench<'_>) -> io::Result<Option<Installed>> {
+    fn open(&self, folder: PathBuf, executor: &Executor<'_>) -> io::Result<Option<Installed>> {
         let record = fs::read(folder.join(READY))
             .ok()
             .and_then(|bytes| postcard::from_bytes::<Record>(&bytes).ok());
@@ -351,7 +355,7 @@ impl Setup<'_> {
         else {
             return Ok(None);
         };
-        let (_in_use, visible) = (hold(&folder)?, bench.tools().shown().to_vec());
+        let (_in_use, visible) = (hold(&folder)?, executor.tools().shown().to_vec());
         Ok(folder.join(READY).exists().then_some(Installed {
             folder,
             record,
@@ -362,9 +366,9 @@ impl Setup<'_> {
     }
 }
 
-fn await_lock(file: &File, bench: &Bench<'_>) -> Checked {
+fn await_lock(file: &File, executor: &Executor<'_>) -> Checked {
     while file.try_lock().is_err() {
-        if bench.cancel().is_cancelled() {
+        if executor.cancel().is_cancelled() {
             return Err(gate_sandbox::SandboxError::Cancelled.into());
         }
         std::thread::sleep(Duration::from_millis(50));

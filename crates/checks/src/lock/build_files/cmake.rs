@@ -2,7 +2,7 @@
 
 use super::statements::{self, mentions, split_at_top_level};
 use crate::lock::sections::Revision;
-use crate::tests::is_named_for_tests;
+use crate::test_layer::is_named_for_tests;
 use regex::Regex;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;

@@ -1,7 +1,7 @@
 //! Merges two versions of a build file, statement by statement.
 
 use crate::lock::sections::Revision;
-use crate::tests::is_named_for_tests;
+use crate::test_layer::is_named_for_tests;
 use gate_snapshot::{Change, RelPath};
 use regex::{Match, Regex};
 use similar::{Algorithm, DiffTag, capture_diff_slices};
@@ -147,5 +147,5 @@ pub(super) fn split_at_top_level(
 
 /// Whether `text` has one of `words` as a word of its own, or as a part of a name such as `enableTesting`.
 pub(super) fn mentions(text: &str, words: &[&str]) -> bool {
-    crate::tests::words_of(text).iter().any(|word| words.contains(&word.as_str()))
+    crate::test_layer::words_of(text).iter().any(|word| words.contains(&word.as_str()))
 }

@@ -1,0 +1,109 @@
+//! Examples in documentation that run as tests. They are locked by their text, wherever they move.
+
+use super::held_back;
+use super::judge::Judge;
+use super::report::Test;
+use crate::Code;
+use crate::outcome::{Checked, Note, Violations};
+use gate_snapshot::{RelPath, Tree};
+use std::collections::HashSet;
+
+pub(crate) struct Example {
+    /// The name of the item that it documents. Empty for a module's.
+    pub owner: String,
+    pub line: u32,
+    /// Without white space, which formatters change.
+    pub lines: Vec<String>,
+}
+
+impl Judge<'_> {
+    pub fn check_examples(&self) -> Checked {
+        let (violations, edits) = self.review_examples()?;
+        held_back::settle(self.run, self.scope, violations, edits)
+    }
+
+    pub fn has_edited_examples(&self) -> Checked<bool> {
+        self.review_examples().map(|(violations, edits)| violations.len() + edits.len() > 0)
+    }
+
+    /// The edits that no contract allows, and the others.
+    fn review_examples(&self) -> Checked<(Violations, Violations)> {
+        let (run, runner) = (self.run, self.scope.runner);
+        let changed = || {
+            run.snapshot
+                .changes()
+                .keys()
+                .filter(|path| self.scope.is_source(path) && !run.task_spec.unlocks(path))
+        };
+        // Whether a project runs its examples shows only in the baseline's run.
+        let is_run =
+            |path: &&RelPath| {
+                let includes_it = |test: &Test| {
+                    path.extension() == "md"
+                        && run
+                            .task_spec
+                            .baseline
+                            .text(&test.path())
+                            .ok()
+                            .flatten()
+                            .is_some_and(|text| text.contains(&format!("{}\")", path.name())))
+                };
+                !self.baseline.report.whole && runner.always_runs_examples(path)
+                    || self.before.by_test.keys().any(|test| {
+                        test.is_example() && (test.path() == **path || includes_it(test))
+                    })
+            };
+        let mut originals = Vec::new();
+        for path in changed().filter(is_run) {
+            originals.extend(
+                runner
+                    .examples(path, &run.task_spec.baseline.text(path)?.unwrap_or_default())
+                    .into_iter()
+                    .map(|example| (path, example)),
+            );
+        }
+        if originals.is_empty() {
+            return Ok(Default::default());
+        }
+        let (mut delivered, mut defined) = (Vec::new(), HashSet::new());
+        for path in changed() {
+            let text = run.snapshot.text(path)?.unwrap_or_default();
+            delivered.extend(runner.examples(path, &text));
+            defined.extend(crate::languages::defined_names(&text).map(str::to_owned));
+        }
+
+        let (mut violations, mut edits) = (Vec::new(), Vec::new());
+        for (path, example) in
+            originals.iter().filter(|(_, old)| !delivered.iter().any(|new| old.lines == new.lines))
+        {
+            let owner = &example.owner;
+            if !run.snapshot.manifest().contains(path) && owner.is_empty()
+                || !owner.is_empty() && !defined.contains(owner)
+            {
+                // It went with its item, which the missing test will show.
+                continue;
+            }
+            let subject = if owner.is_empty() {
+                format!("an example in {path}")
+            } else {
+                format!("an example of `{owner}`")
+            };
+            let note = Note::new(
+                Code::LockedFileChanged,
+                format!("{subject} was edited or removed, but it is locked: it runs as a test"),
+            );
+            let violation = (
+                note.at(path, None),
+                format!("Put back the example that was at {path}:{}.", example.line),
+            );
+            // Examples can't be run as they were, so one that is failing must stay under any `on_edit`.
+            let is_failing = self
+                .baseline
+                .report
+                .failures()
+                .any(|case| case.test.path() == **path && case.test.name.contains(owner));
+            if is_failing { violations.push(violation) } else { edits.push(violation) }
+        }
+        Ok((violations, edits))
+    }
+}

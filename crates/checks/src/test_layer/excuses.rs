@@ -1,0 +1,117 @@
+//! Which failures are the work's, which are old, and which are the environment's.
+
+use super::baseline::{Index, Prior};
+use super::judge::Judge;
+use super::missing::{self, Certainty, Missing, Shortfall};
+use super::report::{Case, Report};
+use crate::Secrets;
+use crate::outcome::Checked;
+
+impl Judge<'_> {
+    /// The failures that the contract does not tolerate.
+    pub fn blocking<'s>(&self, report: &'s Report) -> Vec<&'s Case> {
+        let now = Index::of(report);
+        let failures =
+            |cases: &[&Case]| cases.iter().filter(|case| case.failure().is_some()).count();
+        let failed_before = |case: &Case| match self.before.prior(case) {
+            // Ids may be random or repeated, so the test as a whole must be no worse either.
+            Prior::Failed(_) => {
+                failures(now.cases_of(&case.test)) <= failures(self.before.cases_of(&case.test))
+            }
+            // One part of a file may fail to load while its other tests run, and those must still run.
+            Prior::Unloaded if case.test.is_whole_file() => self
+                .before
+                .by_test
+                .keys()
+                .all(|test| !case.test.covers(test) || !now.cases_of(test).is_empty()),
+            // Once its file loads, only the contract can say that a test's failure is an old one.
+            Prior::Unloaded => self.lists(&case.id) || self.lists(&case.test.to_string()),
+            _ => false,
+        };
+        let is_tolerated = |case: &Case| {
+            let may_fail = self.scope.settings.must_pass.is_some() || self.is_known_failure(case);
+            report.whole && may_fail && !self.is_named(case) && failed_before(case)
+        };
+        report.failures().filter(|case| !is_tolerated(case)).collect()
+    }
+
+    fn lists(&self, id: &str) -> bool {
+        // An id that the gate wrote there has its secrets masked.
+        let masked = || self.secrets.get_or_init(|| Secrets::of(self.run.task_spec, None)).mask(id);
+        self.known_failures.contains(id)
+            || self.known_failures.iter().any(|known| known.contains("***") && *known == masked())
+    }
+
+    fn is_known_failure(&self, case: &Case) -> bool {
+        self.lists(&case.id) || self.lists(&case.test.to_string()) || self.lists(&case.test.file)
+    }
+
+    /// Whether `must_pass` names this case or, for a file that did not load, one of the tests in it.
+    fn is_named(&self, case: &Case) -> bool {
+        let files = self
+            .scope
+            .files_with_tests()
+            .filter(|file| case.test.is_whole_file() && file.is_within(&case.test.path()));
+        let declared =
+            files.flat_map(|file| self.scope.declared_tests(&*self.run.task_spec.baseline, file));
+        let mut cases = declared
+            .map(|test| Case { id: test.to_string(), test, outcome: case.outcome.clone() })
+            .chain([case.clone()]);
+        !self.targets.is_empty()
+            && cases.any(|case| self.targets.iter().any(|target| target.selects(&case)))
+    }
+
+    /// The cases of `report` that fail or are skipped for want of something, as they do without the work.
+    pub fn shortfall<'s>(&self, report: &'s Report) -> Shortfall<'s> {
+        let has_loaded = report.cases.iter().any(|case| !case.test.is_whole_file());
+        let mut shortfall = Shortfall::default();
+        for case in report.cases.iter().filter(|case| !case.passed()) {
+            let is_accepted = self.is_known_failure(case) && report.whole && has_loaded;
+            if let Some(found) = self.lacked_by(case, has_loaded).filter(|_| !is_accepted) {
+                shortfall.add(found, case);
+            }
+        }
+        shortfall
+    }
+
+    fn lacked_by(&self, case: &Case, has_loaded: bool) -> Option<(Missing, Certainty)> {
+        let old = self.before.counterpart(case).filter(|old| !old.passed())?;
+        if case.skip().is_some() {
+            return self.diagnosis.of(case).filter(|_| old.skip().is_some());
+        }
+        let (before, now) =
+            (old.failure().and_then(|_| self.diagnosis.of(old)), self.diagnosis.of(case));
+        let is_the_task = self.scope.settings.must_pass.is_none() || self.is_named(case);
+        let is_same_failure =
+            old.failure().is_some() && old.test.is_whole_file() == case.test.is_whole_file();
+        // A failure that would be excused must surely be the code's own. One that is held against the work need not.
+        if !is_the_task && is_same_failure {
+            return before.or(now);
+        }
+        let least = if has_loaded { Certainty::Certain } else { Certainty::Possible };
+        let (missing, certainty) = now.filter(|(_, certainty)| *certainty >= least)?;
+        // A test whose file did not load has had no chance to show what it needs.
+        let is_newly_loaded =
+            !is_same_failure && old.failure().is_some() && !self.run.is_added(&case.test.path());
+        let is_unchanged_need = before.is_some_and(|(earlier, _)| earlier == missing);
+        (is_unchanged_need
+            || is_newly_loaded && matches!(missing, Missing::Server(_) | Missing::Variable(_)))
+        .then_some((missing, certainty))
+    }
+
+    /// For a run that stopped without a report of why, or that never began since `sandbox.prepare` failed.
+    pub fn check_start(&self, last_lines: &str) -> Checked {
+        let (before, now) =
+            (missing::failed_run(&self.baseline.last_lines), missing::failed_run(last_lines));
+        let lack = |case: &Case| {
+            self.diagnosis.of(case).filter(|(_, certainty)| *certainty >= Certainty::Certain)
+        };
+        let mut shortfall = Shortfall::default();
+        if let Some(found) = lack(&now)
+            .filter(|found| !self.baseline.report.whole && Some(found) == lack(&before).as_ref())
+        {
+            shortfall.add(found, &now);
+        }
+        shortfall.error(self.run.task_spec).map_or(Ok(()), |error| Err(error.into()))
+    }
+}

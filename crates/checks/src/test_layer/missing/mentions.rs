@@ -1,0 +1,225 @@
+//! The variables and the local ports that the code around a test mentions.
+
+use crate::languages;
+use crate::test_layer::report::{Frame, Skip, Test};
+use gate_snapshot::{RelPath, Tree};
+use regex::Regex;
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+/// A login, a terminal or a tool's user sets these, and they don't tell tests where anything is.
+const AMBIENT_NAMES: &str = "_ CI COLORTERM COLUMNS DISPLAY EDITOR FORCE_COLOR HOME HOSTNAME LANG LANGUAGE LESS LINES \
+    LOGNAME MAIL NO_COLOR OLDPWD PAGER PATH PWD SHELL SHLVL TEMP TERM TMP TMPDIR USER USERNAME VISUAL VIRTUAL_ENV \
+    HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY DEBUG VERBOSE LOG_LEVEL LOGLEVEL NODE_OPTIONS NODE_PATH NODE_VERSION";
+const AMBIENT_PREFIXES: &[&str] = &[
+    "LC_",
+    "XDG_",
+    "SSH_",
+    "TERM_",
+    "GATE_",
+    "GITHUB_ACTION",
+    "PYTHON",
+    "PYTEST_",
+    "NODE_EXTRA",
+    "SSL_CERT",
+    "CARGO_",
+    "RUST_",
+];
+const NOT_UNDER_TEST: &[&str] = &["scripts", "tools", "docs", "examples", ".github", "vendor"];
+/// How near to the word "skip" a variable is taken to be its condition.
+const LINES_OF_A_SKIP: usize = 3;
+
+/// As in `environ["A"]`, `getenv("A")`, `env::var("A")`, `process.env.A`, `ENV.fetch("A")` and `"A" in os.environ`.
+static READ: LazyLock<Regex> = LazyLock::new(|| {
+    let by_call = r#"(?i:env(?:iron)?(?:\.\w+|::var\w*|!)?)\s*[(\[]\s*['"]([A-Z]\w+)"#;
+    Regex::new(&format!(
+        r#"{by_call}|\benv\??\.([A-Z]\w+)|['"]([A-Z]\w+)['"] (?:not )?in [\w.]*env|\{{([\w\s,]+)\}} = process\.env"#
+    ))
+    .unwrap()
+});
+static READ_BY_SHELL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{?([A-Z]\w+)").unwrap());
+
+/// As in `localhost:5432`, `("127.0.0.1", 6379)` and `port = 8080`.
+static PORT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i)(?:localhost|127\.0\.0\.1|port)['"]?\s*[:,=]\s*['"]?(\d{4,5})\b"#).unwrap()
+});
+
+pub(super) fn is_ambient(name: &str) -> bool {
+    AMBIENT_NAMES.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))
+        || AMBIENT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+pub(super) fn identifiers(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !(c.is_ascii_alphanumeric() || c == '_')).filter(|word| !word.is_empty())
+}
+
+fn read_in(path: &RelPath, text: &str) -> BTreeSet<String> {
+    let shape = if matches!(path.extension(), "sh" | "bats") { &READ_BY_SHELL } else { &READ };
+    let groups =
+        shape.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next());
+    groups
+        .flat_map(|names| identifiers(names.as_str()))
+        .filter(|name| !is_ambient(name))
+        .map(str::to_owned)
+        .collect()
+}
+
+#[derive(Default)]
+pub(super) struct Mentions {
+    pub variables: BTreeSet<String>,
+    pub ports: BTreeSet<u16>,
+}
+
+impl Mentions {
+    pub fn in_file(tree: &dyn Tree, path: &RelPath) -> Self {
+        let mut mentions = Self::default();
+        mentions.add(path, &text_of(tree, path));
+        mentions
+    }
+
+    fn add(&mut self, path: &RelPath, text: &str) {
+        self.variables.extend(read_in(path, text));
+        self.ports
+            .extend(PORT.captures_iter(text).filter_map(|found| found[1].parse::<u16>().ok()));
+    }
+
+    fn is_empty(&self) -> bool {
+        self.variables.is_empty() && self.ports.is_empty()
+    }
+}
+
+fn text_of(tree: &dyn Tree, path: &RelPath) -> String {
+    tree.text(path).ok().flatten().unwrap_or_default()
+}
+
+struct SourceFile {
+    mentions: Mentions,
+    imports: Vec<RelPath>,
+}
+
+/// A test's file with all that it imports, however indirectly.
+#[derive(Default)]
+pub(super) struct CodeAround {
+    files: BTreeSet<RelPath>,
+    pub mentions: Mentions,
+}
+
+/// Reads each file once, however many tests ask.
+pub(super) struct Sources<'a> {
+    tree: &'a dyn Tree,
+    by_file: RefCell<HashMap<RelPath, Rc<SourceFile>>>,
+    by_test_file: RefCell<HashMap<String, Rc<CodeAround>>>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(tree: &'a dyn Tree) -> Self {
+        Self { tree, by_file: RefCell::default(), by_test_file: RefCell::default() }
+    }
+
+    pub fn around(&self, test: &Test) -> Rc<CodeAround> {
+        let collect = || {
+            let (mut unread, mut around) = (self.first_files(&test.path()), CodeAround::default());
+            while let Some(path) = unread.pop() {
+                if around.files.insert(path.clone()) {
+                    let file = self.file(&path);
+                    around.mentions.variables.extend(file.mentions.variables.iter().cloned());
+                    around.mentions.ports.extend(&file.mentions.ports);
+                    unread.extend(file.imports.iter().cloned());
+                }
+            }
+            Rc::new(around)
+        };
+        Rc::clone(self.by_test_file.borrow_mut().entry(test.file.clone()).or_insert_with(collect))
+    }
+
+    /// Where imports can't be followed, any code may be under test.
+    fn first_files(&self, path: &RelPath) -> Vec<RelPath> {
+        if languages::python::is_python(path) {
+            path.folders().map(|folder| folder.child("conftest.py")).chain([path.clone()]).collect()
+        } else if languages::javascript::is_script(path) {
+            vec![path.clone()]
+        } else {
+            let is_code = |other: &&RelPath| match path.extension() {
+                "" => {
+                    gate_snapshot::is_code(other)
+                        || matches!(other.extension(), "sh" | "bats" | "rb" | "php")
+                }
+                extension => other.extension() == extension,
+            };
+            let code = self.tree.manifest().paths().filter(is_code);
+            code.filter(|other| !other.is_below_any(NOT_UNDER_TEST)).cloned().collect()
+        }
+    }
+
+    fn file(&self, path: &RelPath) -> Rc<SourceFile> {
+        let read = || {
+            let imports = languages::local_imports(self.tree, path);
+            Rc::new(SourceFile { mentions: Mentions::in_file(self.tree, path), imports })
+        };
+        Rc::clone(self.by_file.borrow_mut().entry(path.clone()).or_insert_with(read))
+    }
+
+    /// What a skip of `test` may depend on: what the lines beside it mention, directly or through a name.
+    pub fn deciding(&self, test: &Test, skip: &Skip) -> Mentions {
+        let (around, mut deciding) = (self.around(test), Mentions::default());
+        let place = skip.raised_at.as_ref().map_or(test.path(), Frame::path);
+        let telling = around
+            .files
+            .iter()
+            .filter(|path| **path == place || !self.file(path).mentions.is_empty());
+        let texts: Vec<(&RelPath, String)> =
+            telling.map(|path| (path, text_of(self.tree, path))).collect();
+        // A helper in another file may skip, and then that file has the reason's words.
+        let reason = skip.reason.rsplit(": ").next().unwrap_or_default().trim();
+        let mut names = BTreeSet::new();
+        for (path, text) in &texts {
+            if **path == place || !reason.is_empty() && text.contains(reason) {
+                for line in lines_near_skips(text) {
+                    deciding.add(path, line);
+                    names.extend(identifiers(line));
+                }
+            }
+        }
+        for (path, text) in &texts {
+            let lines: Vec<&str> = text.lines().collect();
+            for (at, line) in lines.iter().enumerate() {
+                let target = line.split_once('=').and_then(|(target, _)| target.split(':').next());
+                let assigned = target.and_then(|target| identifiers(target).last());
+                let above = &lines[at.saturating_sub(LINES_OF_A_SKIP)..=at];
+                let functions = above.iter().flat_map(|line| languages::defined_names(line));
+                if assigned.into_iter().chain(functions).any(|name| names.contains(name)) {
+                    deciding.add(path, line);
+                }
+            }
+        }
+        deciding
+    }
+}
+
+/// A condition stands just above its skip, or on the next line. The test below a mark is no part of that.
+fn lines_near_skips(text: &str) -> Vec<&str> {
+    let lines: Vec<&str> = text.lines().collect();
+    let skips = (0..lines.len())
+        .filter(|&at| lines[at].to_lowercase().contains("skip") || lines[at].contains("runIf"));
+    let near: BTreeSet<usize> =
+        skips.flat_map(|at| at.saturating_sub(LINES_OF_A_SKIP)..lines.len().min(at + 2)).collect();
+    let is_a_test = |line: &&str| {
+        languages::defined_names(line).any(|name| name.to_lowercase().starts_with("test"))
+    };
+    near.into_iter().map(|at| lines[at]).filter(|line| !is_a_test(line)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_are_found_in_each_language() {
+        let text = r#"os.environ["A_1"] os.environ.get('A_2') os.getenv("A_3") "A_4" not in os.environ process.env.A_5
+            const { A_6, A_7 } = process.env; std::env::var("A_8") os.LookupEnv("A_9") os.environ["HOME"] print("B_1")"#;
+        let expected: BTreeSet<String> = (1..=9).map(|number| format!("A_{number}")).collect();
+        assert_eq!(read_in(&RelPath::new("a.py").unwrap(), text), expected);
+    }
+}

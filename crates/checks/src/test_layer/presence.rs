@@ -1,0 +1,141 @@
+//! Every test that is known from the baseline has a result.
+
+use super::baseline::Index;
+use super::judge::Judge;
+use super::report::{Case, Failure, Outcome, Test};
+use super::suite::Suite;
+use crate::outcome::{Checked, Note, Rejection};
+use crate::{Code, wording};
+use gate_snapshot::{RelPath, Tree};
+use std::collections::BTreeSet;
+
+impl Judge<'_> {
+    /// `expected` picks the files whose tests the run was to cover.
+    pub fn check_presence(&self, suite: &Suite, expected: impl Fn(&RelPath) -> bool) -> Checked {
+        let (now, known) = (Index::of(&suite.report), self.known_tests(suite));
+        let is_changed = |test: &Test| self.run.snapshot.changes().contains_key(&test.path());
+        let arrived: BTreeSet<&str> = now
+            .by_test
+            .keys()
+            .filter(|test| is_changed(test) && !known.contains(test))
+            .map(|test| test.short_name())
+            .collect();
+        let mut missing = Vec::new();
+        for test in known.iter().filter(|test| expected(&test.path())) {
+            let (cases, old_cases) = (now.cases_of(test), self.before.cases_of(test));
+            let warn = |code, message: String| {
+                self.run.warn(Note::new(code, message).at(&test.file, None))
+            };
+            if (1..old_cases.len()).contains(&cases.len()) {
+                if self.only_lost_its_failures(cases, old_cases) {
+                    missing.extend(
+                        old_cases
+                            .iter()
+                            .filter(|case| case.failure().is_some())
+                            .map(|case| (test, case.id.clone())),
+                    );
+                }
+                warn(
+                    Code::FewerCases,
+                    format!(
+                        "{test} has {}, and had {}",
+                        wording::count(cases.len(), "case"),
+                        old_cases.len()
+                    ),
+                );
+            } else if !cases.is_empty() && self.only_swapped_its_failures(cases, old_cases) {
+                warn(
+                    Code::FewerCases,
+                    format!(
+                        "none of the parameters with which {test} failed at the baseline is tried now"
+                    ),
+                );
+            } else if !cases.is_empty()
+                || now.covering(test).is_some()
+                || is_changed(test) && arrived.contains(test.short_name())
+            {
+            } else if is_changed(test)
+                && self.scope.is_source(&test.path())
+                && self.may_go(test, old_cases)
+            {
+                // The lock has seen to it that its item went too.
+                warn(Code::TestRemoved, format!("{test} went with the code that it tests"));
+            } else {
+                missing.push((test, test.to_string()));
+            }
+        }
+        let Some((first, first_id)) = missing.first() else { return Ok(()) };
+        let ids = wording::some_of(missing.iter().map(|(_, id)| id));
+        let reason = format!("{} did not run: {ids}", wording::count(missing.len(), "known test"));
+        let advice = if is_changed(first) {
+            "You may add tests, but none may go or be switched off. Put it back under its old name."
+        } else {
+            "The test is unchanged, so something else in your work keeps it from being defined, built or collected. Undo that."
+        };
+        let hint = format!("{first_id} must still run. {advice} {}", self.reproduce(&[first]));
+        let notes = missing.iter().map(|(test, id)| {
+            Note::new(Code::TestMissing, format!("{id} did not run")).at(&test.file, None)
+        });
+        Err(Rejection::new(Code::TestMissing, reason, hint).with_notes(notes).into())
+    }
+
+    /// Whether the task is to make this case, which the baseline has, pass.
+    fn is_target(&self, case: &Case) -> bool {
+        self.scope.settings.must_pass.is_none()
+            || self.targets.iter().any(|target| target.selects(case))
+    }
+
+    /// Dropping the failing parameters is no way to turn a test green.
+    fn only_lost_its_failures(&self, cases: &[&Case], old_cases: &[&Case]) -> bool {
+        let passes = |cases: &[&Case]| cases.iter().filter(|case| case.passed()).count();
+        passes(cases) <= passes(old_cases) && self.only_swapped_its_failures(cases, old_cases)
+    }
+
+    /// This can't be told from random parameters, so it is only worth a warning.
+    fn only_swapped_its_failures(&self, cases: &[&Case], old_cases: &[&Case]) -> bool {
+        let mut failed = old_cases
+            .iter()
+            .filter(|case| case.failure().is_some() && self.is_target(case))
+            .peekable();
+        failed.peek().is_some() && failed.all(|old| cases.iter().all(|case| case.id != old.id))
+    }
+
+    /// Removing a failing test together with its code doesn't turn it green.
+    fn may_go(&self, test: &Test, old_cases: &[&Case]) -> bool {
+        let unloaded = Case { test: test.clone(), id: test.to_string(), outcome: Outcome::Passed };
+        let text = self.run.snapshot.text(&test.path()).ok().flatten().unwrap_or_default();
+        if !test.is_example()
+            && crate::languages::defined_names(&text).any(|name| name == test.short_name())
+        {
+            false
+        } else if old_cases.is_empty() {
+            !self.is_target(&unloaded)
+        } else {
+            !old_cases.iter().any(|case| case.failure().is_some() && self.is_target(case))
+        }
+    }
+
+    /// The tests that the baseline ran or found, and those declared by the files that it did not get to load.
+    fn known_tests(&self, suite: &Suite) -> BTreeSet<Test> {
+        let report = &self.baseline.report;
+        let mut known: BTreeSet<Test> =
+            self.before.by_test.keys().copied().chain(&report.unreported).cloned().collect();
+        let loaded: BTreeSet<RelPath> =
+            known.iter().filter(|test| !test.is_example()).map(Test::path).collect();
+        for path in self.scope.files_with_tests().filter(|path| !loaded.contains(path)) {
+            if !report.whole || self.before.covering(&Test::whole_file(path)).is_some() {
+                let declared = self.scope.declared_tests(&*self.run.task_spec.baseline, path);
+                known.extend(declared.into_iter().filter(|test| !suite.report.leaves_out(test)));
+            }
+        }
+        let is_no_test = |test: &Test| {
+            self.before
+                .cases_of(test)
+                .iter()
+                .filter_map(|case| case.failure())
+                .any(|failure| failure.kind == Failure::OF_LOADING)
+        };
+        known.retain(|test| !self.run.task_spec.unlocks(&test.path()) && !is_no_test(test));
+        known
+    }
+}
