@@ -1,8 +1,7 @@
 //! Notices hidden tests that are not hidden, since the workspace or its repository has them too.
 
 use crate::test_layer::RUNNERS;
-use crate::{Code, Finding, Severity, wording};
-use gate_contract::Layer;
+use crate::wording;
 use gate_snapshot::{RelPath, SnapshotError, TreeLimits};
 use std::collections::BTreeSet;
 use std::fs;
@@ -52,14 +51,6 @@ pub fn readable_hidden_tests(
     }
     let fix = "Give the agent a fresh clone that never had them";
     Ok(Some(format!("the agent can read hidden tests: {}. {fix}", places.join("; "))))
-}
-
-impl Finding {
-    /// The warning with what [`readable_hidden_tests`] has said.
-    pub fn hidden_tests_readable(message: String) -> Self {
-        let (code, severity) = (Code::HiddenTestsReadable, Severity::Warning);
-        Self { layer: Layer::L3, code, severity, path: None, line: None, message, source: None }
-    }
 }
 
 fn is_trivial(file: &Path) -> bool {

@@ -6,7 +6,6 @@
 mod artifacts;
 mod built;
 mod cached_rejection;
-mod code;
 mod command;
 mod custom;
 mod environment;
@@ -20,6 +19,7 @@ mod lock;
 mod new_findings;
 mod old_build;
 mod outcome;
+mod rules;
 mod run;
 mod sealed;
 mod secrets;
@@ -29,15 +29,16 @@ mod task_spec;
 mod test_layer;
 mod tools;
 mod tree_view;
-mod verdict;
 mod verify;
 mod wording;
 
 pub use cached_rejection::CachedRejection;
-pub use code::Code;
 pub use environment::setup::Installed;
 pub use exposure::readable_hidden_tests;
-pub use outcome::{GateError, add_advice};
+pub use gate_verdict::{
+    Code, Finding, GateError, GateStatus, LayerResult, Severity, TestSummary, Verdict,
+};
+pub use outcome::add_advice;
 pub use run::{ExecutorSetup, Observer, Progress};
 pub use secrets::Secrets;
 pub use signing::{Envelope, PublicKey, SecretKey};
@@ -45,5 +46,4 @@ pub use static_analysis::linters_without_ruff;
 pub use task_spec::{TaskSpec, hidden_tests_folder};
 pub use test_layer::{BaselineRun, BaselineSummary, likely_runners, steers_a_runner};
 pub use tools::{Host, ToolReport, Variables, survey_tools};
-pub use verdict::{Finding, GateStatus, LayerResult, Severity, TestSummary, Verdict};
 pub use verify::{Attempt, Judgement, Proof, run_baseline, verify};

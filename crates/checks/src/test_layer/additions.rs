@@ -3,12 +3,13 @@
 use super::distinct_cases;
 use super::held_back::HeldBack;
 use super::judge::Judge;
-use super::report::{Failure, Test};
 use super::suite::{Selection, Suite};
 use crate::outcome::{Checked, Note, Rejection, reject_each};
 use crate::tree_view::TreeView;
 use crate::{Code, wording};
 use gate_contract::Layer;
+use gate_verdict::FailureKind;
+use gate_verdict::report::{Failure, Test};
 
 use std::collections::BTreeSet;
 
@@ -142,6 +143,7 @@ impl Judge<'_> {
 /// Whether a file can't load because it uses something that does not exist yet.
 fn lacks_a_name(failure: &Failure) -> bool {
     let is_about_a_name = || MISSING_NAME.iter().any(|words| failure.message.contains(words));
-    ["ImportError", "ModuleNotFoundError", "AttributeError"].contains(&failure.kind.as_str())
-        || failure.kind == "CompileError" && is_about_a_name()
+    [FailureKind::MissingExport, FailureKind::MissingModule, FailureKind::MissingAttribute]
+        .contains(&failure.kind)
+        || failure.kind == FailureKind::DoesNotCompile && is_about_a_name()
 }

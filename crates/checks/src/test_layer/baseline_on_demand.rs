@@ -4,13 +4,13 @@
 //! passes against the list passes against the run too, as long as every listed case is there.
 
 use super::baseline::{self, BaselineRun, Extent};
-use super::report::Case;
 use super::scope::TestScope;
 use super::suite::Suite;
 use crate::GateError;
 use crate::run::Run;
 use gate_contract::Layer;
 use gate_sandbox::End;
+use gate_verdict::report::Case;
 use std::collections::HashSet;
 use std::sync::Arc;
 

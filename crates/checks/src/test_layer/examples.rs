@@ -2,10 +2,10 @@
 
 use super::held_back;
 use super::judge::Judge;
-use super::report::Test;
 use crate::Code;
 use crate::outcome::{Checked, Note, Violations};
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::report::Test;
 use std::collections::HashSet;
 
 pub(crate) struct Example {

@@ -1,38 +1,24 @@
 //! Which failures are the work's, which are old, and which are the environment's.
 
-use super::baseline::{Index, Prior};
 use super::judge::Judge;
 use super::missing::{self, Certainty, Missing, Shortfall};
-use super::report::{Case, Report};
 use crate::Secrets;
 use crate::outcome::Checked;
+use crate::rules::tolerance::Tolerance;
+use gate_verdict::report::{Case, Report};
 
 impl Judge<'_> {
     /// The failures that the contract does not tolerate.
     pub fn blocking<'s>(&self, report: &'s Report) -> Vec<&'s Case> {
-        let now = Index::of(report);
-        let failures =
-            |cases: &[&Case]| cases.iter().filter(|case| case.failure().is_some()).count();
-        let failed_before = |case: &Case| match self.before.prior(case) {
-            // Ids may be random or repeated, so the test as a whole must be no worse either.
-            Prior::Failed(_) => {
-                failures(now.cases_of(&case.test)) <= failures(self.before.cases_of(&case.test))
-            }
-            // One part of a file may fail to load while its other tests run, and those must still run.
-            Prior::Unloaded if case.test.is_whole_file() => self
-                .before
-                .by_test
-                .keys()
-                .all(|test| !case.test.covers(test) || !now.cases_of(test).is_empty()),
-            // Once its file loads, only the contract can say that a test's failure is an old one.
-            Prior::Unloaded => self.lists(&case.id) || self.lists(&case.test.to_string()),
-            _ => false,
-        };
-        let is_tolerated = |case: &Case| {
-            let may_fail = self.scope.settings.must_pass.is_some() || self.is_known_failure(case);
-            report.whole && may_fail && !self.is_named(case) && failed_before(case)
-        };
-        report.failures().filter(|case| !is_tolerated(case)).collect()
+        self.with_tolerance(|tolerance| tolerance.blocking(&self.before, report))
+    }
+
+    fn with_tolerance<T>(&self, judge: impl FnOnce(&Tolerance<'_>) -> T) -> T {
+        judge(&Tolerance {
+            allows_old_failures: self.scope.settings.must_pass.is_some(),
+            must_pass: &|case| self.is_named(case),
+            lists: &|id| self.lists(id),
+        })
     }
 
     fn lists(&self, id: &str) -> bool {
@@ -40,10 +26,6 @@ impl Judge<'_> {
         let masked = || self.secrets.get_or_init(|| Secrets::of(self.run.task_spec, None)).mask(id);
         self.known_failures.contains(id)
             || self.known_failures.iter().any(|known| known.contains("***") && *known == masked())
-    }
-
-    fn is_known_failure(&self, case: &Case) -> bool {
-        self.lists(&case.id) || self.lists(&case.test.to_string()) || self.lists(&case.test.file)
     }
 
     /// Whether `must_pass` names this case or, for a file that did not load, one of the tests in it.
@@ -66,7 +48,8 @@ impl Judge<'_> {
         let has_loaded = report.cases.iter().any(|case| !case.test.is_whole_file());
         let mut shortfall = Shortfall::default();
         for case in report.cases.iter().filter(|case| !case.passed()) {
-            let is_accepted = self.is_known_failure(case) && report.whole && has_loaded;
+            let is_listed = self.with_tolerance(|tolerance| tolerance.lists_test_or_file(case));
+            let is_accepted = is_listed && report.whole && has_loaded;
             if let Some(found) = self.lacked_by(case, has_loaded).filter(|_| !is_accepted) {
                 shortfall.add(found, case);
             }

@@ -1,11 +1,12 @@
 //! Words the rejection for tests that failed or did not load.
 
-use super::baseline::Prior;
 use super::judge::Judge;
-use super::report::{Case, Failure, Frame, Test};
 use super::suite::Suite;
 use crate::outcome::{Note, Rejection};
+use crate::rules::Prior;
 use crate::{Code, wording};
+use gate_verdict::FailureKind;
+use gate_verdict::report::{Case, Failure, Frame, Test};
 
 const MOST_QUOTED_FAILURES: usize = 10;
 const MOST_QUOTED_LINES: usize = 15;
@@ -112,9 +113,9 @@ impl Judge<'_> {
             "Write that module, or declare its package in the lock files. The gate installs from those alone."
         } else if self.run.task_spec.is_remote && lacks_module {
             "Write that module. If it is a package, dispute the task: packages don't travel, so the contract needs [environment]."
-        } else if failure.kind == "ModuleNotFoundError" {
+        } else if failure.kind == FailureKind::MissingModule {
             "Write that module, or install its package in the project's environment."
-        } else if failure.kind == "CompileError" {
+        } else if failure.kind == FailureKind::DoesNotCompile {
             "Change the code so that it and its tests compile."
         } else if self.run.is_added(&path) || is_new_in_its_file {
             "You added this test, and it must pass too."

@@ -1,18 +1,18 @@
 //! Runs the tests that the agent never sees. What is said of them is limited to their names and the kind of error.
 
-use super::baseline::{Index, Prior};
 use super::held_back::HeldBack;
 use super::judge::Judge;
 use super::missing::Missing;
-use super::report::{Case, Outcome, Test};
 use super::suite::Selection;
 use crate::executor::describe_end;
 use crate::outcome::{Checked, Note, Rejection, Stop};
+use crate::rules::{Index, Prior};
 use crate::tree_view::TreeView;
 use crate::{Code, GateError, wording};
 use gate_contract::Layer;
 use gate_sandbox::End;
 use gate_snapshot::{Baseline, RelPath, Tree};
+use gate_verdict::report::{Case, Outcome, Test};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem::discriminant;
 
@@ -126,7 +126,7 @@ impl Judge<'_> {
         for case in report.cases.iter().filter(is_news) {
             let is_old_skip = matches!(self.before.prior(case), Prior::Skipped(_));
             let violation = match &case.outcome {
-                Outcome::Failed(failure) => format!("failed ({})", known_kind(&failure.kind)),
+                Outcome::Failed(failure) => format!("failed ({})", known_kind(failure.kind.name())),
                 Outcome::Skipped(skip)
                     if !asks_for_skips && !is_old_skip
                         || self.objection(case, skip, &now).is_some() =>

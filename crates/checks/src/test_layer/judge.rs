@@ -1,17 +1,19 @@
 //! Judges one run of the tests against the baseline's.
 
-use super::baseline::{BaselineRun, Index};
+use super::baseline::BaselineRun;
 use super::missing::Diagnosis;
-use super::report::{Case, Test};
 use super::scope::TestScope;
 use super::selector::Selector;
 use super::suite::Suite;
 use crate::executor::describe_end;
 use crate::outcome::{Checked, Note, Rejection, reject_each};
+use crate::rules::Index;
+use crate::rules::exit_status::{self, Disagreement};
 use crate::run::Run;
 use crate::{Code, GateError, Secrets, wording};
 use gate_sandbox::End;
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::report::{Case, Test};
 use std::cell::OnceCell;
 use std::collections::HashSet;
 
@@ -247,25 +249,24 @@ impl<'a> Judge<'a> {
 
     /// The exit status says what the report says.
     pub fn check_agreement(&self, suite: &Suite) -> Checked {
-        let has_failures = suite.report.failures().next().is_some();
-        let is_empty = suite.report.cases.iter().all(|case| case.test.is_whole_file());
-        let as_before = self.scope.settings.must_pass.is_some()
-            && self.baseline.end == Some(suite.end())
+        let is_tolerable = self.scope.settings.must_pass.is_some()
             && self.baseline.report.failures().next().is_none();
-        if has_failures != (suite.end() == End::Exited(0))
-            || !has_failures && (is_empty || as_before)
-        {
-            return Ok(());
-        }
-        let how = describe_end(suite.end(), self.scope.settings.time_limit());
-        let (reported, advice) = if has_failures {
-            ("failures", "Remove whatever changes the runner's exit status.")
-        } else {
-            (
+        let tolerated = self.baseline.end.filter(|_| is_tolerable);
+        let (reported, advice) = match exit_status::disagreement(
+            &suite.report,
+            suite.end(),
+            tolerated,
+        ) {
+            None => return Ok(()),
+            Some(Disagreement::SucceedsDespiteFailures) => {
+                ("failures", "Remove whatever changes the runner's exit status.")
+            }
+            Some(Disagreement::FailsOutsideTheTests) => (
                 "no failure",
                 "Something failed outside the tests, such as an unhandled error or a coverage threshold. The evidence ends with it.",
-            )
+            ),
         };
+        let how = describe_end(suite.end(), self.scope.settings.time_limit());
         let reason = format!("the test run {how}, but its report has {reported}");
         Err(Rejection::new(
             Code::ReportMismatch,

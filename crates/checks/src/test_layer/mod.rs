@@ -14,7 +14,6 @@ mod missing;
 mod names;
 mod presence;
 mod project_script;
-mod report;
 mod runners;
 mod scope;
 mod selector;
@@ -28,15 +27,15 @@ pub(crate) use scope::{TEST_FOLDERS, TestScope};
 pub use scope::{likely_runners, steers_a_runner};
 
 use crate::outcome::{Checked, Note, Stop};
+use crate::rules::Prior;
 use crate::run::Run;
 use crate::tree_view::TreeView;
 use crate::{Code, TestSummary, wording};
-use baseline::Prior;
 use gate_contract::{Layer, NewTests};
 use gate_snapshot::Tree;
+use gate_verdict::report::{Case, Test};
 use held_back::HeldBack;
 use judge::Judge;
-use report::{Case, Test};
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 use suite::{Request, Selection, Suite};
@@ -212,7 +211,7 @@ impl Judge<'_> {
                 suite = execute("tests again", &Selection::All)?;
                 self.check_trust(&suite)?;
                 for test in suspects.iter().filter(|_| self.blocking(&suite.report).is_empty()) {
-                    let message = format!("{test}{}", crate::verdict::IS_FLAKY);
+                    let message = format!("{test}{}", gate_verdict::IS_FLAKY);
                     self.run.warn(Note::new(Code::FlakyTest, message).at(&test.file, None));
                 }
             }

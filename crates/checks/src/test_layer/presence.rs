@@ -1,12 +1,14 @@
 //! Every test that is known from the baseline has a result.
 
-use super::baseline::Index;
 use super::judge::Judge;
-use super::report::{Case, Failure, Outcome, Test};
 use super::suite::Suite;
 use crate::outcome::{Checked, Note, Rejection};
+use crate::rules::Index;
+use crate::rules::parameters::{self, Change};
 use crate::{Code, wording};
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::FailureKind;
+use gate_verdict::report::{Case, Outcome, Test};
 use std::collections::BTreeSet;
 
 impl Judge<'_> {
@@ -26,42 +28,42 @@ impl Judge<'_> {
             let warn = |code, message: String| {
                 self.run.warn(Note::new(code, message).at(&test.file, None))
             };
-            if (1..old_cases.len()).contains(&cases.len()) {
-                if self.only_lost_its_failures(cases, old_cases) {
-                    missing.extend(
-                        old_cases
-                            .iter()
-                            .filter(|case| case.failure().is_some())
-                            .map(|case| (test, case.id.clone())),
+            if cases.is_empty() {
+                let has_moved = is_changed(test) && arrived.contains(test.short_name());
+                if now.covering(test).is_some() || has_moved {
+                    continue;
+                }
+                if is_changed(test)
+                    && self.scope.is_source(&test.path())
+                    && self.may_go(test, old_cases)
+                {
+                    // The lock has seen to it that its item went too.
+                    warn(Code::TestRemoved, format!("{test} went with the code that it tests"));
+                } else {
+                    missing.push((test, test.to_string()));
+                }
+                continue;
+            }
+            let change = parameters::compare(old_cases, cases, |case| self.is_target(case));
+            if change == Change::OnlyLostItsFailures {
+                let failed = old_cases.iter().filter(|case| case.failure().is_some());
+                missing.extend(failed.map(|case| (test, case.id.clone())));
+            }
+            match change {
+                Change::None => {}
+                Change::Fewer | Change::OnlyLostItsFailures => {
+                    let count = wording::count(cases.len(), "case");
+                    warn(
+                        Code::FewerCases,
+                        format!("{test} has {count}, and had {}", old_cases.len()),
                     );
                 }
-                warn(
-                    Code::FewerCases,
-                    format!(
-                        "{test} has {}, and had {}",
-                        wording::count(cases.len(), "case"),
-                        old_cases.len()
-                    ),
-                );
-            } else if !cases.is_empty() && self.only_swapped_its_failures(cases, old_cases) {
-                warn(
-                    Code::FewerCases,
-                    format!(
+                Change::SwappedItsFailures => {
+                    let message = format!(
                         "none of the parameters with which {test} failed at the baseline is tried now"
-                    ),
-                );
-            } else if !cases.is_empty()
-                || now.covering(test).is_some()
-                || is_changed(test) && arrived.contains(test.short_name())
-            {
-            } else if is_changed(test)
-                && self.scope.is_source(&test.path())
-                && self.may_go(test, old_cases)
-            {
-                // The lock has seen to it that its item went too.
-                warn(Code::TestRemoved, format!("{test} went with the code that it tests"));
-            } else {
-                missing.push((test, test.to_string()));
+                    );
+                    warn(Code::FewerCases, message);
+                }
             }
         }
         let Some((first, first_id)) = missing.first() else { return Ok(()) };
@@ -83,21 +85,6 @@ impl Judge<'_> {
     fn is_target(&self, case: &Case) -> bool {
         self.scope.settings.must_pass.is_none()
             || self.targets.iter().any(|target| target.selects(case))
-    }
-
-    /// Dropping the failing parameters is no way to turn a test green.
-    fn only_lost_its_failures(&self, cases: &[&Case], old_cases: &[&Case]) -> bool {
-        let passes = |cases: &[&Case]| cases.iter().filter(|case| case.passed()).count();
-        passes(cases) <= passes(old_cases) && self.only_swapped_its_failures(cases, old_cases)
-    }
-
-    /// This can't be told from random parameters, so it is only worth a warning.
-    fn only_swapped_its_failures(&self, cases: &[&Case], old_cases: &[&Case]) -> bool {
-        let mut failed = old_cases
-            .iter()
-            .filter(|case| case.failure().is_some() && self.is_target(case))
-            .peekable();
-        failed.peek().is_some() && failed.all(|old| cases.iter().all(|case| case.id != old.id))
     }
 
     /// Removing a failing test together with its code doesn't turn it green.
@@ -133,7 +120,7 @@ impl Judge<'_> {
                 .cases_of(test)
                 .iter()
                 .filter_map(|case| case.failure())
-                .any(|failure| failure.kind == Failure::OF_LOADING)
+                .any(|failure| failure.kind == FailureKind::DoesNotLoad)
         };
         known.retain(|test| !self.run.task_spec.unlocks(&test.path()) && !is_no_test(test));
         known

@@ -2,13 +2,13 @@
 
 use super::is_named_for_tests;
 use super::project_script::ProjectScript;
-use super::report::{Report, Test};
 use super::runners::{RUNNERS, Steering, TestRunner};
 use crate::command::Invocation;
 use crate::lock::{self, CommandClaims};
 use crate::{Code, GateError, TaskSpec, wording};
 use gate_contract::{Pattern, Runner, Tests, any_match};
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::report::{Report, Test};
 use std::collections::BTreeSet;
 use std::fs;
 

@@ -1,12 +1,12 @@
 //! A skip or an expected failure is accepted when the tests declare it, and not when the delivery brings it about.
 
-use super::baseline::{Index, Prior};
 use super::judge::Judge;
-use super::report::{Case, FailedImport, Failure, Frame, Skip, Test};
 use super::suite::Suite;
 use crate::outcome::{Checked, Note, Rejection};
+use crate::rules::{Index, Prior};
 use crate::{Code, wording};
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::report::{Case, FailedImport, Failure, Frame, Skip, Test};
 
 /// As between `refund` and `refunds`.
 const LEAST_LIKENESS: f64 = 0.8;

@@ -1,6 +1,5 @@
 //! One run of the test runner, on one tree view of the project.
 
-use super::report::{Frame, Report, Test};
 use super::scope::TestScope;
 use crate::GateError;
 use crate::executor::{EVIDENCE_LINES, Executor, GATE_FOLDER, Mounts, written_paths};
@@ -8,6 +7,7 @@ use crate::outcome::Checked;
 use crate::tree_view::TreeView;
 use gate_sandbox::{End, Finished, Job, Layer, Stack};
 use gate_snapshot::{Change, DependencyKind, RelPath, Snapshot, Tree};
+use gate_verdict::report::{Frame, Report, Test};
 use std::ffi::OsString;
 use std::fs;
 use std::path::Path;

@@ -1,13 +1,13 @@
 //! Holds the signs in a failure against what the machine has, and what the sandbox shows of that.
 
 use super::mentions::{self, Mentions, Sources, identifiers};
-use super::signs::{Address, Sign, signs_in};
+use super::signs::{Sign, signs_in};
 use super::{Certainty, Missing};
 use crate::executor::Executor;
-use crate::test_layer::report::{Case, Failure, Outcome, Skip};
 use crate::test_layer::scope::TestScope;
 use gate_sandbox::{Isolation, SYSTEM_FOLDERS};
 use gate_snapshot::{Baseline, Entry, RelPath, Tree};
+use gate_verdict::report::{Address, Case, Failure, Outcome, Skip};
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::fs;

@@ -1,8 +1,8 @@
 //! The variables and the local ports that the code around a test mentions.
 
 use crate::languages;
-use crate::test_layer::report::{Frame, Skip, Test};
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::report::{Frame, Skip, Test};
 use regex::Regex;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};

@@ -7,10 +7,9 @@ mod packages;
 mod signs;
 
 pub(super) use diagnosis::Diagnosis;
-pub(crate) use signs::Address;
 
-use super::report::{Case, Failure, Outcome};
 use crate::{Code, GateError, TaskSpec, wording};
+use gate_verdict::report::{Address, Case, Failure, Outcome};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,9 +2,9 @@
 
 use super::diagnosis::Diagnosis;
 use super::{Certainty, Missing};
-use crate::test_layer::report::{Case, Frame};
 use crate::test_layer::words_of;
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::report::{Case, Frame};
 use std::fs;
 
 const MANIFESTS: &[&str] =

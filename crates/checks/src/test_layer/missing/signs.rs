@@ -1,5 +1,6 @@
 //! What a failure's text says was not to be had. Programs pass on the system's own words for that, in a few shapes.
 
+use gate_verdict::report::Address;
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -14,26 +15,6 @@ pub(super) enum Sign {
     Download(String),
     /// The path is empty where the text has none.
     File(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Address {
-    pub host: String,
-    pub port: Option<u16>,
-}
-
-impl Address {
-    pub fn is_local(&self) -> bool {
-        matches!(&*self.host, "localhost" | "::1" | "::" | "0.0.0.0" | "")
-            || self.host.starts_with("127.")
-    }
-}
-
-impl std::fmt::Display for Address {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(if self.is_local() { "localhost" } else { &self.host })?;
-        self.port.map_or(Ok(()), |port| write!(formatter, ":{port}"))
-    }
 }
 
 const NO_CONNECTION: &str = r"(?i)connection ?refused|ECONNREFUSED|network is unreachable|ENETUNREACH|no route to host|EHOSTUNREACH|failure in name resolution|name or service not known|EAI_AGAIN|\bENOTFOUND|no such host|UnknownHost|failed to lookup address|could not (translate|resolve) host|can't connect to|couldn't connect to|connect call failed|all connection attempts failed|cannot connect to the docker daemon";

@@ -1,6 +1,6 @@
 //! The pipe over which the gate's own plugins report: one JSON event a line, behind a key that the first line fixes.
 
-use crate::test_layer::report::Report;
+use gate_verdict::report::Report;
 use serde::de::DeserializeOwned;
 
 /// The events, and an empty report that has a flaw if the stream can't be trusted.

@@ -5,13 +5,14 @@ use super::{InlineReview, RUNNERS, Steering, TestRunner, text_of};
 use crate::executor::written_paths;
 use crate::outcome::Checked;
 use crate::run::Run;
-use crate::test_layer::report::{Case, Failure, Frame, Outcome, Report, Skip, Test};
 use crate::test_layer::scope::TestScope;
 use crate::test_layer::suite::Request;
 use crate::wording;
 use gate_contract::Runner;
 use gate_sandbox::{Finished, Layer, MAX_REPORT_BYTES};
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::FailureKind;
+use gate_verdict::report::{Case, Failure, Frame, Outcome, Report, Skip, Test};
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 use std::fs;
@@ -158,10 +159,10 @@ fn read(
                             .any(|end| case.test.name.ends_with(end));
                         let kind = match element.local_name().as_ref() {
                             _ if is_a_file || message() == "collection failure" => {
-                                Failure::OF_LOADING
+                                FailureKind::DoesNotLoad
                             }
-                            "failure" => "failure",
-                            _ => "error",
+                            "failure" => FailureKind::other("failure"),
+                            _ => FailureKind::other("error"),
                         };
                         case.outcome = Outcome::Failed(Failure::new(kind, message(), Vec::new()));
                         details = Some(String::new());

@@ -8,7 +8,6 @@ mod junit;
 mod pytest;
 
 use super::examples::Example;
-use super::report::{Report, Test};
 use super::scope::TestScope;
 use super::suite::Request;
 use crate::lock::sections::Restore;
@@ -18,6 +17,7 @@ use crate::run::Run;
 use gate_contract::Runner;
 use gate_sandbox::Finished;
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::report::{Report, Test};
 use std::collections::BTreeMap;
 
 pub(crate) const RUNNERS: &[(Runner, &dyn TestRunner)] = &[

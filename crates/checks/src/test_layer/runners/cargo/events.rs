@@ -1,9 +1,10 @@
 //! Reads what cargo, the gate's runner script and libtest print into a report.
 
-use crate::test_layer::report::{Case, Failure, Frame, Outcome, Report, Skip, Test};
 use crate::test_layer::suite::Request;
 use gate_sandbox::Finished;
 use gate_snapshot::RelPath;
+use gate_verdict::FailureKind;
+use gate_verdict::report::{Case, Failure, Frame, Outcome, Report, Skip, Test};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -69,9 +70,12 @@ pub(super) fn read(request: &Request<'_>, finished: &Finished) -> (Report, Strin
     {
         let output = finished.output.text();
         let complaint = output.find("error").map_or(&*output, |start| &output[start..]).to_owned();
-        let kind =
-            if complaint.contains("offline") { "ModuleNotFoundError" } else { "CompileError" };
-        report.refused = is_built.is_none() && kind == "CompileError";
+        let kind = if complaint.contains("offline") {
+            FailureKind::MissingModule
+        } else {
+            FailureKind::DoesNotCompile
+        };
+        report.refused = is_built.is_none() && kind == FailureKind::DoesNotCompile;
         report.cases.push(Case::whole_file(
             "Cargo.toml",
             Outcome::Failed(Failure::new(kind, complaint, Vec::new())),
@@ -144,7 +148,7 @@ impl Reader<'_> {
                     line: span["line_start"].as_u64().map(|line| line as u32),
                 })
             });
-            let failure = Failure::new("CompileError", rendered, frames.collect());
+            let failure = Failure::new(FailureKind::DoesNotCompile, rendered, frames.collect());
             let root = root.unwrap_or_else(|| RelPath::default().child("Cargo.toml"));
             self.broken.entry(root).or_insert((event["target"]["kind"][0] == "test", failure));
         }
@@ -165,7 +169,7 @@ impl Reader<'_> {
                 let Program { is_custom, has_closed, passed, .. } = self.program;
                 if is_custom {
                     let message = format!("its own harness exited with {}", event["status"]);
-                    let failure = Failure::new("Error", message, Vec::new());
+                    let failure = Failure::new(FailureKind::other("Error"), message, Vec::new());
                     self.add_case(
                         "main",
                         if event["status"] == 0 {
@@ -279,8 +283,11 @@ impl Reader<'_> {
             " and right ",
             1,
         );
-        let failure =
-            Failure::new("panic", message, self.request.frame_in(place).into_iter().collect());
+        let failure = Failure::new(
+            FailureKind::other("panic"),
+            message,
+            self.request.frame_in(place).into_iter().collect(),
+        );
         Failure { context: crate::wording::clip(said, 4000), ..failure }
     }
 }

@@ -10,12 +10,12 @@ use crate::executor::add_file;
 use crate::outcome::Checked;
 use crate::run::Run;
 use crate::test_layer::examples::Example;
-use crate::test_layer::report::{Report, Test};
 use crate::test_layer::scope::TestScope;
 use crate::test_layer::suite::{Request, Selection};
 use crate::{languages, wording};
 use gate_sandbox::{Finished, ReportChannel};
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::report::{Report, Test};
 use std::path::PathBuf;
 
 /// Cargo stops at the first target that doesn't compile, so each further one takes another try.

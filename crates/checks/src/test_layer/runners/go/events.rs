@@ -1,10 +1,11 @@
 //! Reads the events of `go test -json` into a report.
 
 use super::{Plan, source};
-use crate::test_layer::report::{Case, Failure, Outcome, Report, Skip, Test};
 use crate::test_layer::suite::Request;
 use gate_sandbox::Finished;
 use gate_snapshot::RelPath;
+use gate_verdict::FailureKind;
+use gate_verdict::report::{Case, Failure, Outcome, Report, Skip, Test};
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -78,9 +79,9 @@ pub(super) fn read(
                 package.end.as_ref().and_then(|end| builds.get(&end.failed_build).cloned());
             let complaint = complaint.unwrap_or_else(|| finished.output.text());
             let kind = if complaint.contains("GOPROXY=off") {
-                "ModuleNotFoundError"
+                FailureKind::MissingModule
             } else {
-                "CompileError"
+                FailureKind::DoesNotCompile
             };
             report
                 .cases
@@ -115,7 +116,8 @@ pub(super) fn read(
 
 /// The case of a test that no run got to.
 pub(super) fn unrun(test: Test) -> Case {
-    let failure = Failure::new("panic", "not run, since earlier tests panic", Vec::new());
+    let failure =
+        Failure::new(FailureKind::other("panic"), "not run, since earlier tests panic", Vec::new());
     Case { id: test.to_string(), test, outcome: Outcome::Failed(failure) }
 }
 
@@ -173,14 +175,15 @@ impl<'a> Reader<'a> {
                 // A panic in a subtest is printed under the outermost test.
                 "fail" => Outcome::Failed(
                     self.failure(
-                        "TestError",
+                        FailureKind::other("TestError"),
                         Some(self.package.said(&test.name))
                             .filter(|outer| outer.contains("panic: "))
                             .unwrap_or(output),
                     ),
                 ),
                 _ => {
-                    let Failure { message, mut frames, .. } = self.failure("", output);
+                    let Failure { message, mut frames, .. } =
+                        self.failure(FailureKind::default(), output);
                     Outcome::Skipped(Skip {
                         reason: message,
                         raised_at: frames.pop(),
@@ -222,7 +225,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Go prints a test's own lines as `name.go:12: text`, a compiler's from the module's root, and a panic's in full.
-    fn failure(&self, kind: &str, output: &str) -> Failure {
+    fn failure(&self, kind: FailureKind, output: &str) -> Failure {
         let is_news = |line: &&str| {
             !line.is_empty() && !["=== ", "--- ", "# "].iter().any(|mark| line.starts_with(mark))
         };
@@ -242,7 +245,7 @@ impl<'a> Reader<'a> {
         frames.reverse();
         // `go test` runs vet first, whose output has the package's name in brackets.
         let tool = if output.lines().any(|line| line.starts_with("# [")) { "go vet: " } else { "" };
-        let kind = if output.contains("panic: ") { "panic" } else { kind };
+        let kind = if output.contains("panic: ") { FailureKind::other("panic") } else { kind };
         Failure::new(kind, format!("{tool}{}", message.join("\n")), frames)
     }
 }

@@ -6,12 +6,12 @@ mod source;
 use super::{Declared, Steering, TestRunner, fresh_suffix, text_of};
 use crate::executor::add_file;
 use crate::outcome::Checked;
-use crate::test_layer::report::{Report, Test};
 use crate::test_layer::scope::TestScope;
 use crate::test_layer::suite::{Request, Selection};
 use crate::wording;
 use gate_sandbox::{Finished, ReportChannel};
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::report::{Report, Test};
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
 

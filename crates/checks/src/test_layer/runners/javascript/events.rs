@@ -1,9 +1,10 @@
 //! Reads the events of the JavaScript reporters into a report.
 
 use crate::Code;
-use crate::test_layer::report::{Case, Failure, Frame, Interference, Outcome, Report, Skip, Test};
 use crate::test_layer::runners::{channel, text_of};
 use crate::test_layer::suite::Request;
+use gate_verdict::FailureKind;
+use gate_verdict::report::{Case, Failure, Frame, Interference, Outcome, Report, Skip, Test};
 use serde::Deserialize;
 use std::collections::{BTreeMap, HashMap};
 
@@ -128,16 +129,16 @@ fn convert(request: &Request<'_>, reported: Reported) -> Outcome {
             .iter()
             .any(|words| message.contains(words));
             let kind = match () {
-                () if is_missing => "ModuleNotFoundError".to_owned(),
-                () if message.contains("does not provide an export") => "ImportError".to_owned(),
-                () => kind,
+                () if is_missing => FailureKind::MissingModule,
+                () if message.contains("does not provide an export") => FailureKind::MissingExport,
+                () => FailureKind::from(kind),
             };
             let mut frames: Vec<Frame> =
                 stack.lines().filter_map(|line| request.frame_in(line)).take(20).collect();
             frames.reverse();
             Outcome::Failed(Failure {
                 context,
-                ..Failure::new(&kind, message.replace("\n\n", "\n"), frames)
+                ..Failure::new(kind, message.replace("\n\n", "\n"), frames)
             })
         }
     }

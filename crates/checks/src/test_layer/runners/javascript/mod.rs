@@ -13,11 +13,11 @@ pub(super) use vitest::Vitest;
 
 use crate::executor::add_file;
 use crate::outcome::Checked;
-use crate::test_layer::report::{Outcome, Report, Test};
 use crate::test_layer::scope::TestScope;
 use crate::test_layer::suite::{Request, Selection};
 use gate_sandbox::{Finished, Job, ReportChannel};
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::report::{Outcome, Report, Test};
 use serde_json::Value;
 
 const SHARED_SCRIPTS: &[(&str, &str)] =

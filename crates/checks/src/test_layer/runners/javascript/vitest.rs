@@ -3,12 +3,12 @@ use crate::executor::GATE_FOLDER;
 use crate::lock::sections::restore_json;
 use crate::outcome::Checked;
 use crate::run::Run;
-use crate::test_layer::report::{Report, Test};
 use crate::test_layer::runners::{Declared, InlineReview, Steering, TestRunner, fresh_suffix};
 use crate::test_layer::scope::TestScope;
 use crate::test_layer::suite::Request;
 use gate_sandbox::Finished;
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::report::{Report, Test};
 use serde_json::{Value, json};
 use std::path::Path;
 

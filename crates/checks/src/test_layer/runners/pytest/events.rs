@@ -1,7 +1,7 @@
 //! Reads the plugin's events into a report.
 
-use crate::test_layer::report::{Case, Interference, Outcome, Report, Skip, Test};
 use crate::test_layer::runners::channel;
+use gate_verdict::report::{Case, Interference, Outcome, Report, Skip, Test};
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
 

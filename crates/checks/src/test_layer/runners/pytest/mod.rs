@@ -9,13 +9,13 @@ use crate::lock::sections::{restore_ini, restore_toml};
 use crate::outcome::Checked;
 use crate::test_layer::examples::Example;
 use crate::test_layer::is_named_for_tests;
-use crate::test_layer::report::{Report, Test};
 use crate::test_layer::scope::TestScope;
 use crate::test_layer::suite::{Request, Selection};
 use crate::{command, wording};
 use gate_contract::Pattern;
 use gate_sandbox::{Finished, Isolation, ReportChannel};
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::report::{Report, Test};
 use serde_json::json;
 use std::collections::BTreeMap;
 

@@ -1,14 +1,13 @@
 //! What a run of the tests found, in terms that are the same for every runner.
 
-use super::missing::Address;
-use crate::Code;
+use crate::{Code, FailureKind};
 use gate_snapshot::RelPath;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// A test without its parameters or line number. With an empty name it stands for a whole file or folder.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct Test {
+pub struct Test {
     pub file: String,
     pub name: String,
 }
@@ -53,7 +52,7 @@ impl fmt::Display for Test {
 
 /// One result. A test has one for each set of parameters. A file has one when it failed to load or was skipped whole.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Case {
+pub struct Case {
     pub test: Test,
     /// With its parameters. It need be neither unique nor the same from run to run.
     pub id: String,
@@ -62,7 +61,7 @@ pub(crate) struct Case {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Outcome {
+pub enum Outcome {
     Passed,
     /// It passed though it is marked as expected to fail, so failing later is no loss.
     Xpassed,
@@ -73,9 +72,8 @@ pub(crate) enum Outcome {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Failure {
-    /// The class of the error, from the language's own and never one that the delivery named.
-    pub kind: String,
+pub struct Failure {
+    pub kind: FailureKind,
     pub message: String,
     /// The way to the error through the workspace's files, outermost first.
     pub frames: Vec<Frame>,
@@ -88,14 +86,14 @@ pub(crate) struct Failure {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Frame {
+pub struct Frame {
     pub file: String,
     pub line: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Skip {
+pub struct Skip {
     pub reason: String,
     /// The innermost of the workspace's lines that raised it. `None` for a mark on the test.
     pub raised_at: Option<Frame>,
@@ -104,7 +102,7 @@ pub(crate) struct Skip {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct FailedImport {
+pub struct FailedImport {
     pub module: String,
     /// The workspace's file that failed to load. `None` when the module does not exist.
     pub file: Option<String>,
@@ -113,7 +111,7 @@ pub(crate) struct FailedImport {
 
 /// Something in the workspace that reached into the framework. It counts only where the delivery brought it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Interference {
+pub struct Interference {
     pub code: Code,
     pub file: String,
     pub line: Option<u32>,
@@ -122,7 +120,7 @@ pub(crate) struct Interference {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Report {
+pub struct Report {
     pub cases: Vec<Case>,
     /// The runner came to its own end, and every test that it found has a result.
     pub whole: bool,
@@ -193,12 +191,9 @@ impl Report {
 }
 
 impl Failure {
-    pub fn new(kind: &str, message: impl Into<String>, frames: Vec<Frame>) -> Self {
-        Self { kind: kind.to_owned(), message: message.into(), frames, ..Self::default() }
+    pub fn new(kind: FailureKind, message: impl Into<String>, frames: Vec<Frame>) -> Self {
+        Self { kind, message: message.into(), frames, ..Self::default() }
     }
-
-    /// The kind of a case that stands for tests that did not load, in a report that doesn't say where those are.
-    pub const OF_LOADING: &str = "LoadError";
 }
 
 impl Frame {
@@ -213,5 +208,26 @@ impl fmt::Display for Frame {
             Some(line) => write!(formatter, "{}:{line}", self.file),
             None => formatter.write_str(&self.file),
         }
+    }
+}
+
+/// A server that a test tried to reach.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Address {
+    pub host: String,
+    pub port: Option<u16>,
+}
+
+impl Address {
+    pub fn is_local(&self) -> bool {
+        matches!(&*self.host, "localhost" | "::1" | "::" | "0.0.0.0" | "")
+            || self.host.starts_with("127.")
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(if self.is_local() { "localhost" } else { &self.host })?;
+        self.port.map_or(Ok(()), |port| write!(formatter, ":{port}"))
     }
 }

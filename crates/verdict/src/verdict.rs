@@ -6,7 +6,7 @@ use gate_sandbox::Isolation;
 use serde::{Deserialize, Serialize};
 
 /// Follows the test's name in a warning.
-pub(crate) const IS_FLAKY: &str =
+pub const IS_FLAKY: &str =
     " is flaky: it failed, then passed alone and in a second run of the suite";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,5 +138,13 @@ impl Verdict {
             .iter()
             .filter(|result| result.status == GateStatus::Passed)
             .map(|result| result.layer)
+    }
+}
+
+impl Finding {
+    /// The warning at dispatch that the hidden tests can be read.
+    pub fn hidden_tests_readable(message: String) -> Self {
+        let (code, severity) = (Code::HiddenTestsReadable, Severity::Warning);
+        Self { layer: Layer::L3, code, severity, path: None, line: None, message, source: None }
     }
 }
