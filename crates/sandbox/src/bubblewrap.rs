@@ -1,32 +1,24 @@
-//! Turns a job into bubblewrap's arguments.
+//! The back end for namespace isolation: turns a job into bubblewrap's arguments.
 
-use crate::process::Launch;
+use crate::backend::{Backend, Capabilities, Launch, Trial};
+use crate::spawn::{self, Namespaces};
 use crate::stack::blank_out;
-use crate::{Job, Network, OWN_FOLDER, REPORT_DESCRIPTOR_VARIABLE, Scratch, Writes, spawn};
+use crate::status::read_status;
+use crate::{
+    Job, Loopback, Network, OWN_FOLDER, REPORT_DESCRIPTOR_VARIABLE, SYSTEM_FOLDERS, SandboxError,
+    Scratch, Writes,
+};
 use rustix::fs::MemfdFlags;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, Seek, Write};
+use std::io::{self, BufReader, Read, Seek, Write};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-/// Every command sees these, read-only.
-pub const SYSTEM_FOLDERS: &[&str] = &[
-    "/usr",
-    "/etc",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/nix/store",
-    "/sys/devices/system/cpu",
-];
 /// A runner that is root owns these, so their modes would not protect them.
 const ROOT_SECRETS: &[&str] = &[
     "/etc/shadow",
@@ -40,57 +32,141 @@ const ROOT_SECRETS: &[&str] = &[
 const FLAGS: &str = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --hostname localhost \
     --die-with-parent --new-session --cap-drop ALL --clearenv --proc /proc --dev /dev --dir /tmp --dir /var/tmp";
 
-pub(crate) fn launch<'a>(
-    program: &Path,
-    job: &'a Job<'_>,
-    scratch: &Arc<Scratch>,
+#[derive(Debug)]
+pub(crate) struct Bubblewrap {
+    program: PathBuf,
     overlays: bool,
-) -> io::Result<Launch<'a>> {
-    let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
-    let mut arguments: Vec<OsString> = FLAGS.split(' ').map(OsString::from).collect();
-    arguments.extend([
-        "--uid".into(),
-        uid.to_string().into(),
-        "--gid".into(),
-        gid.to_string().into(),
-    ]);
-    if matches!(job.network, Network::Private) {
-        arguments.push("--unshare-net".into());
-    }
-    let writes = mount(job, scratch, overlays, &mut arguments)?;
-    for (name, value) in &job.environment {
-        arguments.extend(["--setenv".into(), name.clone(), value.clone()]);
-    }
-    arguments.extend(["--chdir".into(), job.directory.clone().into()]);
+}
 
-    let complete = move |command: &mut Command, report: Option<RawFd>| {
-        arguments.extend(report.iter().flat_map(|fd| {
-            ["--setenv".into(), REPORT_DESCRIPTOR_VARIABLE.into(), fd.to_string().into()]
-        }));
-        let (file, (status, status_end)) = (argument_file(&arguments)?, io::pipe()?);
+impl Backend for Bubblewrap {
+    fn capabilities() -> Capabilities {
+        Capabilities {
+            mounts_tree_in_place: true,
+            mounts_large_stacks: true,
+            replaces_host_files: true,
+            has_private_network: true,
+        }
+    }
+
+    fn probe(trial: Trial<'_>) -> Result<Arc<dyn Backend>, SandboxError> {
+        let program = find_program().ok_or(SandboxError::NotInstalled)?;
+        let with_overlays = Arc::new(Self { program, overlays: true });
+        match trial(with_overlays.clone()) {
+            Ok(()) => return Ok(with_overlays),
+            // Overlays need bubblewrap 0.11, and a file system that is not itself an overlay.
+            Err(SandboxError::Setup(_)) => {}
+            Err(error) => return Err(error),
+        }
+        let with_copies = with_overlays.with_copies();
+        match trial(with_copies.clone()) {
+            Ok(()) => Ok(with_copies),
+            Err(SandboxError::Setup(message)) => Err(SandboxError::NoNamespaces(message)),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn has_overlays(&self) -> bool {
+        self.overlays
+    }
+
+    fn with_copies(&self) -> Arc<dyn Backend> {
+        Arc::new(Self { program: self.program.clone(), overlays: false })
+    }
+
+    fn launch<'a>(&self, job: &'a Job<'_>, scratch: &Arc<Scratch>) -> io::Result<Launch<'a>> {
+        let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+        let mut arguments: Vec<OsString> = FLAGS.split(' ').map(OsString::from).collect();
+        arguments.extend([
+            "--uid".into(),
+            uid.to_string().into(),
+            "--gid".into(),
+            gid.to_string().into(),
+        ]);
+        if matches!(job.network, Network::Private) {
+            arguments.push("--unshare-net".into());
+        }
+        let writes = mount(job, scratch, self.overlays, &mut arguments)?;
+        for (name, value) in &job.environment {
+            arguments.extend(["--setenv".into(), name.clone(), value.clone()]);
+        }
+        arguments.extend(["--chdir".into(), job.directory.clone().into()]);
+
+        let complete = move |command: &mut Command, report: Option<RawFd>| {
+            arguments.extend(report.iter().flat_map(|fd| {
+                ["--setenv".into(), REPORT_DESCRIPTOR_VARIABLE.into(), fd.to_string().into()]
+            }));
+            let (file, (status, status_end)) = (argument_file(&arguments)?, io::pipe()?);
+            command
+                .env_clear()
+                .current_dir("/")
+                .arg("--json-status-fd")
+                .arg(status_end.as_raw_fd().to_string());
+            command.arg("--args").arg(file.as_raw_fd().to_string()).arg("--").args(&job.argv);
+            spawn::inherit(command, vec![status_end.into(), file]);
+            if let Network::Shared(loopback) = job.network {
+                spawn::enter(command, loopback.namespaces());
+            }
+            // `--die-with-parent` takes hold only once the sandbox is built, and the runner may be killed before that.
+            spawn::supervise(command, None);
+            Ok(Some(status))
+        };
+        // The root also holds the writes that are thrown away.
+        let in_memory = vec!["/".into(), "/dev".into()];
+        Ok(Launch {
+            command: Command::new(&self.program),
+            complete: Box::new(complete),
+            writes,
+            paths: None,
+            in_memory,
+        })
+    }
+
+    /// Has bubblewrap make the namespaces, since it may be the only program that is allowed to, and keeps them open.
+    fn new_loopback(&self) -> Result<Option<Loopback>, SandboxError> {
+        let (status, status_end) = io::pipe()?;
+        let mut command = Command::new(&self.program);
+        // Sandboxes can't be nested under uid 0 once its capabilities are gone.
+        command.args(
+            "--unshare-user --unshare-net --uid 1000 --gid 1000 --die-with-parent --dev-bind / /"
+                .split(' '),
+        );
+        command.arg("--json-status-fd").arg(status_end.as_raw_fd().to_string()).args([
+            "/bin/sh",
+            "-c",
+            "echo; read _",
+        ]);
         command
             .env_clear()
             .current_dir("/")
-            .arg("--json-status-fd")
-            .arg(status_end.as_raw_fd().to_string());
-        command.arg("--args").arg(file.as_raw_fd().to_string()).arg("--").args(&job.argv);
-        spawn::inherit(command, vec![status_end.into(), file]);
-        if let Network::Shared(loopback) = job.network {
-            spawn::enter(command, loopback.namespaces());
-        }
-        // `--die-with-parent` takes hold only once the sandbox is built, and the runner may be killed before that.
-        spawn::supervise(command, None);
-        Ok(Some(status))
-    };
-    // The root also holds the writes that are thrown away.
-    let in_memory = vec!["/".into(), "/dev".into()];
-    Ok(Launch {
-        command: Command::new(program),
-        complete: Box::new(complete),
-        writes,
-        paths: Default::default(),
-        in_memory,
-    })
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        spawn::inherit(&mut command, vec![status_end.into()]);
+        spawn::supervise(&mut command, None);
+        let mut holder = command.spawn()?;
+        drop(command);
+
+        let mut status = BufReader::new(status);
+        let namespaces = read_status(&mut status, "child-pid").and_then(|pid| {
+            holder.stdout.as_mut()?.read_exact(&mut [0]).ok()?;
+            let open =
+                |kind: &str| File::open(format!("/proc/{pid}/ns/{kind}")).ok().map(OwnedFd::from);
+            Some(Namespaces { user: open("user")?, network: open("net")? })
+        });
+        let complaint =
+            String::from_utf8_lossy(&holder.wait_with_output()?.stderr).trim().to_owned();
+        namespaces
+            .map(|namespaces| Some(Loopback::of(namespaces)))
+            .ok_or(SandboxError::Setup(complaint))
+    }
+}
+
+fn find_program() -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path)
+        .filter(|folder| folder.is_absolute())
+        .map(|folder| folder.join("bwrap"))
+        .find(|candidate| candidate.is_file())
 }
 
 /// Arguments go through a file: it has no size limit, and keeps variables' values out of process listings.

@@ -1,4 +1,4 @@
-use crate::unconfined::PathMap;
+use crate::path_map::PathMap;
 use crate::{Excerpt, Limits, Network, Stack};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -7,6 +7,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+/// Every command sees these, read-only.
+pub const SYSTEM_FOLDERS: &[&str] = &[
+    "/usr",
+    "/etc",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+    "/sys/devices/system/cpu",
+];
 /// Where a command finds the gate's own files.
 pub const OWN_FOLDER: &str = "/run/gate";
 /// Holds the descriptor's number under [`ReportChannel::Descriptor`].

@@ -1,21 +1,18 @@
 //! The network that a command sees, and the ports that services get on it.
 
-use crate::process::read_status;
 use crate::spawn::{self, Namespaces};
-use crate::{Sandbox, SandboxError};
 use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketFlags, SocketType,
 };
-use std::fs::File;
-use std::io::{self, BufReader, IoSliceMut, Read};
+use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::ops::Range;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self, UnixDatagram};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,45 +39,8 @@ pub struct Port {
 }
 
 impl Loopback {
-    /// Has bubblewrap make the namespaces, since it may be the only program that is allowed to, and keeps them open.
-    /// `None` under process isolation, which has only the host's network.
-    pub fn new(sandbox: &Sandbox) -> Result<Option<Self>, SandboxError> {
-        let Some(program) = &sandbox.bubblewrap else { return Ok(None) };
-        let (status, status_end) = io::pipe()?;
-        let mut command = Command::new(program);
-        // Sandboxes can't be nested under uid 0 once its capabilities are gone.
-        command.args(
-            "--unshare-user --unshare-net --uid 1000 --gid 1000 --die-with-parent --dev-bind / /"
-                .split(' '),
-        );
-        command.arg("--json-status-fd").arg(status_end.as_raw_fd().to_string()).args([
-            "/bin/sh",
-            "-c",
-            "echo; read _",
-        ]);
-        command
-            .env_clear()
-            .current_dir("/")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        spawn::inherit(&mut command, vec![status_end.into()]);
-        spawn::supervise(&mut command, None);
-        let mut holder = command.spawn()?;
-        drop(command);
-
-        let mut status = BufReader::new(status);
-        let namespaces = read_status(&mut status, "child-pid").and_then(|pid| {
-            holder.stdout.as_mut()?.read_exact(&mut [0]).ok()?;
-            let open =
-                |kind: &str| File::open(format!("/proc/{pid}/ns/{kind}")).ok().map(OwnedFd::from);
-            Some(Namespaces { user: open("user")?, network: open("net")? })
-        });
-        let complaint =
-            String::from_utf8_lossy(&holder.wait_with_output()?.stderr).trim().to_owned();
-        namespaces
-            .map(|namespaces| Some(Self(Arc::new(namespaces))))
-            .ok_or(SandboxError::Setup(complaint))
+    pub(crate) fn of(namespaces: Namespaces) -> Self {
+        Self(Arc::new(namespaces))
     }
 
     pub(crate) fn namespaces(&self) -> Arc<Namespaces> {

@@ -1,20 +1,21 @@
 //! A started command: waiting for it, ending it and collecting what it wrote.
 
+use crate::backend::Launch;
 use crate::capture::{Drain, KEPT_HEAD, KEPT_TAIL};
 use crate::cgroup::Cgroups;
 use crate::limits::{Breach, Meter};
-use crate::unconfined::PathMap;
+use crate::path_map::PathMap;
+use crate::status::read_status;
 use crate::{
     Cancel, Job, Limit, Output, ReportChannel, SandboxError, Scratch, Stack, Writes, spawn,
 };
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde::{Deserialize, Serialize};
-use std::io::{self, BufRead, BufReader, PipeReader};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::io::{self, BufReader, PipeReader};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -46,20 +47,6 @@ pub struct Finished {
     pub writes: Vec<Writes>,
 }
 
-/// Completes the command, given the descriptor of its report. Returns bubblewrap's status pipe, if there is one.
-type Completion<'a> =
-    Box<dyn FnOnce(&mut Command, Option<RawFd>) -> io::Result<Option<PipeReader>> + 'a>;
-
-/// A job as one kind of isolation has prepared it.
-pub(crate) struct Launch<'a> {
-    pub command: Command,
-    pub complete: Completion<'a>,
-    pub writes: Vec<Writes>,
-    pub paths: PathMap,
-    /// The places in the sandbox whose files are kept in memory.
-    pub in_memory: Vec<PathBuf>,
-}
-
 pub struct Running {
     /// The supervisor.
     outermost: Child,
@@ -71,7 +58,7 @@ pub struct Running {
     report: Option<Drain>,
     meter: Meter,
     breach: Option<Breach>,
-    paths: PathMap,
+    paths: Option<PathMap>,
     writes: Vec<Writes>,
     cgroups: Cgroups,
     _scratch: Arc<Scratch>,
@@ -222,15 +209,15 @@ impl Running {
             .ok_or_else(|| SandboxError::Setup(output.last_lines(5)))?;
         let report = report.map_or(Some(Vec::new()), Output::into_whole);
         let writes = std::mem::take(&mut self.writes);
-        if self.status.is_some() {
+        let Some(paths) = &self.paths else {
             return Ok(Finished { end, output, report, writes });
-        }
+        };
         let mut translated = Output::default();
-        translated.push(&self.paths.outwards(output.text().as_bytes()));
+        translated.push(&paths.outwards(output.text().as_bytes()));
         Ok(Finished {
             end,
             output: translated,
-            report: report.map(|report| self.paths.outwards(&report)),
+            report: report.map(|report| paths.outwards(&report)),
             writes,
         })
     }
@@ -252,14 +239,6 @@ impl Drop for Running {
     fn drop(&mut self) {
         self.kill();
     }
-}
-
-/// Reads bubblewrap's status lines up to the one that has `field`.
-pub(crate) fn read_status(status: &mut impl BufRead, field: &str) -> Option<i32> {
-    let mut records = status.lines().map_while(Result::ok);
-    records.find_map(|line| {
-        serde_json::from_str::<serde_json::Value>(&line).ok()?[field].as_i64()?.try_into().ok()
-    })
 }
 
 fn is_ready(descriptor: &OwnedFd, limit: Duration) -> bool {

@@ -1,43 +1,18 @@
 //! The seam between the checks and the machine: a job goes in, and how it ended comes out.
 
+use crate::backend::Backend;
 use crate::cgroup::Cgroups;
 use crate::{
-    Cancel, End, Finished, Job, Layer, Limits, Network, ReportChannel, Running, SandboxError,
-    Scratch, Stack, View,
+    Cancel, End, Finished, Isolation, Job, Layer, Limits, Loopback, Network, ReportChannel,
+    Running, SandboxError, Scratch, Stack, View,
 };
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, fs, io};
+use std::{fs, io};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Isolation {
-    /// bubblewrap.
-    #[default]
-    Namespace,
-    /// The weaker choice: a private copy, a sweep of every child, and Landlock where the kernel has it.
-    Process,
-}
-
-impl fmt::Display for Isolation {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(if *self == Self::Namespace { "namespace" } else { "process" })
-    }
-}
-
-impl std::str::FromStr for Isolation {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        [Self::Namespace, Self::Process]
-            .into_iter()
-            .find(|known| known.to_string() == text)
-            .ok_or("write `namespace` or `process`")
-    }
-}
 
 /// How the machine's owner wants commands confined.
 #[derive(Clone, Debug, Default)]
@@ -50,9 +25,7 @@ pub struct Confinement {
 /// A way of confining commands that is known to work on this machine.
 #[derive(Clone, Debug)]
 pub struct Sandbox {
-    /// `None` under process isolation.
-    pub(crate) bubblewrap: Option<PathBuf>,
-    overlays: bool,
+    backend: Arc<dyn Backend>,
     cgroups: Vec<PathBuf>,
     scratch: PathBuf,
 }
@@ -65,41 +38,22 @@ impl Sandbox {
                 "this kernel does not list a process's children (CONFIG_PROC_CHILDREN)".to_owned(),
             ));
         }
-        let sandbox = Self {
-            bubblewrap: None,
-            overlays: false,
+        let sandbox_with = |backend| Self {
+            backend,
             cgroups: confinement.cgroups.clone(),
             scratch: scratch.to_owned(),
         };
-        if confinement.isolation == Isolation::Process {
-            return sandbox.try_out().map(|()| sandbox);
-        }
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let mut candidates = std::env::split_paths(&path)
-            .filter(|folder| folder.is_absolute())
-            .map(|folder| folder.join("bwrap"));
-        let program =
-            candidates.find(|candidate| candidate.is_file()).ok_or(SandboxError::NotInstalled)?;
-        let sandbox = Self { bubblewrap: Some(program), overlays: true, ..sandbox };
-        match sandbox.try_out() {
-            // Overlays need bubblewrap 0.11, and a file system that is not itself an overlay.
-            Err(SandboxError::Setup(_)) => {}
-            result => return result.map(|()| sandbox),
-        }
-        let sandbox = sandbox.with_copies();
-        match sandbox.try_out() {
-            Err(SandboxError::Setup(message)) => Err(SandboxError::NoNamespaces(message)),
-            result => result.map(|()| sandbox),
-        }
+        let backend = confinement.isolation.probe(&|backend| sandbox_with(backend).try_out())?;
+        Ok(sandbox_with(backend))
     }
 
     /// The same sandbox, with copies in place of overlays.
     pub fn with_copies(self) -> Self {
-        Self { overlays: false, ..self }
+        Self { backend: self.backend.with_copies(), ..self }
     }
 
     pub fn has_overlays(&self) -> bool {
-        self.overlays
+        self.backend.has_overlays()
     }
 
     pub fn scratch(&self) -> io::Result<Scratch> {
@@ -125,10 +79,7 @@ impl Sandbox {
         }
         let (job, scratch) = (&*job.without_alias(), Arc::new(self.scratch()?));
         let cgroups = Cgroups::create(&self.cgroups, scratch.path(), job.limits)?;
-        let launch = match &self.bubblewrap {
-            Some(program) => crate::bubblewrap::launch(program, job, &scratch, self.overlays)?,
-            None => crate::unconfined::launch(job, &scratch)?,
-        };
+        let launch = self.backend.launch(job, &scratch)?;
         Running::start(launch, job, scratch, cgroups)
     }
 
@@ -153,5 +104,12 @@ impl Sandbox {
         } else {
             Err(SandboxError::Setup(finished.output.text()))
         }
+    }
+}
+
+impl Loopback {
+    /// `None` under process isolation, which has only the host's network.
+    pub fn new(sandbox: &Sandbox) -> Result<Option<Self>, SandboxError> {
+        sandbox.backend.new_loopback()
     }
 }
