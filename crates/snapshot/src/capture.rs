@@ -1,24 +1,15 @@
 //! Copies a workspace's files into a frozen folder, leaving out those that a known tree already holds.
 
 use crate::error::{IoContext, unless_gone};
+use crate::files::{baseline_time, create_file, create_parent, open_inside};
 use crate::scan::Found;
 use crate::stat_cache::StatCache;
 use crate::{Digest, Entry, Manifest, RelPath, SnapshotError};
 use rayon::prelude::*;
-use rustix::fs::{Mode, OFlags, ResolveFlags};
 use std::fs::{self, File};
 use std::io::{self, Seek};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
-use std::time::{Duration, SystemTime};
-
-/// Python takes bytecode as current when the source has the same size and the same mtime in whole seconds. So a
-/// baseline's files are always older than this, and a snapshot's are new.
-const BASELINE_AGE: Duration = Duration::from_secs(2);
-
-pub(crate) fn baseline_time() -> SystemTime {
-    SystemTime::now() - BASELINE_AGE
-}
 
 pub(crate) struct Capture<'a> {
     pub workspace: &'a Path,
@@ -111,24 +102,4 @@ impl Capture<'_> {
         }
         Ok(Some(entry))
     }
-}
-
-/// Opens a file without following a link or waiting on a FIFO that was swapped in after the scan.
-pub(crate) fn open_inside(root: &File, path: &RelPath) -> io::Result<File> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    Ok(rustix::fs::openat2(root, path.as_path(), flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?
-        .into())
-}
-
-pub(crate) fn create_parent(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)
-}
-
-pub(crate) fn create_file(path: &Path, executable: bool) -> io::Result<File> {
-    create_parent(path)?;
-    File::options()
-        .write(true)
-        .create_new(true)
-        .mode(if executable { 0o755 } else { 0o644 })
-        .open(path)
 }

@@ -4,7 +4,7 @@
 //! excuse work that breaks them.
 
 use crate::error::IoContext;
-use crate::revision::write_file;
+use crate::files::write_file;
 use crate::{Digest, Entry, RelPath, SnapshotError, git, lfs, open_file};
 use rayon::prelude::*;
 use rustix::fs::{Mode, OFlags};

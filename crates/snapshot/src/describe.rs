@@ -4,14 +4,15 @@ use crate::error::IoContext;
 use crate::live_folder::{Root, read_entry};
 use crate::scan::{Found, scan};
 use crate::stat_cache::StatCache;
-use crate::store::{read_record, write_record};
+use crate::storage::{read_record, write_record};
 use crate::tree::BaselineIndex;
 use crate::{
-    Baseline, DependencyFolder, Entry, Manifest, RelPath, SnapshotError, Tree, TreeId, TreeLimits,
+    Baseline, Delta, DependencyFolder, Entry, Manifest, RelPath, SnapshotError, Tree, TreeId,
+    TreeLimits,
 };
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 use std::time::SystemTime;
@@ -36,15 +37,6 @@ const SECRET_WORDS: &[&str] = &["secret", "credential", "password", "local", "en
 pub struct Outline {
     pub manifest: Manifest,
     pub ignored: Manifest,
-}
-
-/// How one outline differs from another. `None` stands for a deletion.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Delta {
-    pub written: BTreeMap<RelPath, Option<Entry>>,
-    pub ignored: BTreeMap<RelPath, Option<Entry>>,
-    /// For a snapshot, in place of `ignored`.
-    pub left_out: BTreeSet<RelPath>,
 }
 
 pub struct Described {
@@ -194,9 +186,4 @@ pub fn tracked_beyond(
         .into_iter()
         .filter(|path| !manifest.contains(path) && is_file(path))
         .collect())
-}
-
-/// Opens a regular file of a tree, and follows no link.
-pub fn open_file(root: &Path, path: &RelPath) -> std::io::Result<File> {
-    crate::capture::open_inside(&File::open(root)?, path)
 }

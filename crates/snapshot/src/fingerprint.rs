@@ -1,9 +1,9 @@
 //! The content of a folder that is used live, such as installed packages. Nothing is copied.
 
-use crate::capture::open_inside;
 use crate::error::{IoContext, unless_gone};
+use crate::files::open_inside;
 use crate::live_folder::{LiveFolder, Root};
-use crate::store::{read_record, write_record};
+use crate::storage::{read_record, write_record};
 use crate::{Cache, Digest, Manifest, RelPath, SnapshotError};
 use rayon::prelude::*;
 use std::fs::{self, File};

@@ -9,11 +9,14 @@ mod capture;
 mod checkout;
 mod describe;
 mod error;
+mod files;
 mod fingerprint;
 mod git;
 mod git_settings;
 mod git_view;
+mod ignore_rules;
 mod lfs;
+mod limits;
 mod live_folder;
 mod manifest;
 mod path;
@@ -21,26 +24,30 @@ mod receive;
 mod revision;
 mod scan;
 mod stat_cache;
+mod storage;
 mod store;
 mod traces;
 mod tree;
+mod tree_id;
 
 pub use cache::Cache;
-pub use describe::{
-    Delta, Described, Outline, dependency_folders, describe, is_code, open_file, tracked_beyond,
-};
+pub use describe::{Described, Outline, dependency_folders, describe, is_code, tracked_beyond};
 pub use error::SnapshotError;
+pub use files::open_file;
 pub use fingerprint::{Fingerprint, cache_around};
 pub use git::{
     git_folders, git_own_folder, merge_base, moved_submodules, read_file_at, repository_root,
 };
 pub use git_view::{GitView, system_git_settings};
 pub use lfs::{LFS_POINTER_START, is_lfs_pointer};
+pub use limits::TreeLimits;
 pub use manifest::{Change, Digest, Entry, Manifest};
 pub use path::RelPath;
 pub use receive::{Arrival, write_content};
 pub use scan::{DependencyFolder, DependencyKind, top_dependency_folders};
 pub use stat_cache::Stat;
-pub use store::{TreeLimits, TreeStore, make_durable};
+pub use storage::make_durable;
+pub use store::TreeStore;
 pub use traces::{copies_in, once_committed, stored_in_git};
-pub use tree::{Baseline, Snapshot, Tree, TreeId};
+pub use tree::{Baseline, Delta, Snapshot, Tree};
+pub use tree_id::TreeId;

@@ -1,6 +1,6 @@
 //! One folder of a fingerprint. Its names are read again only when its own stat has changed.
 
-use crate::capture::open_inside;
+use crate::files::open_inside;
 use crate::{Digest, Entry, RelPath, Stat};
 use rustix::fs::{AtFlags, StatxFlags};
 use serde::{Deserialize, Serialize};

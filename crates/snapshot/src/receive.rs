@@ -1,7 +1,7 @@
 //! Builds a frozen tree from an outline and content that another machine sends. None of that is trusted.
 
-use crate::capture::{baseline_time, create_file, create_parent};
 use crate::error::IoContext;
+use crate::files::{baseline_time, create_file, create_parent};
 use crate::scan::CACHE_FOLDERS;
 use crate::tree::{BaselineIndex, SnapshotIndex};
 use crate::{

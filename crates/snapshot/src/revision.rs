@@ -1,18 +1,15 @@
 //! Writes out the files of a commit, straight from git's objects.
 
-use crate::capture::{baseline_time, create_file, create_parent};
 use crate::checkout::{Blob, Checkout};
 use crate::error::IoContext;
-use crate::scan::read_rules;
-use crate::{Digest, Entry, Manifest, RelPath, SnapshotError, git, lfs};
-use ignore::gitignore::Gitignore;
+use crate::files::{create_parent, write_file};
+use crate::{Entry, Manifest, RelPath, SnapshotError, git, lfs};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::Arc;
 
 const LINK_MODE: &str = "120000";
 const SUBMODULE_MODE: &str = "160000";
@@ -154,16 +151,6 @@ impl Extraction<'_> {
     }
 }
 
-pub(crate) fn write_file(
-    path: &Path,
-    executable: bool,
-    content: &mut impl Read,
-) -> io::Result<Digest> {
-    let mut file = create_file(path, executable)?;
-    let digest = Digest::of_copy(content, &mut file)?;
-    file.set_modified(baseline_time()).map(|()| digest)
-}
-
 /// Reads `MODE TYPE ID<tab>PATH`.
 fn parse_record(folder: &RelPath, record: &[u8]) -> Option<Object> {
     let tab = record.iter().position(|&byte| byte == b'\t')?;
@@ -176,31 +163,4 @@ fn parse_record(folder: &RelPath, record: &[u8]) -> Option<Object> {
         path,
         path_in_repository,
     })
-}
-
-/// The `.gitignore` files of an extracted commit, by the folder that each governs.
-pub(crate) struct IgnoreRules(BTreeMap<RelPath, Arc<Gitignore>>);
-
-impl IgnoreRules {
-    pub fn read(files: &Path, manifest: &Manifest) -> Self {
-        let ignore_files = manifest.paths().filter(|path| path.name() == ".gitignore");
-        Self(
-            ignore_files
-                .filter_map(|path| {
-                    Some((path.parent()?, read_rules(Path::new("."), &files.join(path))?))
-                })
-                .collect(),
-        )
-    }
-
-    pub fn ignores(&self, path: &RelPath) -> bool {
-        let verdict = path.folders().find_map(|folder| {
-            let found = self
-                .0
-                .get(&folder)?
-                .matched_path_or_any_parents(path.as_path().strip_prefix(&folder).ok()?, false);
-            (!found.is_none()).then_some(found.is_ignore())
-        });
-        verdict.unwrap_or(false)
-    }
 }

@@ -1,9 +1,10 @@
 //! Walks a workspace and sorts what it finds into delivery, ignored files, dependency folders and caches.
 
 use crate::error::{IoContext, unless_gone};
+use crate::ignore_rules::read_rules;
 use crate::{Manifest, RelPath, SnapshotError, Stat, TreeLimits, git};
 use ignore::Match;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::Gitignore;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -355,16 +356,4 @@ fn repository_rules(root: &Path) -> Vec<Arc<Gitignore>> {
         local,
     ];
     files.iter().flatten().filter_map(|file| read_rules(root, file)).collect()
-}
-
-/// The rules in `file`, which govern `folder`. Like git, this passes over a link and over lines that are no pattern.
-pub(crate) fn read_rules(folder: &Path, file: &Path) -> Option<Arc<Gitignore>> {
-    file.symlink_metadata().ok().filter(Metadata::is_file)?;
-    let mut builder = GitignoreBuilder::new(folder);
-    for line in
-        String::from_utf8_lossy(&fs::read(file).ok()?).trim_start_matches('\u{feff}').lines()
-    {
-        let _ = builder.add_line(None, line);
-    }
-    builder.build().ok().map(Arc::new)
 }

@@ -1,31 +1,31 @@
 //! Makes and reopens frozen trees.
 
-use crate::capture::{Capture, create_parent};
+use crate::capture::Capture;
 use crate::error::IoContext;
+use crate::files::create_parent;
+use crate::ignore_rules::IgnoreRules;
 use crate::revision::Form;
 use crate::scan::{Found, Listing, scan};
 use crate::stat_cache::StatCache;
+use crate::storage::{make_durable, read_record, write_record};
 use crate::tree::{BaselineIndex, FILES, SnapshotIndex};
 use crate::{
     Baseline, Cache, DependencyFolder, Digest, RelPath, Snapshot, SnapshotError, Tree, TreeId,
-    revision,
+    TreeLimits, revision,
 };
 use rayon::prelude::*;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
 const INDEX: &str = "index";
-/// Beyond this many files, syncing the whole file system is quicker than syncing each.
-const MOST_SYNCED_SINGLY: usize = 64;
 
 /// A folder of baselines, each named by its content, and of the workspaces' stat caches.
 pub struct TreeStore {
@@ -34,23 +34,6 @@ pub struct TreeStore {
     pub limits: TreeLimits,
     /// A tree is on disk, and not only in the kernel's cache, once it is returned.
     is_durable: bool,
-}
-
-/// The most that a workspace may have, dependency folders and caches aside.
-#[derive(Clone, Copy, Debug)]
-pub struct TreeLimits {
-    pub files: u64,
-    pub bytes: u64,
-}
-
-impl TreeLimits {
-    pub const NONE: Self = Self { files: u64::MAX, bytes: u64::MAX };
-}
-
-impl Default for TreeLimits {
-    fn default() -> Self {
-        Self { files: 250_000, bytes: 8 << 30 }
-    }
 }
 
 impl TreeStore {
@@ -173,7 +156,7 @@ impl TreeStore {
             fs::remove_file(files.join(link)).doing("remove", link.as_path())
         })?;
         let manifest = manifest.with(links.map(|link| (link.clone(), None)).collect());
-        let rules = revision::IgnoreRules::read(&files, &manifest);
+        let rules = IgnoreRules::read(&files, &manifest);
         let fits = |path: &RelPath| {
             !manifest.has_folder(path) && !path.folders().any(|folder| manifest.contains(&folder))
         };
@@ -411,42 +394,4 @@ fn share(original: &Path, link: &Path) -> io::Result<()> {
         }
         other => other,
     }
-}
-
-/// Writes a draft in the folder `drafts` first, so that `path` is never seen half written.
-pub(crate) fn write_record(
-    drafts: &Path,
-    path: &Path,
-    record: &impl Serialize,
-) -> Result<(), SnapshotError> {
-    let write = || {
-        let mut file = NamedTempFile::new_in(drafts)?;
-        file.write_all(&postcard::to_stdvec(record).map_err(io::Error::other)?)?;
-        file.persist(path).map_err(io::Error::from)
-    };
-    write().map(|_: File| ()).doing("write", path)
-}
-
-pub(crate) fn read_record<T: DeserializeOwned>(path: &Path) -> Result<T, SnapshotError> {
-    fs::read(path)
-        .and_then(|bytes| postcard::from_bytes(&bytes).map_err(io::Error::other))
-        .doing("read", path)
-}
-
-/// Returns once `folder` and everything in it would survive a loss of power.
-pub fn make_durable(folder: &Path) -> io::Result<()> {
-    let (mut found, mut next) = (vec![folder.to_owned()], 0);
-    while let Some(path) = found.get(next).cloned().filter(|_| found.len() <= MOST_SYNCED_SINGLY) {
-        let entries = fs::read_dir(path).into_iter().flatten().flatten();
-        found.extend(
-            entries
-                .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
-                .map(|entry| entry.path()),
-        );
-        next += 1;
-    }
-    if found.len() > MOST_SYNCED_SINGLY {
-        return Ok(rustix::fs::syncfs(File::open(folder)?)?);
-    }
-    found.iter().try_for_each(|path| File::open(path)?.sync_all())
 }

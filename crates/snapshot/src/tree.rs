@@ -1,6 +1,7 @@
 //! The two kinds of frozen tree, and how to read from them.
 
-use crate::{Change, DependencyFolder, Digest, Entry, Manifest, RelPath};
+use crate::ignore_rules::IgnoreRules;
+use crate::{Change, DependencyFolder, Digest, Entry, Manifest, RelPath, TreeId};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -10,27 +11,6 @@ use std::{fs, io};
 /// The folder that holds a frozen tree's files, beside its index.
 pub(crate) const FILES: &str = "files";
 const MAX_LINK_HOPS: usize = 40;
-
-/// Names a baseline in its store.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct TreeId(pub(crate) String);
-
-impl std::str::FromStr for TreeId {
-    type Err = crate::SnapshotError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_digest = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        is_digest
-            .then(|| Self(text.to_owned()))
-            .ok_or_else(|| crate::SnapshotError::Unusable("that is no tree's id".to_owned()))
-    }
-}
-
-impl std::fmt::Display for TreeId {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
 
 pub trait Tree: Sync {
     /// The files that git would see.
@@ -112,7 +92,7 @@ impl Baseline {
 
     /// Whether its `.gitignore` files would ignore a file at `path`.
     pub fn would_ignore(&self, path: &RelPath) -> bool {
-        crate::revision::IgnoreRules::read(&self.files(), &self.index.manifest).ignores(path)
+        IgnoreRules::read(&self.files(), &self.index.manifest).ignores(path)
     }
 
     pub(crate) fn any_entry(&self, path: &RelPath) -> Option<&Entry> {
@@ -136,6 +116,15 @@ pub(crate) struct SnapshotIndex {
     pub written: BTreeMap<RelPath, Option<Entry>>,
     pub left_out: BTreeSet<RelPath>,
     pub dependencies: Vec<DependencyFolder>,
+}
+
+/// How one outline differs from another. `None` stands for a deletion.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Delta {
+    pub written: BTreeMap<RelPath, Option<Entry>>,
+    pub ignored: BTreeMap<RelPath, Option<Entry>>,
+    /// For a snapshot, in place of `ignored`.
+    pub left_out: BTreeSet<RelPath>,
 }
 
 /// The delivery: the files that differ from the baseline, laid over it.
@@ -181,13 +170,13 @@ impl Snapshot {
         Self { dependencies, ..self }
     }
 
-    pub fn delta(&self) -> crate::Delta {
+    pub fn delta(&self) -> Delta {
         let written = self
             .changes
             .keys()
             .map(|path| (path.clone(), self.manifest.get(path).cloned()))
             .collect();
-        crate::Delta { written, ignored: BTreeMap::new(), left_out: self.left_out.clone() }
+        Delta { written, ignored: BTreeMap::new(), left_out: self.left_out.clone() }
     }
 
     pub fn baseline(&self) -> &Arc<Baseline> {
