@@ -1,7 +1,7 @@
 //! Moves a runner's whole state through one tar file: the store's records as JSON lines, then the files.
 
+use crate::folders::VALUES_FILE;
 use crate::store::{FORMAT_VERSION, Store, check_version};
-use crate::variables::VALUES_FILE;
 use crate::{Engine, EngineError};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};

@@ -2,23 +2,14 @@
 
 use crate::decisions::signed;
 use crate::folders::TaskFolder;
-use crate::{Call, Engine, EngineError, Selection, State, Task, TaskDetails, TaskId};
+use crate::{Audit, Call, Engine, EngineError, Selection, State, Task, TaskDetails, TaskId};
 use gate_contract::Contract;
 use gate_snapshot::{Change, Digest, RelPath, Tree};
-use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek};
 use std::path::Path;
 use std::sync::PoisonError;
 use std::time::SystemTime;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Audit {
-    pub escaped: bool,
-    pub by: String,
-    pub note: String,
-    pub time: SystemTime,
-}
 
 impl TaskDetails {
     pub fn has_escaped(&self) -> bool {

@@ -1,61 +1,19 @@
 //! What clients can ask of the engine. These calls block, since they copy files and wait for the disk.
 
 use crate::folders::TaskFolder;
-use crate::health::Health;
-use crate::runs::Runs;
 use crate::state::Move;
-use crate::store::{Store, Transaction};
-use crate::{AttemptRecord, EngineError, Event, Labels, Log, State, Task, TaskDetails, TaskId};
+use crate::store::Transaction;
+use crate::{AttemptRecord, Engine, EngineError, Labels, Log, State, Task, TaskDetails, TaskId};
 use gate_checks::{Finding, Host, TaskSpec, Variables};
 use gate_contract::Contract;
-use gate_sandbox::Confinement;
-use gate_snapshot::{Tree, TreeId, TreeLimits, TreeStore};
-use std::collections::HashSet;
+use gate_snapshot::{Tree, TreeId};
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
-use tokio::sync::{broadcast, mpsc, watch};
+use std::path::PathBuf;
+use std::sync::{Arc, PoisonError};
 
-/// How far a watcher may fall behind before it has to read from the store.
-const EVENT_BUFFER: usize = 1024;
 const LONGEST_REQUEST_ID: usize = 128;
 const MOST_IGNORED_CODE: usize = 200;
 const LONGEST_LISTED_DESCRIPTION: usize = 500;
-
-pub struct Engine {
-    pub(crate) home: PathBuf,
-    pub(crate) settings: Settings,
-    pub(crate) health: Health,
-    /// Held by every call, so that no tree is collected between its freezing and the record that names it.
-    pub(crate) trees_in_use: RwLock<()>,
-    pub(crate) store: Store,
-    pub(crate) trees: TreeStore,
-    pub(crate) runs: Runs,
-    pub(crate) events: broadcast::Sender<Event>,
-    pub(crate) unclaimed: crate::uploads::Unclaimed,
-    pub(crate) activity: watch::Sender<()>,
-    pub(crate) progress: crate::events::ProgressSoFar,
-    /// The tasks that a call is changing. Another call for the same task waits its turn.
-    changing: (Mutex<HashSet<TaskId>>, Condvar),
-}
-
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// At most this many verifications, and as many baselines, run at once.
-    pub jobs: usize,
-    /// The most submissions that may await a verdict.
-    pub queue: usize,
-    pub confinement: Confinement,
-    pub tree_limits: TreeLimits,
-    /// The bytes of trees and logs that are kept, as far as finished work allows.
-    pub keep: u64,
-    /// A shell command that is given the report of each escalated task.
-    pub on_escalate: Option<String>,
-    /// Secrets outside the state folder, which no command may see.
-    pub private: Vec<PathBuf>,
-    /// With one, the runner makes no run itself, and asks there for each.
-    pub workers: Option<mpsc::UnboundedSender<crate::Request>>,
-}
 
 /// A call that changes a task. One that repeats an earlier `request_id` changes nothing.
 pub struct Call {
@@ -107,44 +65,6 @@ pub struct Page {
 }
 
 impl Engine {
-    /// Opens the state in `home`, of which the caller has sole use, and takes up the runs that were interrupted.
-    /// Call it inside a tokio runtime.
-    pub fn open(home: &Path, settings: Settings) -> Result<Arc<Self>, EngineError> {
-        let events = broadcast::Sender::new(EVENT_BUFFER);
-        let activity = watch::Sender::new(());
-        let (announcer, signal) = (events.clone(), activity.clone());
-        let store = Store::open(&home.join("store"), move |change| {
-            let _ = announcer.send(Event::Changed(change, None));
-            signal.send_replace(());
-        })?;
-        let mut trees = TreeStore::open_durable(&home.join("trees"))?;
-        trees.limits = settings.tree_limits;
-        let runs = Runs::new(&home.join("scratch"), &settings)?;
-        let (health, trees_in_use, changing) = Default::default();
-        let engine = Arc::new(Self {
-            home: home.to_owned(),
-            settings,
-            health,
-            trees_in_use,
-            store,
-            trees,
-            runs,
-            events,
-            activity,
-            unclaimed: Default::default(),
-            progress: Default::default(),
-            changing,
-        });
-        for task in engine.store.unfinished()? {
-            tracing::info!(task = %task.id, attempt = task.details.attempt, "taking up interrupted work");
-            engine.queue_baseline_run(&task);
-            engine.queue_verification(&task);
-            engine.give_notice(&task);
-        }
-        engine.keep_collecting();
-        Ok(engine)
-    }
-
     pub fn create(self: &Arc<Self>, call: &Call, new: NewTask) -> Result<Task, EngineError> {
         let NewTask {
             terms,

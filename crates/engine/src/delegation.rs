@@ -2,7 +2,7 @@
 
 use crate::folders::TaskFolder;
 use crate::state::Move;
-use crate::{Engine, EngineError, Log, State, Task, TaskId};
+use crate::{Engine, EngineError, Log, RunId, State, Task};
 use gate_checks::{
     BaselineRun, BaselineSummary, CachedRejection, Envelope, Judgement, Progress, PublicKey,
     TaskSpec, TestSummary, Variables,
@@ -12,22 +12,6 @@ use gate_snapshot::{Baseline, Digest, Snapshot, TreeId};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::Arc;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct RunId {
-    pub task: TaskId,
-    /// 0 for the baseline's run.
-    pub attempt: u32,
-    /// Covers the task, the attempt, the contract, the variables and every tree.
-    pub digest: String,
-}
-
-/// What the engine asks of whoever reaches its workers.
-pub enum Request {
-    Hand(RunId),
-    /// The task's runs are no longer wanted.
-    Withdraw(TaskId),
-}
 
 /// All that a worker needs for one run, but the files.
 #[derive(Serialize, Deserialize)]

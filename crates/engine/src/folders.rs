@@ -1,10 +1,12 @@
 //! The files that a task keeps outside the store: snapshots, logs and the baseline's run.
 
-use crate::variables::VALUES_FILE;
 use crate::{TaskDetails, TaskId};
 use gate_checks::BaselineRun;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
+
+/// How the names of the files with variables' values begin.
+pub(crate) const VALUES_FILE: &str = "variables-";
 
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Log {

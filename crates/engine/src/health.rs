@@ -1,6 +1,5 @@
 //! Which checkers keep failing. That is for people to mend: a checker is never skipped because of it.
 
-use crate::Engine;
 use gate_checks::{GateStatus, Verdict};
 use gate_contract::Layer;
 use std::collections::BTreeMap;
@@ -21,6 +20,19 @@ pub struct FailingChecker {
 pub(crate) struct Health(watch::Sender<BTreeMap<Option<Layer>, FailingChecker>>);
 
 impl Health {
+    pub fn failing_checkers(&self) -> Vec<FailingChecker> {
+        self.0
+            .borrow()
+            .values()
+            .filter(|checker| checker.errors_in_a_row >= ERRORS_UNTIL_FAILING)
+            .cloned()
+            .collect()
+    }
+
+    pub fn watch(&self) -> watch::Receiver<impl Send + Sync + use<>> {
+        self.0.subscribe()
+    }
+
     pub fn note(&self, verdict: &Verdict) {
         self.0.send_modify(|checkers| {
             let mut judged = verdict
@@ -38,26 +50,5 @@ impl Health {
                 checkers.insert(layer, FailingChecker { layer, errors_in_a_row, reason, fix });
             }
         });
-    }
-}
-
-impl Engine {
-    pub fn failing_checkers(&self) -> Vec<FailingChecker> {
-        self.health
-            .0
-            .borrow()
-            .values()
-            .filter(|checker| checker.errors_in_a_row >= ERRORS_UNTIL_FAILING)
-            .cloned()
-            .collect()
-    }
-
-    /// Changes whenever the failing checkers may have.
-    pub fn watch_health(&self) -> watch::Receiver<impl Send + Sync + use<>> {
-        self.health.0.subscribe()
-    }
-
-    pub fn isolation(&self) -> gate_sandbox::Isolation {
-        self.settings.confinement.isolation
     }
 }

@@ -1,46 +1,20 @@
 //! The records that the store keeps.
 
-use crate::variables::VariableNames;
-use crate::{Audit, EngineError, Labels, State};
+use crate::{EngineError, Labels, State, TaskId};
 use gate_checks::{BaselineSummary, Finding, Host, Verdict};
 use gate_contract::Layer;
 use gate_snapshot::{DependencyFolder, TreeId};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
-use std::fmt;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-/// Safe as a file name and as a part of a key.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct TaskId(String);
-
-impl TaskId {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
+// Not beside `TaskId`, which `EngineError` itself holds.
 impl std::str::FromStr for TaskId {
     type Err = EngineError;
 
     fn from_str(text: &str) -> Result<Self, EngineError> {
-        let is_valid = text.len() <= 128
-            && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-        let rule = "up to 128 letters, digits, `.`, `_` and `-`, starting with a letter or a digit";
-        let shown: String = text.chars().take(140).collect();
-        if is_valid {
-            Ok(Self(text.to_owned()))
-        } else {
-            Err(EngineError::Invalid(format!("{shown:?} is not a task id: use {rule}")))
-        }
-    }
-}
-
-impl fmt::Display for TaskId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
+        Self::checked(text).map_err(EngineError::Invalid)
     }
 }
 
@@ -127,4 +101,21 @@ pub struct Decision {
     pub note: String,
     pub after_attempt: u32,
     pub time: SystemTime,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Audit {
+    pub escaped: bool,
+    pub by: String,
+    pub note: String,
+    pub time: SystemTime,
+}
+
+/// What the store has of a task's variables.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct VariableNames {
+    pub passed: BTreeSet<String>,
+    pub withheld: BTreeSet<String>,
+    /// Counts the files of values. A resumed task gets a new file, since its record may still fail to be written.
+    pub version: u32,
 }

@@ -1,29 +1,17 @@
 //! Keeps a task's variables. Their values lie in a file of the task's folder, so that neither the store nor an export
 //! has them, and so that they go when the task's files are collected.
 
-use crate::folders::TaskFolder;
+use crate::folders::{TaskFolder, VALUES_FILE};
+use crate::task::VariableNames;
 use crate::{Engine, EngineError, Task, TaskDetails, TaskId};
 use gate_checks::{Code, GateError, Secrets, Variables};
 use gate_contract::Contract;
 use gate_snapshot::Snapshot;
-use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
-
-/// How the names of the files with values begin.
-pub(crate) const VALUES_FILE: &str = "variables-";
-
-/// What the store has of a task's variables.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct VariableNames {
-    passed: BTreeSet<String>,
-    withheld: BTreeSet<String>,
-    /// Counts the files of values. A resumed task gets a new file, since its record may still fail to be written.
-    pub version: u32,
-}
 
 impl Engine {
     /// Lays `offered` over the task's variables, and keeps what `contract` names.

@@ -1,28 +1,14 @@
 //! Follows the changes of state, from any point in the past, without a gap.
 
-use crate::{AttemptRecord, Engine, EngineError, StateChange, TaskId};
+use crate::{Engine, EngineError, Event, StateChange, TaskId};
 use gate_checks::Progress;
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, MutexGuard, PoisonError};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::watch;
 
 const REPLAY_BATCH: usize = 256;
-
-#[derive(Clone, Debug)]
-pub enum Event {
-    /// With the attempt that it ends, if it does.
-    Changed(StateChange, Option<Arc<AttemptRecord>>),
-    Progress {
-        task_id: TaskId,
-        attempt: u32,
-        progress: Progress,
-    },
-}
-
-/// Of each verification that is under way, since a watcher always arrives after its submission.
-pub(crate) type ProgressSoFar = Mutex<HashMap<TaskId, Vec<Event>>>;
 
 pub struct Subscription {
     engine: Arc<Engine>,
