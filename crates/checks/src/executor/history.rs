@@ -1,7 +1,7 @@
 //! Shows a command git's history, and none of git's credentials.
 
 use super::Executor;
-use gate_sandbox::{Excerpt, Isolation, Job};
+use gate_sandbox::{Excerpt, Job};
 use gate_snapshot::{DependencyKind, GitView};
 use std::fs;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ impl Executor<'_> {
             job.view.files.extend(pointer);
         }
         self.keep_git_from_hidden_settings(job);
-        if self.isolation() == Isolation::Process {
+        if !self.capabilities().replaces_host_files {
             // Nothing can be put in a host file's place.
             job.view.hidden.extend(gate_snapshot::system_git_settings().map(|(file, _)| file));
             return;
@@ -34,7 +34,7 @@ impl Executor<'_> {
 
     /// Git stops at a file of settings that it may not read.
     pub(super) fn keep_git_from_hidden_settings(&self, job: &mut Job<'_>) {
-        if self.isolation() == Isolation::Process {
+        if !self.capabilities().replaces_host_files {
             job.environment.insert("GIT_CONFIG_NOSYSTEM".into(), "1".into());
         }
     }

@@ -12,8 +12,8 @@ use crate::tree_view::TreeView;
 use crate::{Code, ExecutorSetup, GateError, TaskSpec, command};
 use gate_contract::{Size, Timeout};
 use gate_sandbox::{
-    Cancel, End, Finished, Isolation, Job, Layer, Limit, Limits, Network, ReportChannel, Running,
-    Sandbox, Scratch, Stack, View,
+    Cancel, Capabilities, End, Finished, Isolation, Job, Layer, Limit, Limits, Network,
+    ReportChannel, Running, Sandbox, Scratch, Stack, View,
 };
 use gate_snapshot::{DependencyFolder, RelPath, Snapshot};
 use std::cell::{Cell, OnceCell, RefCell};
@@ -365,6 +365,10 @@ impl<'a> Executor<'a> {
             output: settings.output.map_or(usual.output, |size| size.0),
             disk: settings.disk.map_or(usual.disk, |size| size.0),
         }
+    }
+
+    pub fn capabilities(&self) -> Capabilities {
+        self.isolation().capabilities()
     }
 
     pub fn isolation(&self) -> Isolation {

@@ -9,7 +9,7 @@ use crate::tools::Python;
 use crate::tree_view::TreeView;
 use crate::{Code, GateError};
 use gate_contract::Timeout;
-use gate_sandbox::{End, Isolation, Job, Layer, Stack};
+use gate_sandbox::{End, Job, Layer, Stack};
 use gate_snapshot::{RelPath, Tree};
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -21,7 +21,7 @@ impl Executor<'_> {
     /// `tree_view` as it is, for tools that only read it.
     pub fn mounts(&self, tree_view: &TreeView) -> Result<Mounts, GateError> {
         let layers = tree_view.layers(self.task_spec, self.snapshot, self.sandbox()?)?;
-        if self.isolation() == Isolation::Process && self.live_marks.get().is_none() {
+        if !self.capabilities().mounts_tree_in_place && self.live_marks.get().is_none() {
             let _ = self.live_marks.set(self.sandbox()?.scratch()?);
         }
         let installations = &self.environment()?.installations;
@@ -44,7 +44,7 @@ impl Executor<'_> {
             ],
             keep_writes: false,
             // Node follows a link to its real path, where workspace packages would be the live ones.
-            is_large: self.isolation() == Isolation::Namespace
+            is_large: self.capabilities().mounts_large_stacks
                 || !installation.at.ends_with("node_modules"),
         }));
         self.refresh_copies(&mut [&mut stacks], tree_view, |refresh| refresh.sources())?;
@@ -240,7 +240,7 @@ impl Executor<'_> {
     fn import_roots_as_installed(&self) -> Option<Vec<PathBuf>> {
         // Without namespaces, an editable install points at the files that the set-up was shown.
         let is_current = self.task_spec.installed.is_some()
-            && self.isolation() == Isolation::Namespace
+            && self.capabilities().mounts_tree_in_place
             && self.environment_in_use().is_some_and(Environment::is_used_as_it_is);
         is_current.then(|| self.import_roots(Python::has_a_release))
     }

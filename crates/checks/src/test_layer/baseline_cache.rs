@@ -7,7 +7,6 @@ use crate::built::{Built, Keeper};
 use crate::environment_fingerprint::shared_key;
 use crate::executor::{Executor, GATE_FOLDER, written_paths};
 use crate::tree_view::TreeView;
-use gate_sandbox::Isolation;
 use std::fs;
 
 const RUN: &str = "run.json";
@@ -30,7 +29,7 @@ pub(super) fn keep(executor: &Executor<'_>, run: &mut BaselineRun, suite: &Suite
 
 pub(super) fn build_on(executor: &Executor<'_>, run: &BaselineRun) {
     // Without namespaces each run has another path, which compilers write into their output.
-    let name = run.built.as_ref().filter(|_| executor.isolation() == Isolation::Namespace);
+    let name = run.built.as_ref().filter(|_| executor.capabilities().mounts_tree_in_place);
     executor
         .build_on(name.and_then(|name| Built::open(&executor.task_spec.cache.builds().join(name))));
 }
@@ -42,7 +41,7 @@ fn try_to_keep(
 ) -> Result<String, GateError> {
     let cache = &executor.task_spec.cache;
     let draft = cache.draft()?;
-    if executor.isolation() == Isolation::Namespace {
+    if executor.capabilities().mounts_tree_in_place {
         keep_output(executor, suite, &Keeper(draft.path()))?;
     }
     // One bad moment must not excuse a failure in every later task.

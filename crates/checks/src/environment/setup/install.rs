@@ -6,7 +6,7 @@ use crate::executor::{EVIDENCE_LINES, Executor, describe_end};
 use crate::outcome::{Checked, Rejection, Stop};
 use crate::tree_view::TreeView;
 use crate::{Code, GateError};
-use gate_sandbox::{End, Isolation, Layer, Network, Stack};
+use gate_sandbox::{End, Layer, Network, Stack};
 use gate_snapshot::{RelPath, Tree};
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -150,7 +150,7 @@ impl Setup<'_> {
 
         // Without namespaces it can only work where the files are.
         let at =
-            if executor.isolation() == Isolation::Namespace { &task_spec.workspace } else { &root };
+            if executor.capabilities().mounts_tree_in_place { &task_spec.workspace } else { &root };
         let mut job = executor.job_without_project(["/bin/sh", "-c", &self.script()]);
         // uv would install into the machine's.
         job.environment.remove(std::ffi::OsStr::new("VIRTUAL_ENV"));
@@ -216,7 +216,7 @@ impl Setup<'_> {
         dependencies.retain(|it| !it.linked || it.location(&real_root).is_some_and(was_visible));
         let generated = self.keep_generated(&real_root, &folder.join(GENERATED), &shown)?;
         // Under process isolation, editable installs point at these very sources.
-        if executor.isolation() == Isolation::Namespace {
+        if executor.capabilities().mounts_tree_in_place {
             let history = task_spec.is_remote.then(|| root.join(".git"));
             prune(
                 &root,

@@ -5,7 +5,7 @@ use super::signs::{Sign, signs_in};
 use super::{Certainty, Missing};
 use crate::executor::Executor;
 use crate::test_layer::scope::TestScope;
-use gate_sandbox::{Isolation, SYSTEM_FOLDERS};
+use gate_sandbox::SYSTEM_FOLDERS;
 use gate_snapshot::{Baseline, Entry, RelPath, Tree};
 use gate_verdict::report::{Address, Case, Failure, Outcome, Skip};
 use std::cell::{OnceCell, RefCell};
@@ -157,7 +157,7 @@ impl<'a> Diagnosis<'a> {
 
     fn has_network(&self) -> bool {
         self.executor.task_spec.contract.sandbox.network
-            || self.executor.isolation() == Isolation::Process
+            || !self.executor.capabilities().has_private_network
     }
 
     /// The code may have hidden why a connection failed, but without the network any that leaves the sandbox has.

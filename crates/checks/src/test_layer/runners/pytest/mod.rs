@@ -13,7 +13,7 @@ use crate::test_layer::scope::TestScope;
 use crate::test_layer::suite::{Request, Selection};
 use crate::{command, wording};
 use gate_contract::Pattern;
-use gate_sandbox::{Finished, Isolation, ReportChannel};
+use gate_sandbox::{Finished, ReportChannel};
 use gate_snapshot::{RelPath, Tree};
 use gate_verdict::report::{Report, Test};
 use serde_json::json;
@@ -174,7 +174,7 @@ impl TestRunner for Pytest {
         for (name, script) in SCRIPTS {
             add_file(&mut job, name, *script);
         }
-        if request.executor.isolation() == Isolation::Namespace {
+        if request.executor.capabilities().mounts_tree_in_place {
             job.view.stacks.push(request.warm(request.new_cache("__pycache__")?, |_| true));
         }
         let suffix = fresh_suffix()?;
