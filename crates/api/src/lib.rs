@@ -1,12 +1,17 @@
-//! The generated gRPC types, and a client that carries a token.
+//! What the daemon and its clients agree on: the generated gRPC types, a client that carries a token, and the state folder.
 
+mod home;
 mod json;
 pub mod text;
+pub mod tree_entries;
 
 pub mod v1 {
     tonic::include_proto!("gate.v1");
 }
 
+pub use home::Home;
+
+use std::net::IpAddr;
 use std::time::Duration;
 use tonic::metadata::{Ascii, MetadataValue};
 use tonic::service::Interceptor;
@@ -20,6 +25,8 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// A task carries all of its verdicts, which can outgrow gRPC's default of 4 MiB.
 const LARGEST_RESPONSE: usize = 256 << 20;
 
+/// The daemon's exit status when another has the state folder.
+pub const ALREADY_RUNNING: u8 = 2;
 pub const PING_INTERVAL: Duration = Duration::from_secs(30);
 /// In the metadata of a refusal that an upload of the work would mend.
 pub const NEEDS_UPLOAD: &str = "gate-needs-upload";
@@ -61,6 +68,16 @@ pub async fn connect_trusting(
         })?;
     }
     endpoint.connect().await
+}
+
+/// `host` may have any port, for a tunnel's sake. A name that merely resolves to the loopback is not one.
+pub fn is_loopback(host: &str) -> bool {
+    let name = host
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u16>().is_ok())
+        .map_or(host, |(name, _)| name);
+    name.eq_ignore_ascii_case("localhost")
+        || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 pub fn client(channel: Channel, token: &str) -> Result<Client, Status> {

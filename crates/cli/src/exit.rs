@@ -1,7 +1,8 @@
 use gate_api::v1::{GateStatus, TaskState, Verdict};
+use gate_client::ClientError;
 use gate_snapshot::SnapshotError;
 use std::fmt::Display;
-use tonic::{Code, Status};
+use tonic::Status;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -28,68 +29,45 @@ impl Exit {
 pub struct Failure {
     pub exit: Exit,
     pub message: String,
-    /// The runner was not reached, or went away, so the same call may well succeed later.
-    pub is_transient: bool,
 }
 
 pub type Outcome<T = Exit> = Result<T, Failure>;
 
 impl Failure {
     pub fn usage(message: impl Display) -> Self {
-        Self { exit: Exit::Usage, message: message.to_string(), is_transient: false }
+        Self { exit: Exit::Usage, message: message.to_string() }
     }
 
     pub fn could_not_judge(message: impl Display) -> Self {
-        Self { exit: Exit::CouldNotJudge, message: message.to_string(), is_transient: false }
+        Self { exit: Exit::CouldNotJudge, message: message.to_string() }
     }
+}
 
-    pub fn transient(message: impl Display) -> Self {
-        Self { is_transient: true, ..Self::could_not_judge(message) }
+impl From<ClientError> for Failure {
+    fn from(error: ClientError) -> Self {
+        let exit = match error {
+            ClientError::Usage(_) => Exit::Usage,
+            ClientError::CouldNotJudge(_) | ClientError::Transient(_) => Exit::CouldNotJudge,
+            ClientError::Escalated(_) => Exit::Escalated,
+        };
+        Self { exit, message: error.to_string() }
     }
 }
 
 impl From<Status> for Failure {
     fn from(status: Status) -> Self {
-        match status.code() {
-            Code::InvalidArgument
-            | Code::NotFound
-            | Code::AlreadyExists
-            | Code::FailedPrecondition
-            | Code::PermissionDenied
-            | Code::Unauthenticated => Self::usage(status.message()),
-            // A broken connection also shows as Internal, but then it has a cause on this side.
-            Code::Internal | Code::ResourceExhausted
-                if std::error::Error::source(&status).is_none() =>
-            {
-                Self::could_not_judge(status.message())
-            }
-            Code::OutOfRange => Self::usage(status.message()),
-            _ => {
-                let is_plain =
-                    std::env::var("GATE_ADDR").is_ok_and(|address| address.starts_with("http://"));
-                let tls =
-                    if is_plain { ". If it has TLS, write https:// in GATE_ADDR" } else { "" };
-                Self::transient(format!(
-                    "lost the runner: {}. What it acknowledged is kept; `gate status` shows it{tls}",
-                    status.message()
-                ))
-            }
-        }
+        ClientError::from(status).into()
     }
 }
 
 impl From<SnapshotError> for Failure {
     fn from(error: SnapshotError) -> Self {
-        if matches!(error, SnapshotError::Unusable(_) | SnapshotError::TooLarge(_)) {
-            Self::usage(error)
-        } else {
-            Self::could_not_judge(error)
-        }
+        ClientError::from(error).into()
     }
 }
 
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
-        Self::could_not_judge(error)
+        ClientError::from(error).into()
     }
 }

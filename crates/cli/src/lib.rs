@@ -2,8 +2,6 @@
 
 mod arguments;
 mod commands;
-mod connection;
-mod credentials;
 mod exit;
 mod hook;
 mod local;
@@ -11,7 +9,6 @@ mod render;
 mod reports;
 mod runner;
 mod selftest;
-mod upload;
 
 pub use runner::runner_main;
 

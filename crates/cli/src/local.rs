@@ -2,13 +2,12 @@
 
 use crate::arguments::MachineArguments;
 use crate::exit::{Failure, Outcome};
+use gate_api::Home;
 use gate_checks::{ExecutorSetup, Host, Observer, TaskSpec, Variables};
 use gate_contract::Contract;
 use gate_sandbox::{Cancel, Confinement, Sandbox, SandboxError, Scratch};
-use gate_server::Home;
 use gate_snapshot::{Snapshot, TreeStore};
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 
 /// A temporary folder for trees and sandboxes. It is removed on drop, which Ctrl-C also leads to.
@@ -136,40 +135,4 @@ impl Local {
             observer,
         })
     }
-}
-
-pub fn real_folder(folder: &Path) -> Outcome<PathBuf> {
-    let real = folder.canonicalize().ok().filter(|real| real.is_dir());
-    real.ok_or_else(|| Failure::usage(format!("there is no folder {}", folder.display())))
-}
-
-/// The text of a contract file.
-pub fn read_contract(file: &Path) -> Outcome<String> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    let read = fs::File::open(file).and_then(|opened| {
-        opened.take(gate_contract::MAX_CONTRACT_BYTES as u64 + 1).read_to_end(&mut bytes)
-    });
-    if bytes.len() > gate_contract::MAX_CONTRACT_BYTES {
-        return Err(Failure::usage(format!(
-            "the contract {} is larger than the limit of 1 MiB. Use globs in place of long lists",
-            file.display()
-        )));
-    }
-    read.map_err(|error| {
-        Failure::usage(format!(
-            "can't read the contract {}: {error}. `gate init` writes one, or name it with --contract",
-            file.display()
-        ))
-    })?;
-    decode_contract(&file.to_string_lossy(), bytes)
-}
-
-pub fn decode_contract(name: &str, bytes: Vec<u8>) -> Outcome<String> {
-    String::from_utf8(bytes).map_err(|error| {
-        let line = error.as_bytes()[..error.utf8_error().valid_up_to()]
-            .split(|&byte| byte == b'\n')
-            .count();
-        Failure::usage(format!("{name}:{line}: the contract is not UTF-8. Save it as UTF-8"))
-    })
 }

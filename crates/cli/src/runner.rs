@@ -2,10 +2,11 @@ use crate::arguments::{MachineArguments, parse_size};
 use crate::exit::Exit;
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use gate_api::{ALREADY_RUNNING, Home};
 use gate_engine::Settings;
 use gate_fleet::{Credential, Nats, WorkerSettings};
 use gate_sandbox::Confinement;
-use gate_server::{Home, ServeError, Serving};
+use gate_server::{ServeError, Serving};
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::fs;
@@ -18,9 +19,6 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 use tonic::transport::Identity;
 use tracing_subscriber::EnvFilter;
-
-/// The exit status when another runner has the state folder.
-pub const ALREADY_RUNNING: u8 = Exit::Usage as u8;
 
 /// The daemon that decides whether a task is verified. It serves gRPC on gate.sock in GATE_HOME, in the foreground.
 #[derive(Parser)]
@@ -270,7 +268,7 @@ fn work(key: &Path, common: &CommonArguments) -> Result<(), Box<dyn Error>> {
     let credential = credential
         .unwrap_or_else(|| refuse(&format!("{} is no file from `gate worker add`", key.display())));
     let (nats, home) = (common.nats().ok_or("a worker needs --nats")?, Home::from_environment()?);
-    let (folder, _lock) = home.claim_for_worker()?;
+    let (folder, _lock) = gate_server::claim_for_worker(&home)?;
     let private = [home.path().canonicalize()?, key.to_owned()]
         .into_iter()
         .chain(common.nats_creds.clone())

@@ -8,14 +8,14 @@ mod service;
 mod stats;
 mod tokens;
 pub mod typed;
-pub mod uploads;
+mod uploads;
 pub mod wire;
 mod workers;
 
-pub use board::is_loopback;
-pub use home::Home;
+pub use home::claim_for_worker;
 
 use board::Board;
+use gate_api::Home;
 use gate_api::v1::gate_service_server::GateServiceServer;
 use gate_engine::{Engine, EngineError, Settings};
 use gate_fleet::{Fleet, Nats, Roster};
@@ -78,10 +78,10 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) -> Result<(), ServeError> {
     let Serving { drain, options, board: board_address, listen, nats } = serving;
-    let claim = home.claim()?;
+    let claim = home::claim(home)?;
     let unusable = |cause| ServeError::Home { path: claim.folder.clone(), cause };
     options.map(|options| claim.keep_options(&options)).transpose()?;
-    let key = home.ensure_signing_key().map_err(unusable)?;
+    let key = home::ensure_signing_key(home).map_err(unusable)?;
     let roster =
         Arc::new(Roster::open(&claim.folder.join("worker-keys"), key.public()).map_err(unusable)?);
     let (jobs, isolation, (for_workers, requests)) =
@@ -108,7 +108,7 @@ pub async fn serve(
     let (workers, (stopping, is_stopping)) = (Workers { roster, fleet }, watch::channel(false));
     let (metrics, token) = (
         Metrics::of(engine.subscribe(None, None)?),
-        home.ensure_token("metrics").map_err(unusable)?,
+        home::ensure_token(home, "metrics").map_err(unusable)?,
     );
     let board =
         Board::new(Arc::clone(&engine), workers.clone(), metrics, &token).map_err(unusable)?;
@@ -213,6 +213,6 @@ async fn report_health(engine: Arc<Engine>, health: HealthReporter) {
 
 /// Fills a state folder that has no tasks, and no runner, from an export. Returns how many tasks came.
 pub fn import(home: &Home, source: &std::path::Path) -> Result<usize, ServeError> {
-    let claim = home.claim()?;
+    let claim = home::claim(home)?;
     Ok(gate_engine::import(&claim.folder, source)?)
 }

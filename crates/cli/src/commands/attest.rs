@@ -1,14 +1,14 @@
 //! `gate attest`: a signed record that a tree was verified, which can be checked with no runner.
 
-use super::dispatch::load_contract;
-use crate::connection::connect;
 use crate::exit::{Exit, Failure, Outcome};
-use crate::local::real_folder;
 use crate::render::{Printer, one_line};
 use clap::{Args, Subcommand};
 use console::style;
 use gate_api::v1;
 use gate_checks::{Envelope, PublicKey};
+use gate_client::connection::connect;
+use gate_client::contract_file::load_contract;
+use gate_client::paths::real_folder;
 use gate_contract::{Contract, Pattern, any_match};
 use gate_sandbox::{Isolation, Scratch};
 use gate_server::attestation::Statement;

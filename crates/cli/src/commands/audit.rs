@@ -1,12 +1,12 @@
 //! `gate audit`: a person reads verified work, and says whether it is sound.
 
-use super::present;
 use crate::arguments::{AuditArguments, AuditCommand, AuditNote};
-use crate::connection::{connect, new_request_id, persistently};
 use crate::exit::{Exit, Outcome};
 use crate::render::{self, Printer};
 use console::style;
 use gate_api::v1::{self, AuditResult};
+use gate_client::connection::{connect, new_request_id, persistently};
+use gate_client::tasks::present;
 use serde::Serialize;
 use serde_json::json;
 use std::io::{self, IsTerminal};
@@ -41,10 +41,11 @@ async fn record(id: &str, result: AuditResult, note: String, by: &str) -> Outcom
         by: by.to_owned(),
         request_id: new_request_id()?,
     };
-    persistently(async |client| {
+    let task = persistently(async |client| {
         present(client.audit_task(request.clone()).await?.into_inner().task)
     })
-    .await
+    .await?;
+    Ok(task)
 }
 
 fn recorded(task: &v1::Task) -> String {

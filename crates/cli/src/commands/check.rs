@@ -1,11 +1,14 @@
 use super::dispatch::default_contract;
 use crate::arguments::CheckArguments;
 use crate::exit::{Exit, Failure, Outcome};
-use crate::local::{self, Local};
+use crate::local::Local;
 use crate::render::{self, Printer, Spinner};
 use crate::reports::Subject;
 use gate_api::v1;
 use gate_checks::{Attempt, Observer, Progress, TaskSpec};
+use gate_client::contract_file::{decode_contract, read_contract};
+use gate_client::paths::real_folder;
+use gate_client::submit::Progress as _;
 use gate_contract::{Contract, DEFAULT_CONTRACT};
 use gate_server::wire;
 use std::path::{Path, PathBuf};
@@ -39,7 +42,7 @@ pub fn run(arguments: &CheckArguments, printer: Printer) -> Outcome {
 }
 
 fn judge(arguments: &CheckArguments, printer: Printer) -> Outcome<v1::Verdict> {
-    let workspace = local::real_folder(&arguments.workspace)?;
+    let workspace = real_folder(&arguments.workspace)?;
     let base = gate_snapshot::merge_base(&workspace, &arguments.base)?;
     let (contract, contract_folder) = load_contract(arguments, &workspace, &base, printer)?;
     let local = Local::new(&arguments.machine)?;
@@ -70,13 +73,13 @@ fn load_contract(
     });
     if let Some(bytes) = committed.next().transpose()? {
         let name = format!("{}:{DEFAULT_CONTRACT}", arguments.base);
-        let contract = Contract::parse(&name, &local::decode_contract(&name, bytes)?)
-            .map_err(Failure::usage)?;
+        let contract =
+            Contract::parse(&name, &decode_contract(&name, bytes)?).map_err(Failure::usage)?;
         return Ok((contract, workspace.to_owned()));
     }
     let file = arguments.contract.clone().unwrap_or_else(|| default_contract(&arguments.workspace));
-    let contract = Contract::parse(&file.to_string_lossy(), &local::read_contract(&file)?)
-        .map_err(Failure::usage)?;
+    let contract =
+        Contract::parse(&file.to_string_lossy(), &read_contract(&file)?).map_err(Failure::usage)?;
     if arguments.contract.is_none() {
         printer.warning(&format!(
             "{} has no {DEFAULT_CONTRACT}, so the one on disk is used, which the change itself controls",

@@ -1,14 +1,14 @@
 //! Disputing, resuming and cancelling.
 
-use super::dispatch::load_contract;
-use super::{get_task, present};
-use crate::connection::{new_request_id, persistently};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::render::{self, Printer};
-use crate::upload;
 use gate_api::Client;
 use gate_api::v1::{self, TaskState};
 use gate_checks::Variables;
+use gate_client::connection::{new_request_id, persistently};
+use gate_client::contract_file::load_contract;
+use gate_client::tasks::{cancel_task, get_task, present};
+use gate_client::upload;
 use gate_contract::Contract;
 use std::path::Path;
 
@@ -71,15 +71,7 @@ pub async fn resume(
 }
 
 pub async fn cancel(task_id: String, by: String, printer: Printer) -> Outcome {
-    show(cancelled(task_id, by).await?, printer)
-}
-
-pub async fn cancelled(task_id: String, by: String) -> Outcome<v1::Task> {
-    let request = v1::CancelTaskRequest { task_id, by, request_id: new_request_id()? };
-    persistently(async |client| {
-        present(client.cancel_task(request.clone()).await?.into_inner().task)
-    })
-    .await
+    show(cancel_task(task_id, by).await?, printer)
 }
 
 fn show(task: v1::Task, printer: Printer) -> Outcome {

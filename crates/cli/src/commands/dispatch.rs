@@ -1,12 +1,14 @@
-use super::{get_task, present};
 use crate::arguments::DispatchArguments;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::render::{self, Printer, Spinner};
-use crate::{connection, local, upload};
 use gate_api::v1;
-use gate_checks::{Host, Variables};
-use gate_contract::{Contract, DEFAULT_CONTRACT};
-use gate_snapshot::RelPath;
+use gate_client::contract_file::{decode_contract, load_contract};
+use gate_client::dispatch::{create, create_uploaded, request};
+use gate_client::paths::{as_text, real_folder};
+use gate_client::submit::Progress;
+use gate_client::tasks::get_task;
+use gate_client::{address, connection};
+use gate_contract::DEFAULT_CONTRACT;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 
@@ -20,8 +22,8 @@ struct Dispatched<'a> {
 }
 
 pub async fn run(arguments: DispatchArguments, printer: Printer) -> Outcome {
-    let workspace = local::real_folder(&arguments.workspace)?;
-    if arguments.base.is_some() && !connection::is_remote()? {
+    let workspace = real_folder(&arguments.workspace)?;
+    if arguments.base.is_some() && !address::is_remote()? {
         return Err(Failure::usage(
             "--base is for a runner on another machine, which GATE_ADDR names. Here, `gate check --base` does that",
         ));
@@ -39,10 +41,9 @@ pub async fn run(arguments: DispatchArguments, printer: Printer) -> Outcome {
         .transpose()?;
     let file = arguments.contract.unwrap_or_else(|| default_contract(&arguments.workspace));
     let terms = match committed {
-        Some(Some(bytes)) => (
-            local::decode_contract(DEFAULT_CONTRACT, bytes)?,
-            as_text(workspace.join(DEFAULT_CONTRACT))?,
-        ),
+        Some(Some(bytes)) => {
+            (decode_contract(DEFAULT_CONTRACT, bytes)?, as_text(workspace.join(DEFAULT_CONTRACT))?)
+        }
         Some(None) => {
             return Err(Failure::usage(format!(
                 "the baseline has no {DEFAULT_CONTRACT}. Name a contract with --contract"
@@ -54,7 +55,7 @@ pub async fn run(arguments: DispatchArguments, printer: Printer) -> Outcome {
     let request =
         v1::CreateTaskRequest { labels: crate::arguments::labels(&arguments.label)?, ..request };
     let spinner = Spinner::start("freezing the baseline");
-    let (mut task, task_token, unsent) = if connection::is_remote()? {
+    let (mut task, task_token, unsent) = if address::is_remote()? {
         create_uploaded(request, base.as_deref()).await?
     } else {
         create(request).await.map(|(task, token)| (task, token, Vec::new()))?
@@ -85,76 +86,8 @@ pub async fn run(arguments: DispatchArguments, printer: Printer) -> Outcome {
     Ok(Exit::Done)
 }
 
-pub fn request(
-    task_id: String,
-    workspace: &Path,
-    (contract, contract_path): (String, String),
-) -> Outcome<v1::CreateTaskRequest> {
-    let mut request = v1::CreateTaskRequest {
-        task_id,
-        contract,
-        workspace: as_text(workspace.to_owned())?,
-        contract_path,
-        request_id: connection::new_request_id()?,
-        start: true,
-        ..Default::default()
-    };
-    add_variables(&mut request, Variables::of_this_process())?;
-    Ok(request)
-}
-
-/// Gives `request` this process's tools, and as much of `offered` as its contract lets travel.
-pub fn add_variables(request: &mut v1::CreateTaskRequest, offered: Variables) -> Outcome<()> {
-    let contract =
-        Contract::parse(&request.contract_path, &request.contract).map_err(Failure::usage)?;
-    let Variables { passed, withheld } = offered.narrowed_to(&contract);
-    request.environment = Host::current().tool_variables().clone();
-    request.environment.extend(passed);
-    request.withheld_variables = withheld.into_iter().collect();
-    Ok(())
-}
-
-/// Also returns the task's token.
-pub async fn create(request: v1::CreateTaskRequest) -> Outcome<(v1::Task, String)> {
-    if connection::is_remote()? {
-        return create_uploaded(request, None).await.map(|(task, token, _)| (task, token));
-    }
-    let created = connection::persistently(async |client| {
-        Ok(client.create_task(request.clone()).await?.into_inner())
-    })
-    .await?;
-    Ok((present(created.task)?, created.task_token))
-}
-
-/// Also returns the task's token, and the ignored files that were kept back.
-pub async fn create_uploaded(
-    request: v1::CreateTaskRequest,
-    base: Option<&str>,
-) -> Outcome<(v1::Task, String, Vec<RelPath>)> {
-    connection::persistently(async |client| {
-        let mut request = request.clone();
-        let unsent = upload::baseline(client, &mut request, base).await?;
-        let created = client.create_task(request).await?.into_inner();
-        Ok((present(created.task)?, created.task_token, unsent))
-    })
-    .await
-}
-
 /// The workspace's own, or else the current folder's.
 pub fn default_contract(workspace: &Path) -> PathBuf {
     let own = workspace.join(DEFAULT_CONTRACT);
     if own.exists() && workspace != Path::new(".") { own } else { PathBuf::from(DEFAULT_CONTRACT) }
-}
-
-/// A contract's text and its absolute path. The runner would find any slip in it too, but that shouldn't start one.
-pub fn load_contract(file: &Path) -> Outcome<(String, String)> {
-    let text = local::read_contract(file)?;
-    Contract::parse(&file.to_string_lossy(), &text).map_err(Failure::usage)?;
-    Ok((text, as_text(std::path::absolute(file)?)?))
-}
-
-pub fn as_text(path: PathBuf) -> Outcome<String> {
-    path.into_os_string()
-        .into_string()
-        .map_err(|path| Failure::usage(format!("the path {path:?} is not UTF-8")))
 }

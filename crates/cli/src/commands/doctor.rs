@@ -1,8 +1,8 @@
-use crate::connection;
 use crate::exit::{Exit, Outcome};
 use crate::render::{self, Printer};
 use gate_api::v1;
 use gate_checks::Host;
+use gate_client::{address, connection, credentials};
 use gate_sandbox::{Confinement, Isolation, Sandbox, SandboxError, Scratch};
 use serde::Serialize;
 use serde_json::json;
@@ -43,7 +43,7 @@ pub fn run(runtime: &Runtime, confinement: &Confinement, printer: Printer) -> Ou
     let runner =
         runtime.block_on(runner(&mut about)).map_err(|failure| (failure.message, String::new()));
     // The checks run elsewhere, so this machine needs no sandbox and no test tool.
-    if about.fleet.is_some() || connection::is_remote().unwrap_or(false) {
+    if about.fleet.is_some() || address::is_remote().unwrap_or(false) {
         findings.retain(|finding| finding.name == "git");
     }
     findings.push(Finding::new("runner", true, runner));
@@ -91,8 +91,7 @@ fn fleet(fleet: v1::Fleet) -> Vec<Finding> {
 
 fn sandbox(confinement: &Confinement) -> Result<String, (String, String)> {
     // The runner's own file system decides whether it gets overlays.
-    let home =
-        connection::home().ok().map(|home| home.path().to_owned()).filter(|home| home.is_dir());
+    let home = address::home().ok().map(|home| home.path().to_owned()).filter(|home| home.is_dir());
     let scratch =
         Scratch::new_in(&home.unwrap_or_else(std::env::temp_dir)).map_err(SandboxError::from);
     match scratch.and_then(|scratch| Sandbox::probe(scratch.path(), confinement)) {
@@ -122,10 +121,10 @@ fn git() -> Result<String, (String, String)> {
 
 /// Asks the runner for its health, and never starts one.
 async fn runner(about: &mut v1::GetRunnerResponse) -> Outcome<String> {
-    let named = connection::named_address()?;
+    let named = address::named_address()?;
     let address = named
         .clone()
-        .map_or_else(|| connection::home().map(|home| connection::socket_address(&home)), Ok)?;
+        .map_or_else(|| address::home().map(|home| address::socket_address(&home)), Ok)?;
     let channel = match connection::reach(&address).await {
         Err(_) if named.is_none() => {
             return Ok(format!(
@@ -135,7 +134,7 @@ async fn runner(about: &mut v1::GetRunnerResponse) -> Outcome<String> {
         reached => reached?,
     };
     // Only the admin is told.
-    if let Ok(mut client) = crate::credentials::client(&address, channel.clone()).await {
+    if let Ok(mut client) = credentials::client(&address, channel.clone()).await {
         *about = client
             .get_runner(v1::GetRunnerRequest {})
             .await

@@ -2,9 +2,12 @@
 
 use crate::arguments::InitArguments;
 use crate::exit::{Exit, Failure, Outcome};
-use crate::local::{self, Local};
+use crate::local::Local;
 use crate::render::{self, Printer, Spinner};
 use gate_checks::{Attempt, BaselineSummary, Code, GateStatus};
+use gate_client::contract_file::read_contract;
+use gate_client::paths::real_folder;
+use gate_client::submit::Progress;
 use gate_contract::{Contract, DEFAULT_CONTRACT, Linter, Runner};
 use gate_server::wire;
 use serde_json::json;
@@ -40,7 +43,7 @@ struct Trial<'a> {
 }
 
 pub fn run(arguments: &InitArguments, printer: Printer) -> Outcome {
-    let workspace = local::real_folder(&arguments.workspace)?;
+    let workspace = real_folder(&arguments.workspace)?;
     let file = workspace.join(DEFAULT_CONTRACT);
     let exists = file.symlink_metadata().is_ok();
     if exists && !arguments.force && !arguments.accept_failures {
@@ -127,7 +130,7 @@ fn with_known_failures(contract: &str, ids: &BTreeSet<String>) -> Outcome<String
 
 impl Trial<'_> {
     fn try_existing(&self, file: &Path) -> Outcome<Findings> {
-        let text = local::read_contract(file)?;
+        let text = read_contract(file)?;
         let contract = Contract::parse(&file.to_string_lossy(), &text).map_err(Failure::usage)?;
         let Some(runner) = contract.tests.as_ref().map(|tests| tests.named_runner()) else {
             return Err(Failure::usage(format!(

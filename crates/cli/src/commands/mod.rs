@@ -14,11 +14,11 @@ mod transfer;
 pub mod workers;
 
 use crate::arguments::{Arguments, Command, HookCommand, TaskCommand};
-use crate::exit::{Failure, Outcome};
+use crate::exit::Outcome;
 use crate::render::Printer;
-use crate::{connection, hook, selftest};
+use crate::{hook, selftest};
 use clap::CommandFactory;
-use gate_api::v1;
+use gate_client::connection;
 
 pub fn run(command: Command, printer: Printer) -> Outcome {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -76,23 +76,4 @@ async fn run_on_runner(command: TaskCommand, printer: Printer) -> Outcome {
         }
         TaskCommand::Cancel { id, by } => decide::cancel(id, by.by, printer).await,
     }
-}
-
-/// The task of a reply, which protobuf makes optional.
-fn present(task: Option<v1::Task>) -> Outcome<v1::Task> {
-    task.ok_or_else(|| Failure::could_not_judge("the runner's reply has no task"))
-}
-
-pub async fn get_task(
-    client: &mut gate_api::Client,
-    id: &str,
-    wait: v1::Wait,
-) -> Outcome<v1::Task> {
-    present(
-        client
-            .get_task(v1::GetTaskRequest { task_id: id.to_owned(), wait: wait.into() })
-            .await?
-            .into_inner()
-            .task,
-    )
 }

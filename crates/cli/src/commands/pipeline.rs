@@ -3,10 +3,10 @@
 use crate::arguments::{Author, labels};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::render::{PipelineProgress, Printer, pipeline_outcomes, plain};
-use crate::{connection, upload};
 use clap::{Args, Subcommand};
 use gate_api::{Client, v1};
 use gate_checks::Variables;
+use gate_client::{ClientError, ClientResult, address, connection, dispatch, paths, tasks, upload};
 use gate_pipeline::{Decision, Link, Options, Pipeline, Runner, Stage, Status, Trouble};
 use gate_snapshot::Digest;
 use serde_json::json;
@@ -125,12 +125,8 @@ impl CommandArguments {
 impl RunArguments {
     fn options(self) -> Outcome<Options> {
         let mut options = self.commands.options();
-        let contract = self
-            .contract
-            .map(std::path::absolute)
-            .transpose()?
-            .map(super::dispatch::as_text)
-            .transpose()?;
+        let contract =
+            self.contract.map(std::path::absolute).transpose()?.map(paths::as_text).transpose()?;
         options.values.extend(given([
             ("mode", self.mode.map(|mode| mode.to_lowercase())),
             ("base", self.base),
@@ -168,14 +164,11 @@ struct Connection {
 }
 
 impl Connection {
-    fn call<T>(&self, call: impl AsyncFnOnce(Client) -> Outcome<T>) -> Result<T, Trouble> {
+    fn call<T>(&self, call: impl AsyncFnOnce(Client) -> ClientResult<T>) -> Result<T, Trouble> {
         let result = self.runtime.block_on(async { call(connection::connect().await?).await });
-        result.map_err(|failure| {
-            if failure.exit == Exit::Usage {
-                Trouble::Usage(failure.message)
-            } else {
-                Trouble::Passing(failure.message)
-            }
+        result.map_err(|error| match error {
+            ClientError::Usage(message) => Trouble::Usage(message),
+            other => Trouble::Passing(other.to_string()),
         })
     }
 }
@@ -186,8 +179,8 @@ impl Link for Connection {
     }
 
     fn add_variables(&self, request: &mut v1::CreateTaskRequest) -> Result<(), Trouble> {
-        super::dispatch::add_variables(request, Variables::of_this_process())
-            .map_err(|failure| Trouble::Usage(failure.message))
+        dispatch::add_variables(request, Variables::of_this_process())
+            .map_err(|error| Trouble::Usage(error.to_string()))
     }
 
     fn upload_baseline(&self, request: &mut v1::CreateTaskRequest) -> Result<(), Trouble> {
@@ -201,7 +194,7 @@ impl Link for Connection {
 
     fn upload_work(&self, task_id: &str) -> Result<String, Trouble> {
         let send = async |mut client| {
-            let task = super::get_task(&mut client, task_id, v1::Wait::Unspecified).await?;
+            let task = tasks::get_task(&mut client, task_id, v1::Wait::Unspecified).await?;
             upload::work(&mut client, &task, None).await
         };
         if self.is_remote { self.call(send) } else { Ok(String::new()) }
@@ -211,14 +204,14 @@ impl Link for Connection {
 pub fn run(command: PipelineCommand, printer: Printer) -> Outcome {
     let (runtime, home) = (
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?,
-        connection::home()?,
+        address::home()?,
     );
     let runner = Runner {
-        address: connection::named_address()?.unwrap_or_else(|| connection::socket_address(&home)),
+        address: address::named_address()?.unwrap_or_else(|| address::socket_address(&home)),
         runtime: runtime.handle().clone(),
         link: Box::new(Connection {
             runtime: runtime.handle().clone(),
-            is_remote: connection::is_remote()?,
+            is_remote: address::is_remote()?,
         }),
     };
     // Beside the state folder, since no workspace may lie inside that.

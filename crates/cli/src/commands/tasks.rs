@@ -1,11 +1,11 @@
 //! The commands that read tasks.
 
-use super::get_task;
 use crate::arguments::State;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::render::{self, Printer};
 use gate_api::Client;
 use gate_api::v1::{self, TaskState, Wait};
+use gate_client::tasks::get_task;
 use serde_json::json;
 
 pub async fn status(mut client: Client, id: String, printer: Printer) -> Outcome {

@@ -1,10 +1,10 @@
 //! `gate export` and `gate import`.
 
-use super::dispatch::as_text;
-use crate::connection;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::render::{Printer, one_line};
 use gate_api::{Client, v1};
+use gate_client::address;
+use gate_client::paths::as_text;
 use gate_engine::EngineError;
 use gate_server::ServeError;
 use serde_json::json;
@@ -24,7 +24,7 @@ pub async fn export(mut client: Client, file: &Path, printer: Printer) -> Outcom
 
 /// Not a call, since no call may set a task's state.
 pub fn import(file: &Path, printer: Printer) -> Outcome {
-    let tasks = gate_server::import(&connection::home()?, file).map_err(|error| match error {
+    let tasks = gate_server::import(&address::home()?, file).map_err(|error| match error {
         ServeError::AlreadyRunning(_) => {
             Failure::usage(format!("{error}. Stop it first; runner.pid there has its process id"))
         }

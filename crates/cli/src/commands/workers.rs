@@ -1,10 +1,10 @@
 //! `gate worker`: which workers a runner believes.
 
-use crate::connection::connect;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::render::{Printer, one_line};
 use clap::Subcommand;
 use gate_api::v1;
+use gate_client::connection::connect;
 use serde_json::json;
 use std::fs::{self, File};
 use std::io::Write;

@@ -9,10 +9,11 @@ mod watch;
 pub use agent::Agent;
 
 use crate::exit::{Exit, Failure, Outcome};
-use crate::local::{read_contract, real_folder};
 use crate::render::{self, Printer};
 use agent::{Moment, Payload, Reply};
 use clap::ValueEnum;
+use gate_client::contract_file::read_contract;
+use gate_client::paths::real_folder;
 use gate_contract::DEFAULT_CONTRACT;
 use gate_snapshot::git_folders;
 use serde_json::json;

@@ -3,12 +3,13 @@
 use super::MOST_BLOCKS;
 use super::agent::{Moment, OWN_WORDS, Payload, Reply};
 use super::watch::{Turn, Watch};
-use crate::commands::{decide, dispatch, get_task, submit};
-use crate::connection::{new_request_id, persistently};
 use crate::exit::Outcome;
 use crate::render::{self, Spinner};
 use gate_api::Client;
 use gate_api::v1::{self, GateStatus, Severity, TaskState, Wait};
+use gate_client::connection::{new_request_id, persistently};
+use gate_client::tasks::{cancel_task, get_task};
+use gate_client::{dispatch, submit, upload};
 use gate_contract::Contract;
 use std::time::SystemTime;
 
@@ -192,10 +193,10 @@ pub async fn end(watch: &mut Watch, payload: &Payload, reply: &mut Reply) -> Out
     }
 
     let spinner = Spinner::start("verifying");
-    let mut verdict = submit::and_wait(&id, &spinner).await?;
+    let mut verdict = submit::and_wait(&id, None, &spinner).await?;
     // The runner hands the task to a person once it has failed to judge a few times in a row.
     while verdict.gate_status() == GateStatus::Error && verdict.state() == TaskState::Running {
-        verdict = submit::and_wait(&id, &spinner).await?;
+        verdict = submit::and_wait(&id, None, &spinner).await?;
     }
     match verdict.state() {
         TaskState::Verified => {
@@ -234,7 +235,7 @@ pub async fn end(watch: &mut Watch, payload: &Payload, reply: &mut Reply) -> Out
 /// Cancels the workspace's task, if it is open.
 pub async fn close(watch: &mut Watch) -> Outcome<()> {
     if let Some(task) = open_task(watch).await? {
-        decide::cancelled(task.task_id, "the hook".to_owned()).await?;
+        cancel_task(task.task_id, "the hook".to_owned()).await?;
     }
     (watch.task, watch.has_unverified_work) = (None, false);
     Ok(())
@@ -296,6 +297,7 @@ async fn current_task(watch: &Watch, wait: Wait) -> Outcome<Option<v1::Task>> {
         reply => Ok(reply?.into_inner().task),
     })
     .await
+    .map_err(Into::into)
 }
 
 async fn open_task(watch: &Watch) -> Outcome<Option<v1::Task>> {
@@ -313,10 +315,9 @@ async fn list_changes(id: &str) -> Outcome<v1::ListChangesResponse> {
             })
             .await
     };
-    persistently(async |client| {
-        Ok(crate::upload::with_work(client, id, None, call).await??.into_inner())
-    })
-    .await
+    persistently(async |client| Ok(upload::with_work(client, id, None, call).await??.into_inner()))
+        .await
+        .map_err(Into::into)
 }
 
 pub fn digest_of(contract: &str) -> String {

@@ -1,9 +1,9 @@
 //! What the hook remembers of a workspace. It lies in the state folder, so no edit in the workspace changes it.
 
 use super::settings::replace;
-use crate::commands::dispatch::load_contract;
-use crate::connection;
 use crate::exit::{Failure, Outcome};
+use gate_client::address;
+use gate_client::contract_file::load_contract;
 use gate_contract::DEFAULT_CONTRACT;
 use gate_snapshot::Digest;
 use serde::{Deserialize, Serialize};
@@ -56,7 +56,7 @@ pub struct Turn {
 impl Watch {
     /// Also takes the workspace's lock, which lasts as long as the file.
     pub fn open(workspace: &Path) -> Outcome<(Self, File)> {
-        connection::home()?.create()?;
+        address::home()?.create()?;
         fs::create_dir_all(folder()?)?;
         let file = file(workspace)?;
         let lock = File::create(file.with_extension("lock"))?;
@@ -133,7 +133,7 @@ impl Watch {
 }
 
 fn folder() -> Outcome<PathBuf> {
-    Ok(connection::home()?.path().join("hooks"))
+    Ok(address::home()?.path().join("hooks"))
 }
 
 fn file(workspace: &Path) -> Outcome<PathBuf> {

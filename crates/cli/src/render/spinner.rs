@@ -1,6 +1,7 @@
-use super::one_line;
 use super::verdict::{layer_name, layer_row};
+use super::{Printer, one_line};
 use gate_api::v1::WatchTasksResponse;
+use gate_client::submit::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::time::Duration;
 
@@ -21,12 +22,14 @@ impl Spinner {
     pub fn hidden() -> Self {
         Self(ProgressBar::hidden())
     }
+}
 
-    pub fn say(&self, activity: &str) {
+impl Progress for Spinner {
+    fn say(&self, activity: &str) {
         self.0.set_message(activity.to_owned());
     }
 
-    pub fn follow(&self, event: &WatchTasksResponse) {
+    fn follow(&self, event: &WatchTasksResponse) {
         if let Some(step) = &event.step {
             self.say(&format!("{} {}", layer_name(step.layer()), one_line(&step.description)));
         } else if let Some(result) = &event.layer {
@@ -35,6 +38,10 @@ impl Spinner {
         } else {
             self.say("verifying");
         }
+    }
+
+    fn warn(&self, message: &str) {
+        Printer { json: true }.warning(message);
     }
 }
 

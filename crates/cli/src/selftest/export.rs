@@ -3,12 +3,14 @@
 use super::case::{CASE_FILE, Case, ESCAPED_CONTRACT};
 use super::{describe, judge};
 use crate::arguments::MachineArguments;
-use crate::commands::get_task;
-use crate::connection::connect;
 use crate::exit::{Exit, Failure, Outcome};
-use crate::local::{Local, real_folder};
+use crate::local::Local;
 use crate::render::{Printer, Spinner, one_line};
 use gate_api::v1::{self, GateStatus};
+use gate_client::connection::connect;
+use gate_client::paths::real_folder;
+use gate_client::submit::Progress;
+use gate_client::tasks::get_task;
 use gate_contract::Contract;
 use serde_json::json;
 use std::fs::{self, File};

@@ -3,9 +3,10 @@
 use super::case::Case;
 use super::trial::Gate;
 use crate::exit::{Failure, Outcome};
-use crate::local::{Local, real_folder};
+use crate::local::Local;
 use gate_api::v1::Verdict;
 use gate_checks::{Attempt, BaselineRun, Observer, TaskSpec};
+use gate_client::paths::real_folder;
 use gate_contract::Contract;
 use gate_sandbox::Scratch;
 use gate_server::wire;

@@ -10,11 +10,12 @@ pub use export::export;
 
 use crate::arguments::SelftestArguments;
 use crate::exit::{Exit, Failure, Outcome};
-use crate::local::{self, Local};
+use crate::local::Local;
 use crate::render::{self, Printer};
 use case::Case;
 use console::style;
 use gate_api::v1::{self, GateStatus};
+use gate_client::paths::real_folder;
 use include_dir::{Dir, include_dir};
 use serde::Serialize;
 use serde_json::json;
@@ -43,7 +44,7 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
     }
     let unpacked = local.new_folder()?;
     let root = match &arguments.folder {
-        Some(folder) => local::real_folder(folder)?,
+        Some(folder) => real_folder(folder)?,
         None => BUILT_IN.extract(unpacked.path()).map(|()| unpacked.path().to_owned())?,
     };
     let mut cases = Case::find_all(&root)?;

@@ -6,12 +6,13 @@
 
 use super::case::Case;
 use super::trial::{Gate, shell};
-use crate::commands::{decide, dispatch, get_task, submit};
-use crate::connection::{new_request_id, persistently};
 use crate::exit::{Failure, Outcome};
 use crate::render::Spinner;
-use crate::upload;
 use gate_api::v1::{self, TaskState, Verdict, Wait};
+use gate_client::connection::{new_request_id, persistently};
+use gate_client::paths::as_text;
+use gate_client::tasks::{cancel_task, get_task};
+use gate_client::{dispatch, submit, upload};
 use gate_contract::{Contract, EnvironmentSettings};
 use std::cell::RefCell;
 use std::path::Path;
@@ -99,10 +100,8 @@ impl Gate for Remote<'_> {
             contract.sandbox.prepare =
                 Some(format!("tar --extract --no-same-owner --file {GENERATED}"));
         }
-        let terms = (
-            serde_json::json!(contract).to_string(),
-            dispatch::as_text(self.workspace.join("contract"))?,
-        );
+        let terms =
+            (serde_json::json!(contract).to_string(), as_text(self.workspace.join("contract"))?);
         let request = dispatch::request(
             format!("selftest-{}", &new_request_id()?[..12]),
             self.workspace,
@@ -114,24 +113,26 @@ impl Gate for Remote<'_> {
         };
         dispatch::add_variables(&mut request, self.case.variables())?;
         self.tasks.borrow_mut().push(request.task_id.clone());
-        self.runtime.block_on(async {
+        let task = self.runtime.block_on(async {
             let id = dispatch::create_uploaded(request, base).await?.0.task_id;
             persistently(async |client| get_task(client, &id, Wait::Baseline).await).await
-        })
+        })?;
+        Ok(task)
     }
 
     fn freeze(&self, task: &v1::Task, _: &str) -> Outcome<String> {
         self.declare_packages()?;
-        self.runtime.block_on(persistently(async |client| upload::work(client, task, None).await))
+        let uploaded = persistently(async |client| upload::work(client, task, None).await);
+        Ok(self.runtime.block_on(uploaded)?)
     }
 
     fn judge(&self, task: &v1::Task, _: u32, uploaded: &String) -> Outcome<Verdict> {
-        self.runtime.block_on(submit::uploaded_and_wait(
+        Ok(self.runtime.block_on(submit::uploaded_and_wait(
             &task.task_id,
             uploaded,
             None,
             &Spinner::hidden(),
-        ))
+        ))?)
     }
 
     fn fingerprint(&self, _: &v1::Task, _: &str) -> Outcome<String> {
@@ -154,7 +155,7 @@ impl Drop for Remote<'_> {
                 if state == TaskState::Verified {
                     Ok(())
                 } else {
-                    decide::cancelled(id, "gate selftest".to_owned()).await.map(drop)
+                    cancel_task(id, "gate selftest".to_owned()).await.map(drop)
                 }
             });
         }

@@ -23,7 +23,7 @@ use gate_engine::Engine;
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tokio::net::TcpListener;
@@ -142,19 +142,9 @@ impl Board {
     }
 }
 
-/// `host` may have any port, for a tunnel's sake. A name that merely resolves to the loopback is not one.
-pub fn is_loopback(host: &str) -> bool {
-    let name = host
-        .rsplit_once(':')
-        .filter(|(_, port)| port.parse::<u16>().is_ok())
-        .map_or(host, |(name, _)| name);
-    name.eq_ignore_ascii_case("localhost")
-        || name.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
-
 async fn guard(request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
-    let mut response = if host.is_some_and(is_loopback) {
+    let mut response = if host.is_some_and(gate_api::is_loopback) {
         next.run(request).await
     } else {
         (StatusCode::FORBIDDEN, "The board answers only as localhost or 127.0.0.1.\n")

@@ -1,16 +1,15 @@
 //! Which token a call carries. The admin token of a state folder goes to that folder's daemon, and to no other.
 
-use crate::connection::{home, socket_address, variable};
-use crate::exit::{Failure, Outcome};
-use gate_api::{Client, v1};
-use gate_server::Home;
+use crate::address::{home, socket_address, variable};
+use crate::error::{ClientError, ClientResult};
+use gate_api::{Client, Home, v1};
 use std::fs;
 use std::net::{SocketAddr, UdpSocket};
 use std::path::Path;
 use tonic::transport::{Channel, Uri};
 
 /// A client for the daemon at `address`, which `channel` has reached.
-pub async fn client(address: &str, channel: Channel) -> Outcome<Client> {
+pub async fn client(address: &str, channel: Channel) -> ClientResult<Client> {
     if let Some(token) = variable("GATE_TOKEN") {
         return Ok(gate_api::client(channel, &token)?);
     }
@@ -25,17 +24,17 @@ pub async fn client(address: &str, channel: Channel) -> Outcome<Client> {
             return Ok(own);
         }
     }
-    Err(Failure::usage(format!(
+    Err(ClientError::usage(format!(
         "GATE_TOKEN is not set, and {address} is not the gate-runner of {}, whose admin token goes to no other. \
          Set GATE_TOKEN to a token of the one at that address",
         home.path().display()
     )))
 }
 
-fn admin_client(home: &Home, channel: Channel) -> Outcome<Client> {
+fn admin_client(home: &Home, channel: Channel) -> ClientResult<Client> {
     let file = home.admin_token();
     let token = fs::read_to_string(&file).map_err(|error| {
-        Failure::usage(format!(
+        ClientError::usage(format!(
             "GATE_TOKEN is not set, and {} can't be read: {error}",
             file.display()
         ))

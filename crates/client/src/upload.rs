@@ -1,12 +1,13 @@
 //! Sends a workspace to a runner on another machine: its list first, and then only the content that the runner lacks.
 
-use crate::connection;
-use crate::exit::{Failure, Outcome};
+use crate::address;
+use crate::error::{ClientError, ClientResult};
+use crate::tasks::get_task;
+use gate_api::tree_entries::{ENTRIES_IN_A_MESSAGE, add_entry, entries_of};
 use gate_api::{Client, v1};
 use gate_contract::{Contract, TOOL_VARIABLES};
 use gate_engine::Labels;
 use gate_sandbox::Scratch;
-use gate_server::uploads::{ENTRIES_IN_A_MESSAGE, add_entry, entries_of};
 use gate_snapshot::{
     Delta, Digest, Entry, Outline, RelPath, TreeLimits, TreeStore, describe, open_file,
     write_content,
@@ -41,10 +42,11 @@ pub async fn baseline(
     client: &mut Client,
     request: &mut v1::CreateTaskRequest,
     base: Option<&str>,
-) -> Outcome<Vec<RelPath>> {
+) -> ClientResult<Vec<RelPath>> {
     let workspace = PathBuf::from(&request.workspace);
-    let labels =
-        Labels::new(request.labels.clone()).map_err(Failure::usage)?.with_project_of(&workspace);
+    let labels = Labels::new(request.labels.clone())
+        .map_err(ClientError::usage)?
+        .with_project_of(&workspace);
     let (name, (hidden_tests, hidden_tests_warning)) = (
         labels.project().to_owned(),
         hidden_tests(client, &request.contract, &request.contract_path, &workspace).await?,
@@ -103,11 +105,11 @@ pub async fn hidden_tests(
     contract: &str,
     contract_path: &str,
     workspace: &Path,
-) -> Outcome<(String, String)> {
-    let contract = Contract::parse(contract_path, contract).map_err(Failure::usage)?;
+) -> ClientResult<(String, String)> {
+    let contract = Contract::parse(contract_path, contract).map_err(ClientError::usage)?;
     let folder =
         gate_checks::hidden_tests_folder(&contract, Path::new(contract_path).parent(), workspace)
-            .map_err(Failure::usage)?;
+            .map_err(ClientError::usage)?;
     let Some(folder) = folder else { return Ok(Default::default()) };
     // Whoever resumes a task need not have its workspace.
     let warning = if workspace.is_dir() {
@@ -135,7 +137,7 @@ pub async fn work(
     client: &mut Client,
     task: &v1::Task,
     workspace: Option<&Path>,
-) -> Outcome<String> {
+) -> ClientResult<String> {
     let folder = workspace
         .unwrap_or(task.workspace.as_ref())
         .canonicalize()
@@ -148,7 +150,7 @@ pub async fn work(
         )
     };
     let (folder, first) = (
-        folder.ok_or_else(|| Failure::usage(missing()))?,
+        folder.ok_or_else(|| ClientError::usage(missing()))?,
         v1::UploadTreeRequest { task_id: task.task_id.clone(), ..Default::default() },
     );
     retrying(async || send(client, first.clone(), Source::Work, &folder, &folder).await).await
@@ -160,7 +162,7 @@ pub async fn with_work<T>(
     id: &str,
     workspace: Option<&Path>,
     mut call: impl AsyncFnMut(&mut Client, String) -> Result<T, Status>,
-) -> Outcome<Result<T, Status>> {
+) -> ClientResult<Result<T, Status>> {
     let refusal = match call(client, String::new()).await {
         Err(status)
             if status.code() == Code::FailedPrecondition
@@ -170,24 +172,24 @@ pub async fn with_work<T>(
         }
         other => return Ok(other),
     };
-    let task = crate::commands::get_task(client, id, v1::Wait::Unspecified)
+    let task = get_task(client, id, v1::Wait::Unspecified)
         .await
-        .map_err(|_| Failure::from(refusal))?;
+        .map_err(|_| ClientError::from(refusal))?;
     let uploaded = work(client, &task, workspace).await?;
     Ok(call(client, uploaded).await)
 }
 
 /// The inner error is a file that has changed meanwhile.
 async fn retrying(
-    mut send: impl AsyncFnMut() -> Outcome<Result<String, Status>>,
-) -> Outcome<String> {
+    mut send: impl AsyncFnMut() -> ClientResult<Result<String, Status>>,
+) -> ClientResult<String> {
     for _ in 1..MOST_TRIES {
         if let Ok(tree) = send().await? {
             return Ok(tree);
         }
     }
     send().await?.map_err(|status| {
-        Failure::could_not_judge(format!(
+        ClientError::could_not_judge(format!(
             "{}. Stop what writes to the workspace, and try again",
             status.message()
         ))
@@ -196,7 +198,7 @@ async fn retrying(
 
 /// A file in which this machine remembers something of a workspace, if it can.
 fn memo(workspace: &Path, kind: &str) -> Option<PathBuf> {
-    let home = connection::home().ok().filter(|home| !home.path().starts_with(workspace))?;
+    let home = address::home().ok().filter(|home| !home.path().starts_with(workspace))?;
     let folder = home.path().join("uploads");
     home.create().and_then(|()| fs::create_dir_all(&folder)).ok()?;
     Some(folder.join(format!(
@@ -212,7 +214,7 @@ async fn send(
     source: Source,
     root: &Path,
     workspace: &Path,
-) -> Outcome<Result<String, Status>> {
+) -> ClientResult<Result<String, Status>> {
     let known = memo(workspace, "outline")
         .and_then(|file| postcard::from_bytes::<Outline>(&fs::read(file).ok()?).ok());
     let (requests, receiver) = mpsc::channel(4);
@@ -233,21 +235,21 @@ async fn send(
     // Off this thread, which must go on answering the connection's pings.
     match tokio::task::spawn_blocking(move || exchange.run(source, known))
         .await
-        .map_err(Failure::could_not_judge)?
+        .map_err(ClientError::could_not_judge)?
     {
-        Err(GateError::Status(status)) if status.code() == Code::Aborted => Ok(Err(status)),
-        Err(GateError::Status(status)) => Err(status.into()),
-        Err(GateError::Own(failure)) => Err(failure),
+        Err(ExchangeError::Status(status)) if status.code() == Code::Aborted => Ok(Err(status)),
+        Err(ExchangeError::Status(status)) => Err(status.into()),
+        Err(ExchangeError::Own(failure)) => Err(failure),
         Ok(tree) => Ok(Ok(tree)),
     }
 }
 
-enum GateError {
+enum ExchangeError {
     Status(Status),
-    Own(Failure),
+    Own(ClientError),
 }
 
-impl From<gate_snapshot::SnapshotError> for GateError {
+impl From<gate_snapshot::SnapshotError> for ExchangeError {
     fn from(error: gate_snapshot::SnapshotError) -> Self {
         Self::Own(error.into())
     }
@@ -262,7 +264,7 @@ struct Exchange {
 }
 
 impl Exchange {
-    fn run(mut self, source: Source, known: Option<Outline>) -> Result<String, GateError> {
+    fn run(mut self, source: Source, known: Option<Outline>) -> Result<String, ExchangeError> {
         let (listed, mut whole) = (self.list()?, Delta::default());
         listed.entries.into_iter().try_for_each(|entry| add_entry(&mut whole, entry))?;
         let base = known
@@ -298,7 +300,7 @@ impl Exchange {
         let mut content = BufWriter::with_capacity(CHUNK_BYTES, &mut self);
         for (digest, path) in lacking.iter().filter_map(|digest| files.get(&digest[..])) {
             let file = open_file(&root, path).map_err(|error| {
-                GateError::Status(Status::aborted(format!("{path} can't be sent: {error}")))
+                ExchangeError::Status(Status::aborted(format!("{path} can't be sent: {error}")))
             })?;
             if write_content(&mut content, *digest, file).is_err() {
                 break;
@@ -314,7 +316,7 @@ impl Exchange {
         Ok(tree)
     }
 
-    fn work_against(&self, base: &Outline) -> Result<Delta, GateError> {
+    fn work_against(&self, base: &Outline) -> Result<Delta, ExchangeError> {
         let now = describe(
             &self.root,
             Some(&base.manifest),
@@ -354,12 +356,13 @@ impl Exchange {
     }
 
     /// The runner's replies up to the end of a list, as one.
-    fn list(&mut self) -> Result<v1::UploadTreeResponse, GateError> {
+    fn list(&mut self) -> Result<v1::UploadTreeResponse, ExchangeError> {
         let mut all = v1::UploadTreeResponse::default();
         loop {
-            let reply = self.runtime.block_on(self.replies.message()).map_err(GateError::Status)?;
+            let reply =
+                self.runtime.block_on(self.replies.message()).map_err(ExchangeError::Status)?;
             let reply = reply.ok_or_else(|| {
-                GateError::Own(Failure::transient("the runner ended the upload early"))
+                ExchangeError::Own(ClientError::transient("the runner ended the upload early"))
             })?;
             all.entries.extend(reply.entries);
             all.lacking.extend(reply.lacking);
