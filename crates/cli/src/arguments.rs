@@ -1,5 +1,5 @@
+use crate::commands::hook::HookCommand;
 use crate::exit::{Failure, Outcome};
-use crate::hook::Agent;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use gate_api::v1;
 use gate_contract::{Pattern, Size};
@@ -55,24 +55,6 @@ pub enum Command {
     Import { file: PathBuf },
     /// Print the script that completes gate's arguments in a shell
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Subcommand)]
-pub enum HookCommand {
-    /// Add the hook to the agent's settings in the project, and take gate.toml as it is now for the standard
-    Install(HookArguments),
-    /// Take the hook out of the agent's settings
-    Uninstall(HookArguments),
-    /// Answer one of the agent's events, which is JSON on standard input. The agent runs this
-    Run { agent: Agent },
-}
-
-#[derive(Args)]
-pub struct HookArguments {
-    pub agent: Agent,
-    /// The project's folder
-    #[arg(long, default_value = ".", value_name = "DIR")]
-    pub workspace: PathBuf,
 }
 
 #[derive(Args)]

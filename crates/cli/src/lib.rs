@@ -3,7 +3,6 @@
 mod arguments;
 mod commands;
 mod exit;
-mod hook;
 mod local;
 mod render;
 mod reports;

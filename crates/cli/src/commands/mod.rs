@@ -5,6 +5,7 @@ pub mod completions;
 pub mod decide;
 pub mod dispatch;
 mod doctor;
+pub mod hook;
 mod init;
 mod overview;
 pub mod pipeline;
@@ -13,12 +14,13 @@ mod tasks;
 mod transfer;
 pub mod workers;
 
-use crate::arguments::{Arguments, Command, HookCommand, TaskCommand};
+use crate::arguments::{Arguments, Command, TaskCommand};
 use crate::exit::Outcome;
 use crate::render::Printer;
-use crate::{hook, selftest};
+use crate::selftest;
 use clap::CommandFactory;
 use gate_client::connection;
+use hook::HookCommand;
 
 pub fn run(command: Command, printer: Printer) -> Outcome {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();

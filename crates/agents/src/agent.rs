@@ -1,15 +1,20 @@
 //! What each coding agent calls its events, and how it wants to be answered.
 
-use super::background::{self, Background};
+use crate::background::{self, Background};
 use clap::ValueEnum;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// Claude Code shows the model only the start of a longer text.
 const LONGEST_TEXT: usize = 9500;
 /// Begins what is sent back to an agent, since some agents hand that to the hook again as a person's prompt.
 pub const OWN_WORDS: &str = "[gate]";
+/// What the agent is told to allow. It would let the turn end without a word after that, so the hook gives up sooner.
+pub const TIME_LIMIT: Duration = Duration::from_secs(3600);
+/// How often one turn is sent back. At the eighth time Claude Code ends the turn itself.
+pub const MOST_BLOCKS: u32 = 7;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Agent {
@@ -110,7 +115,7 @@ impl Agent {
         }
     }
 
-    pub fn events(self) -> [(Moment, &'static str); 3] {
+    pub(crate) fn events(self) -> [(Moment, &'static str); 3] {
         let [start, prompt, stop] = match self {
             Self::Claude | Self::Codex => ["SessionStart", "UserPromptSubmit", "Stop"],
             Self::Gemini => ["SessionStart", "BeforeAgent", "AfterAgent"],
@@ -119,7 +124,7 @@ impl Agent {
         [(Moment::SessionStart, start), (Moment::Prompt, prompt), (Moment::Stop, stop)]
     }
 
-    pub fn moment(self, payload: &Payload) -> Option<Moment> {
+    pub(crate) fn moment(self, payload: &Payload) -> Option<Moment> {
         self.events()
             .into_iter()
             .find(|(_, name)| *name == payload.hook_event_name)
@@ -127,11 +132,11 @@ impl Agent {
     }
 
     /// The item of an event's list in the settings.
-    pub fn entry(self, moment: Moment, command: &str) -> Value {
-        let seconds = super::TIME_LIMIT.as_secs();
+    pub(crate) fn entry(self, moment: Moment, command: &str) -> Value {
+        let seconds = TIME_LIMIT.as_secs();
         match (self, moment) {
             (Self::Cursor, Moment::Stop) => {
-                json!({ "command": command, "timeout": seconds, "loop_limit": super::MOST_BLOCKS + 1 })
+                json!({ "command": command, "timeout": seconds, "loop_limit": MOST_BLOCKS + 1 })
             }
             (Self::Cursor, _) => json!({ "command": command, "timeout": seconds }),
             _ => {
@@ -142,11 +147,11 @@ impl Agent {
     }
 
     /// Cursor takes context only when a session starts.
-    pub fn takes_a_brief(self, moment: Moment) -> bool {
+    pub(crate) fn takes_a_brief(self, moment: Moment) -> bool {
         self != Self::Cursor || moment == Moment::SessionStart
     }
 
-    pub fn answer(self, moment: Moment, payload: &Payload, reply: Reply) -> Value {
+    pub(crate) fn answer(self, moment: Moment, payload: &Payload, reply: Reply) -> Value {
         let notice = Some(reply.notices.join("\n")).filter(|notice| !notice.is_empty());
         let mut answer = json!({});
         let mut put = |key: &str, value: Option<Value>| value.map(|value| answer[key] = value);

@@ -1,13 +1,13 @@
 //! Edits an agent's settings in place, and keeps their order, layout and comments.
 
-use super::agent::Agent;
-use crate::exit::{Failure, Outcome};
+use crate::agent::Agent;
+use crate::files::replace;
+use gate_client::{ClientError, ClientResult};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
 use serde_json::Value;
 use std::fs;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -21,10 +21,10 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn read(agent: Agent, workspace: &Path) -> Outcome<Self> {
+    pub fn read(agent: Agent, workspace: &Path) -> ClientResult<Self> {
         let file = workspace.join(agent.settings_file());
         let unusable = |cause: &dyn std::fmt::Display| {
-            Failure::usage(format!("{}: {cause}. It was left as it is", file.display()))
+            ClientError::usage(format!("{}: {cause}. It was left as it is", file.display()))
         };
         let original = match fs::read_to_string(&file) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
@@ -46,9 +46,9 @@ impl Settings {
         Ok(Self { agent, file, original, root })
     }
 
-    pub fn add(&self, command: &str) -> Outcome<()> {
+    pub fn add(&self, command: &str) -> ClientResult<()> {
         let misshapen = |part: &str| {
-            Failure::usage(format!("{}: {part}. It was left as it is", self.file.display()))
+            ClientError::usage(format!("{}: {part}. It was left as it is", self.file.display()))
         };
         let top = self
             .root
@@ -140,7 +140,7 @@ impl Settings {
             .then_some(text)
     }
 
-    pub fn save(&self, text: Option<&str>) -> Outcome<()> {
+    pub fn save(&self, text: Option<&str>) -> ClientResult<()> {
         let saved = match text {
             _ if text == self.original.as_deref() => Ok(()),
             None => fs::remove_file(&self.file)
@@ -148,7 +148,7 @@ impl Settings {
             Some(text) => replace(&self.file, text, 0o644),
         };
         saved.map_err(|error| {
-            Failure::could_not_judge(format!("can't write {}: {error}", self.file.display()))
+            ClientError::could_not_judge(format!("can't write {}: {error}", self.file.display()))
         })
     }
 
@@ -203,18 +203,4 @@ fn input(value: Value) -> CstInputValue {
             fields.into_iter().map(|(key, value)| (key, input(value))).collect(),
         ),
     }
-}
-
-/// Writes the whole of `text` or nothing, through a link, and keeps the mode of a file that exists.
-pub fn replace(file: &Path, text: &str, mode: u32) -> io::Result<()> {
-    let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
-    let folder = file.with_file_name("");
-    fs::create_dir_all(&folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().set_permissions(
-        file.metadata().map_or(fs::Permissions::from_mode(mode), |old| old.permissions()),
-    )?;
-    draft.as_file().sync_all()?;
-    Ok(draft.persist(file).map(drop)?)
 }

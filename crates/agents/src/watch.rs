@@ -1,9 +1,8 @@
 //! What the hook remembers of a workspace. It lies in the state folder, so no edit in the workspace changes it.
 
-use super::settings::replace;
-use crate::exit::{Failure, Outcome};
-use gate_client::address;
+use crate::files::replace;
 use gate_client::contract_file::load_contract;
+use gate_client::{ClientError, ClientResult, address};
 use gate_contract::DEFAULT_CONTRACT;
 use gate_snapshot::Digest;
 use serde::{Deserialize, Serialize};
@@ -55,7 +54,7 @@ pub struct Turn {
 
 impl Watch {
     /// Also takes the workspace's lock, which lasts as long as the file.
-    pub fn open(workspace: &Path) -> Outcome<(Self, File)> {
+    pub fn open(workspace: &Path) -> ClientResult<(Self, File)> {
         address::home()?.create()?;
         fs::create_dir_all(folder()?)?;
         let file = file(workspace)?;
@@ -66,7 +65,7 @@ impl Watch {
                 Self { workspace: workspace.to_owned(), ..Self::default() }
             }
             read => serde_json::from_slice(&read?).map_err(|error| {
-                Failure::could_not_judge(format!(
+                ClientError::could_not_judge(format!(
                     "can't read {}: {error}. Delete it, and install the hook again",
                     file.display()
                 ))
@@ -116,27 +115,27 @@ impl Watch {
     }
 
     /// Takes the workspace's `gate.toml` as the standard for every later task.
-    pub fn adopt_contract(&mut self) -> Outcome<()> {
+    pub fn adopt_contract(&mut self) -> ClientResult<()> {
         (self.contract, self.contract_path) =
             load_contract(&self.workspace.join(DEFAULT_CONTRACT))?;
         Ok(())
     }
 
-    pub fn save(&self) -> Outcome<()> {
-        let text = serde_json::to_string(self).map_err(Failure::usage)?;
+    pub fn save(&self) -> ClientResult<()> {
+        let text = serde_json::to_string(self).map_err(ClientError::usage)?;
         Ok(replace(&file(&self.workspace)?, &text, 0o600)?)
     }
 
-    pub fn forget(self) -> Outcome<()> {
+    pub fn forget(self) -> ClientResult<()> {
         Ok(fs::remove_file(file(&self.workspace)?)?)
     }
 }
 
-fn folder() -> Outcome<PathBuf> {
+fn folder() -> ClientResult<PathBuf> {
     Ok(address::home()?.path().join("hooks"))
 }
 
-fn file(workspace: &Path) -> Outcome<PathBuf> {
+fn file(workspace: &Path) -> ClientResult<PathBuf> {
     Ok(folder()?
         .join(format!("{}.json", Digest::of(workspace.as_os_str().as_encoded_bytes()).hex())))
 }

@@ -1,15 +1,14 @@
 //! A turn of the agent as a task: a baseline before it works, and a submission whenever it wants to stop.
 
-use super::MOST_BLOCKS;
-use super::agent::{Moment, OWN_WORDS, Payload, Reply};
-use super::watch::{Turn, Watch};
-use crate::exit::Outcome;
-use crate::render::{self, Spinner};
+use crate::agent::{MOST_BLOCKS, Moment, OWN_WORDS, Payload, Reply};
+use crate::presenter::Presenter;
+use crate::watch::{Turn, Watch};
 use gate_api::Client;
+use gate_api::text::{one_line, plain};
 use gate_api::v1::{self, GateStatus, Severity, TaskState, Wait};
 use gate_client::connection::{new_request_id, persistently};
 use gate_client::tasks::{cancel_task, get_task};
-use gate_client::{dispatch, submit, upload};
+use gate_client::{ClientResult, dispatch, submit, upload};
 use gate_contract::Contract;
 use std::time::SystemTime;
 
@@ -23,7 +22,7 @@ pub async fn begin(
     moment: Moment,
     payload: &Payload,
     reply: &mut Reply,
-) -> Outcome<()> {
+) -> ClientResult<()> {
     let kept = kept_task(watch, payload, reply).await?;
     let is_new_session =
         std::mem::replace(&mut watch.session, payload.session().to_owned()) != payload.session();
@@ -80,7 +79,7 @@ async fn kept_task(
     watch: &mut Watch,
     payload: &Payload,
     reply: &mut Reply,
-) -> Outcome<Option<(v1::Task, v1::ListChangesResponse)>> {
+) -> ClientResult<Option<(v1::Task, v1::ListChangesResponse)>> {
     let Some(task) = open_task(watch).await? else {
         // A person has accepted what there was. Background work may have gone on since, and may still.
         watch.turns.retain(|session, turn| turn.awaits_subagents && session == payload.session());
@@ -113,12 +112,8 @@ async fn kept_task(
     }
     // Even beside a background job, or the person could not edit a test for as long as a dev server runs.
     if changes.count > 0 {
-        let named: Vec<String> = changes
-            .paths
-            .iter()
-            .take(MOST_NAMED_FILES)
-            .map(|path| render::one_line(path))
-            .collect();
+        let named: Vec<String> =
+            changes.paths.iter().take(MOST_NAMED_FILES).map(|path| one_line(path)).collect();
         let more = if changes.count as usize > named.len() { " and more" } else { "" };
         let doubt = if watch.has_background_jobs {
             " A background job of the agent's may have done it."
@@ -134,7 +129,12 @@ async fn kept_task(
 }
 
 /// The agent wants to stop.
-pub async fn end(watch: &mut Watch, payload: &Payload, reply: &mut Reply) -> Outcome<()> {
+pub async fn end(
+    watch: &mut Watch,
+    payload: &Payload,
+    reply: &mut Reply,
+    presenter: &dyn Presenter,
+) -> ClientResult<()> {
     let (session, background) = (payload.session(), payload.background());
     watch.has_background_jobs = background.has_jobs;
     // Before any call that can fail, since the subagents go on all the same.
@@ -192,11 +192,11 @@ pub async fn end(watch: &mut Watch, payload: &Payload, reply: &mut Reply) -> Out
         _ => {}
     }
 
-    let spinner = Spinner::start("verifying");
-    let mut verdict = submit::and_wait(&id, None, &spinner).await?;
+    let progress = presenter.start_progress("verifying");
+    let mut verdict = submit::and_wait(&id, None, progress.as_ref()).await?;
     // The runner hands the task to a person once it has failed to judge a few times in a row.
     while verdict.gate_status() == GateStatus::Error && verdict.state() == TaskState::Running {
-        verdict = submit::and_wait(&id, None, &spinner).await?;
+        verdict = submit::and_wait(&id, None, progress.as_ref()).await?;
     }
     match verdict.state() {
         TaskState::Verified => {
@@ -204,10 +204,10 @@ pub async fn end(watch: &mut Watch, payload: &Payload, reply: &mut Reply) -> Out
             watch.has_unverified_work = false;
             watch.forget_idle_turns(session);
             // Now, so that the next turn has a baseline whatever happens to the hook before it.
-            if let Err(failure) = renew_after_pass(watch, &verdict, reply).await {
+            if let Err(error) = renew_after_pass(watch, &verdict, reply).await {
                 reply.notices.push(format!(
                     "gate: the next turn has no baseline yet: {}",
-                    render::plain(&failure.message)
+                    plain(&error.to_string())
                 ));
             }
         }
@@ -216,7 +216,7 @@ pub async fn end(watch: &mut Watch, payload: &Payload, reply: &mut Reply) -> Out
             reply.rejection = Some(format!(
                 "{OWN_WORDS} Your work is rejected, so you are not done.\n\n{}\nFix the cause, and end your turn again. \
                  If the tests or the task are wrong, run `gate dispute {id} --reason TEXT`.",
-                console::strip_ansi_codes(&render::verdict(&verdict))
+                presenter.verdict_text(&verdict)
             ));
         }
         TaskState::Rejected => {
@@ -233,7 +233,7 @@ pub async fn end(watch: &mut Watch, payload: &Payload, reply: &mut Reply) -> Out
 }
 
 /// Cancels the workspace's task, if it is open.
-pub async fn close(watch: &mut Watch) -> Outcome<()> {
+pub async fn close(watch: &mut Watch) -> ClientResult<()> {
     if let Some(task) = open_task(watch).await? {
         cancel_task(task.task_id, "the hook".to_owned()).await?;
     }
@@ -246,7 +246,7 @@ async fn renew_after_pass(
     watch: &mut Watch,
     verdict: &v1::Verdict,
     reply: &mut Reply,
-) -> Outcome<()> {
+) -> ClientResult<()> {
     let task = renew(watch).await?;
     if !watch.has_background_jobs {
         return Ok(());
@@ -264,7 +264,7 @@ async fn renew_after_pass(
 }
 
 /// Takes a new baseline.
-async fn renew(watch: &mut Watch) -> Outcome<v1::Task> {
+async fn renew(watch: &mut Watch) -> ClientResult<v1::Task> {
     close(watch).await?;
     let folder = watch.workspace.file_name().unwrap_or_default().to_string_lossy();
     let name: String = folder
@@ -289,7 +289,7 @@ async fn renew(watch: &mut Watch) -> Outcome<v1::Task> {
 }
 
 /// `None` also when the runner doesn't know it, as after its state was cleared.
-async fn current_task(watch: &Watch, wait: Wait) -> Outcome<Option<v1::Task>> {
+async fn current_task(watch: &Watch, wait: Wait) -> ClientResult<Option<v1::Task>> {
     let Some(task_id) = &watch.task else { return Ok(None) };
     let request = v1::GetTaskRequest { task_id: task_id.clone(), wait: wait.into() };
     persistently(async |client| match client.get_task(request.clone()).await {
@@ -297,15 +297,14 @@ async fn current_task(watch: &Watch, wait: Wait) -> Outcome<Option<v1::Task>> {
         reply => Ok(reply?.into_inner().task),
     })
     .await
-    .map_err(Into::into)
 }
 
-async fn open_task(watch: &Watch) -> Outcome<Option<v1::Task>> {
+async fn open_task(watch: &Watch) -> ClientResult<Option<v1::Task>> {
     let task = current_task(watch, Wait::Unspecified).await?;
     Ok(task.filter(|task| !matches!(task.state(), TaskState::Verified | TaskState::Cancelled)))
 }
 
-async fn list_changes(id: &str) -> Outcome<v1::ListChangesResponse> {
+async fn list_changes(id: &str) -> ClientResult<v1::ListChangesResponse> {
     let call = async |client: &mut Client, uploaded_tree| {
         client
             .list_changes(v1::ListChangesRequest {
@@ -317,7 +316,6 @@ async fn list_changes(id: &str) -> Outcome<v1::ListChangesResponse> {
     };
     persistently(async |client| Ok(upload::with_work(client, id, None, call).await??.into_inner()))
         .await
-        .map_err(Into::into)
 }
 
 pub fn digest_of(contract: &str) -> String {
@@ -326,7 +324,7 @@ pub fn digest_of(contract: &str) -> String {
 
 fn verified_notice(verdict: &v1::Verdict) -> String {
     let summaries: Vec<String> =
-        verdict.layers.iter().map(|layer| render::one_line(&layer.summary)).collect();
+        verdict.layers.iter().map(|layer| one_line(&layer.summary)).collect();
     let warnings =
         verdict.findings.iter().filter(|finding| finding.severity() == Severity::Warning);
     let mut notice = format!("gate: verified ({}).", summaries.join("; "));
@@ -334,7 +332,7 @@ fn verified_notice(verdict: &v1::Verdict) -> String {
         warnings
             .clone()
             .take(MOST_TOLD_WARNINGS)
-            .map(|finding| format!("\nwarning: {}", render::one_line(&finding.message))),
+            .map(|finding| format!("\nwarning: {}", one_line(&finding.message))),
     );
     notice.extend(
         (warnings.count() > MOST_TOLD_WARNINGS)
@@ -346,7 +344,7 @@ fn verified_notice(verdict: &v1::Verdict) -> String {
 fn unverified_notice(verdict: &v1::Verdict) -> String {
     format!(
         "gate: the work is NOT verified: {}. `gate report {}` has the details.",
-        render::one_line(&verdict.reason),
+        one_line(&verdict.reason),
         verdict.task_id
     )
 }
@@ -357,9 +355,7 @@ fn escalation_notice(task: &v1::Task) -> String {
     format!(
         "gate: the work is NOT verified: {}.{}\nNothing is checked until you decide: `gate report {id}` has the history, \
          `gate resume {id}` goes on (with --relock if you accept the edited tests), and `gate cancel {id}` accepts the work as it is.",
-        render::one_line(task.escalation()).trim_end_matches('.'),
-        error
-            .map(|verdict| format!(" {}", render::one_line(&verdict.retry_hint)))
-            .unwrap_or_default()
+        one_line(task.escalation()).trim_end_matches('.'),
+        error.map(|verdict| format!(" {}", one_line(&verdict.retry_hint))).unwrap_or_default()
     )
 }
