@@ -1,6 +1,7 @@
 //! The two programs: `gate`, the client, and `gate-runner`, the daemon.
 
 mod arguments;
+mod command_line;
 mod commands;
 mod exit;
 mod local;
@@ -8,11 +9,12 @@ mod render;
 mod reports;
 mod runner;
 mod selftest;
+mod signals;
 
 pub use runner::runner_main;
 
-use arguments::Arguments;
 use clap::Parser;
+use command_line::Arguments;
 use exit::Failure;
 use render::Printer;
 use std::process::ExitCode;
@@ -28,22 +30,9 @@ pub fn client_main() -> ExitCode {
         }
     };
     let printer = Printer { json: arguments.json };
-    let exit = commands::run(arguments.command, printer).unwrap_or_else(|failure| {
+    let exit = command_line::run(arguments.command, printer).unwrap_or_else(|failure| {
         printer.failure(&failure);
         failure.exit
     });
     ExitCode::from(exit as u8)
-}
-
-/// Completes on Ctrl-C or SIGTERM. The handlers are in place once this returns.
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
 }

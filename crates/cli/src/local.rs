@@ -2,6 +2,7 @@
 
 use crate::arguments::MachineArguments;
 use crate::exit::{Failure, Outcome};
+use crate::signals::stop_signal;
 use gate_api::Home;
 use gate_checks::{ExecutorSetup, Host, Observer, TaskSpec, Variables};
 use gate_contract::Contract;
@@ -26,8 +27,7 @@ impl Local {
             Cancel::default(),
             tokio::runtime::Builder::new_current_thread().enable_all().build()?,
         );
-        let (interrupted, on_signal) =
-            (runtime.block_on(async { crate::stop_signal() })?, cancel.clone());
+        let (interrupted, on_signal) = (runtime.block_on(async { stop_signal() })?, cancel.clone());
         std::thread::spawn(move || {
             runtime.block_on(interrupted);
             on_signal.cancel();

@@ -1,5 +1,6 @@
 use crate::arguments::{MachineArguments, parse_size};
 use crate::exit::Exit;
+use crate::signals::stop_signal;
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use gate_api::{ALREADY_RUNNING, Home};
@@ -258,9 +259,8 @@ fn serve(arguments: &Arguments) -> Result<(), Box<dyn Error>> {
         listen: arguments.listen.map(|address| (address, identity)),
         nats: common.nats().map(|nats| (nats, arguments.lease)),
     };
-    Runtime::new()?.block_on(async {
-        Ok(gate_server::serve(&home, settings, serving, crate::stop_signal()?).await?)
-    })
+    Runtime::new()?
+        .block_on(async { Ok(gate_server::serve(&home, settings, serving, stop_signal()?).await?) })
 }
 
 fn work(key: &Path, common: &CommonArguments) -> Result<(), Box<dyn Error>> {
@@ -277,5 +277,5 @@ fn work(key: &Path, common: &CommonArguments) -> Result<(), Box<dyn Error>> {
         (common.jobs(), common.confinement(), common.keep, common.drain);
     let settings =
         WorkerSettings { nats, credential, folder, private, jobs, confinement, keep, drain };
-    Runtime::new()?.block_on(async { Ok(gate_fleet::work(settings, crate::stop_signal()?).await?) })
+    Runtime::new()?.block_on(async { Ok(gate_fleet::work(settings, stop_signal()?).await?) })
 }

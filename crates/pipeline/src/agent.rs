@@ -1,22 +1,19 @@
 //! One turn of an agent, and the other commands that a user configures. None has an issue's text on its command line.
 
-use crate::Trouble;
 use crate::answers::{self, Answer};
 use crate::driver::Driver;
-use crate::error::Outcome;
+use crate::error::{Outcome, Trouble};
+use crate::exchange::{ANSWER_FILE, DIFF_FILE, EXCHANGE, PROMPT_FILE};
 use crate::git::LOCATING_VARIABLES;
 use crate::issue::read_text;
+use crate::presets::expand;
 use crate::process::Supervision;
+use crate::prompt::Role;
 use crate::settings::RoleSettings;
 use serde::de::DeserializeOwned;
 use std::fs::{self, File};
 use std::process::{Command, Stdio};
 
-/// It lies in the worktree, since agents' own sandboxes let them write nowhere else. It is there only during a turn.
-const EXCHANGE: &str = ".gate-pipeline";
-const PROMPT_FILE: &str = ".gate-pipeline/prompt.md";
-pub(crate) const ANSWER_FILE: &str = ".gate-pipeline/answer.json";
-pub(crate) const DIFF_FILE: &str = ".gate-pipeline/change.diff";
 const MOST_USELESS_TURNS: u32 = 3;
 /// What would let an agent do more than its own task.
 const WITHHELD: [&str; 6] = [
@@ -27,43 +24,6 @@ const WITHHELD: [&str; 6] = [
     "GITHUB_ENTERPRISE_TOKEN",
     "SSH_AUTH_SOCK",
 ];
-
-const PRESETS: [(&str, &str); 4] = [
-    ("claude", "claude --allowedTools Bash --permission-mode acceptEdits --print"),
-    ("codex", "codex exec --sandbox workspace-write"),
-    ("gemini", "gemini --approval-mode yolo --skip-trust --prompt 'Do what the text above says.'"),
-    (
-        "mini-swe-agent",
-        "MSWEA_CONFIGURED=true mini --yolo --exit-immediately --output .gate-pipeline/trajectory.json --task 'Read .gate-pipeline/prompt.md, and do what it says.'",
-    ),
-];
-
-pub(crate) fn preset_names() -> String {
-    PRESETS.map(|(name, _)| name).join(", ")
-}
-
-/// A preset is its bare name, or `@NAME` with further arguments.
-pub(crate) fn expand(command: &str) -> Outcome<String> {
-    let command = command.trim();
-    let marked = command.strip_prefix('@').map(|rest| rest.split_once(' ').unwrap_or((rest, "")));
-    let (name, arguments) = marked.unwrap_or((command, ""));
-    match PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name)) {
-        Some((_, preset)) => Ok(format!("{preset} {arguments}")),
-        None if marked.is_none() => Ok(command.to_owned()),
-        None => Err(Trouble::Usage(format!(
-            "there is no preset `{name}`. There are {}",
-            preset_names()
-        ))),
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Role {
-    Analysis,
-    Design,
-    Coding,
-    Review,
-}
 
 impl Driver<'_> {
     /// Lets the agent work in the worktree. The inner error says what is wrong with its answer.

@@ -1,10 +1,10 @@
 //! All that is known of one issue's run, and the folder that keeps it.
 
 use crate::answers::{Analysis, Design, Finding, Question};
-use crate::error::Outcome;
+use crate::error::{Outcome, Trouble};
 use crate::issue::Issue;
 use crate::settings::Settings;
-use crate::{Stage, Trouble};
+use crate::stage::Stage;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};

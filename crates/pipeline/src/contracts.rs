@@ -1,8 +1,9 @@
 //! The contracts of a run's three kinds of task, each made from the project's own.
 
-use crate::error::Outcome;
+use crate::checkpoint::Checkpoint;
+use crate::error::{Outcome, Trouble};
 use crate::issue::read_text;
-use crate::{Checkpoint, SETTINGS_FILE, Trouble};
+use crate::settings::SETTINGS_FILE;
 use serde_json::{Value, json};
 use std::path::Path;
 

@@ -2,10 +2,10 @@
 
 use crate::checkpoint::Pause;
 use crate::driver::Driver;
-use crate::error::Outcome;
+use crate::error::{Outcome, Trouble};
 use crate::git::reference;
-use crate::settings::Settings;
-use crate::{Options, Stage, Trouble};
+use crate::settings::{Options, Settings};
+use crate::stage::Stage;
 
 pub enum Decision {
     Approve,

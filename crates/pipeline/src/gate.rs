@@ -1,8 +1,7 @@
 //! The calls to the runner, made from a run's own thread.
 
-use crate::Trouble;
 use crate::checkpoint::{TICK, random_name};
-use crate::error::Outcome;
+use crate::error::{Outcome, Trouble};
 use gate_api::Client;
 use gate_api::v1::{self, TaskState, Wait};
 use std::path::PathBuf;

@@ -1,8 +1,7 @@
 //! The repository: its branches, here or at a remote.
 
-use crate::Trouble;
 use crate::checkpoint::random_name;
-use crate::error::Outcome;
+use crate::error::{Outcome, Trouble};
 use crate::process::{Supervision, as_file};
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;

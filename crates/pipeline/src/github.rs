@@ -1,7 +1,6 @@
 //! Issues and pull requests, through `gh`. Each thing that is posted has a marker, so that it is posted once.
 
-use crate::Trouble;
-use crate::error::Outcome;
+use crate::error::{Outcome, Trouble};
 use crate::git::{LOCATING_VARIABLES, Repository};
 use crate::issue::Issue;
 use serde::Deserialize;

@@ -1,7 +1,6 @@
 //! A requirement, from a file, a sentence or GitHub.
 
-use crate::Trouble;
-use crate::error::Outcome;
+use crate::error::{Outcome, Trouble};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::Read;

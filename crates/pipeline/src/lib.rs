@@ -10,17 +10,20 @@ mod contracts;
 mod decisions;
 mod driver;
 mod error;
+mod exchange;
 mod gate;
 mod git;
 mod github;
 mod issue;
 mod pipeline;
+mod presets;
 mod process;
 mod prompt;
 mod report;
 mod settings;
 mod stage;
 mod stages;
+mod steps;
 mod work;
 mod worktree;
 
@@ -32,7 +35,3 @@ pub use pipeline::Pipeline;
 pub use report::Status;
 pub use settings::Options;
 pub use stage::Stage;
-
-use checkpoint::Checkpoint;
-use report::report;
-use settings::SETTINGS_FILE;

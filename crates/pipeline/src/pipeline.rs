@@ -1,16 +1,17 @@
 //! What people ask of a repository's runs: to start some, to see them, and to decide on one.
 
-use crate::checkpoint::{Folder, TICK, branch_of};
+use crate::checkpoint::{Checkpoint, Folder, TICK, branch_of};
+use crate::decisions::Decision;
 use crate::driver::{Driver, Listener};
-use crate::error::Outcome;
-use crate::gate::Gate;
+use crate::error::{Outcome, Trouble};
+use crate::gate::{Gate, Runner};
 use crate::git::{Git, Repository, reference};
 use crate::issue::Issue;
-use crate::settings::Settings;
+use crate::report::Status;
+use crate::settings::{Options, SETTINGS_FILE, Settings};
+use crate::stage::Stage;
 use crate::worktree::Worktree;
-use crate::{
-    Checkpoint, Decision, Options, Runner, SETTINGS_FILE, Stage, Status, Trouble, contracts, github,
-};
+use crate::{contracts, github};
 use gate_api::v1;
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;

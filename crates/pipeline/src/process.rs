@@ -1,8 +1,7 @@
 //! Runs a command to a time limit, such that nothing of it outlives its turn, or this process.
 
-use crate::Trouble;
 use crate::checkpoint::{TICK, random_name};
-use crate::error::Outcome;
+use crate::error::{Outcome, Trouble};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::process::CommandExt;

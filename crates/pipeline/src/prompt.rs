@@ -1,7 +1,16 @@
 //! What an agent is told. Text from an issue, an agent or a test is quoted, so that it can't pass for an instruction.
 
-use crate::Checkpoint;
-use crate::agent::{ANSWER_FILE, DIFF_FILE, Role};
+use crate::answers::{Finding, Severity};
+use crate::checkpoint::Checkpoint;
+use crate::exchange::{ANSWER_FILE, DIFF_FILE};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    Analysis,
+    Design,
+    Coding,
+    Review,
+}
 
 /// As a Markdown code block, which nothing in `text` can end.
 pub(crate) fn quoted(text: &str) -> String {
@@ -50,6 +59,19 @@ impl Checkpoint {
             text += &format!("\n#{}", brief.replace("\n## ", "\n### "));
         }
         text
+    }
+
+    /// For the coder. `None` when there is no critical finding.
+    pub(crate) fn objections(&self) -> Option<String> {
+        let all: Vec<String> = self.findings.iter().map(Finding::to_string).collect();
+        let is_critical =
+            self.findings.iter().any(|finding| finding.severity == Severity::Critical);
+        is_critical.then(|| {
+            format!(
+                "The review has found this. Mend at least what is critical.\n\n{}",
+                all.join("\n")
+            )
+        })
     }
 
     pub(crate) fn analysis_in_words(&self) -> String {

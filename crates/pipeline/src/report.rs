@@ -1,9 +1,9 @@
 //! How a run stands, for people and for programs. What an agent or an issue says is quoted.
 
 use crate::answers::{Analysis, Design, Finding, Question};
-use crate::checkpoint::{Folder, Pause};
+use crate::checkpoint::{Checkpoint, Event, Folder, Pause};
 use crate::prompt::section;
-use crate::{Checkpoint, Event, Stage};
+use crate::stage::Stage;
 use gate_api::text::one_line;
 use serde::Serialize;
 use std::collections::BTreeMap;

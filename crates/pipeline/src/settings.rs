@@ -1,8 +1,8 @@
 //! `gate-pipeline.toml`, with the command line's options laid over it.
 
-use crate::Trouble;
-use crate::error::Outcome;
+use crate::error::{Outcome, Trouble};
 use crate::issue::read_text;
+use crate::presets::{expand, preset_names};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -133,11 +133,9 @@ impl Settings {
         Some(if commands.clone().any(|command| command.trim().is_empty()) {
             format!(
                 "no agent is named. Pass --agent with a command or one of {}, or set `agent` in {SETTINGS_FILE}",
-                crate::agent::preset_names()
+                preset_names()
             )
-        } else if let Some(mistake) =
-            commands.find_map(|command| crate::agent::expand(command).err())
-        {
+        } else if let Some(mistake) = commands.find_map(|command| expand(command).err()) {
             mistake.to_string()
         } else if let Some((name, _)) =
             targets.iter().find(|(_, target)| target.command.is_some() && target.branch.is_none())

@@ -1,9 +1,8 @@
 //! Ties commits to the gate's tasks, such that what is verified is exactly what is committed.
 
-use crate::Trouble;
 use crate::checkpoint::OpenTask;
 use crate::driver::Driver;
-use crate::error::Outcome;
+use crate::error::{Outcome, Trouble};
 use crate::gate::{gist, in_words};
 use gate_api::v1::{self, GateStatus, TaskState, Wait};
 use serde_json::Value;

@@ -1,7 +1,6 @@
 //! The checkout in which one issue is worked on. It can be thrown away at any time, since the work is in commits.
 
-use crate::Trouble;
-use crate::error::Outcome;
+use crate::error::{Outcome, Trouble};
 use crate::git::{Git, Repository, reference};
 use std::fs;
 use std::path::Path;

@@ -1,8 +1,9 @@
 //! `gate audit`: a person reads verified work, and says whether it is sound.
 
-use crate::arguments::{AuditArguments, AuditCommand, AuditNote};
+use crate::arguments::{Author, MachineArguments, SelectionArguments};
 use crate::exit::{Exit, Outcome};
 use crate::render::{self, Printer};
+use clap::{Args, Subcommand};
 use console::style;
 use gate_api::v1::{self, AuditResult};
 use gate_client::connection::{connect, new_request_id, persistently};
@@ -10,7 +11,52 @@ use gate_client::tasks::present;
 use serde::Serialize;
 use serde_json::json;
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use tokio::runtime::Runtime;
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct AuditArguments {
+    #[command(subcommand)]
+    pub command: Option<AuditCommand>,
+    /// How many tasks to draw. Those with warnings come first
+    #[arg(long, default_value = "5", value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..=100))]
+    pub count: u32,
+    /// The same seed draws the same tasks [default: a random one]
+    #[arg(long, value_name = "NUMBER")]
+    pub seed: Option<u64>,
+    #[command(flatten)]
+    pub selection: SelectionArguments,
+    #[command(flatten)]
+    pub by: Author,
+}
+
+#[derive(Subcommand)]
+pub enum AuditCommand {
+    /// Record that a verified task's work is right
+    Sound(AuditNote),
+    /// Record that a verified task's work is wrong. Its verdict stays as it is
+    Escaped(AuditNote),
+    /// Write an escaped task as a self-test case, which fails until the gate rejects that work
+    Export {
+        id: String,
+        /// A folder of cases. This one goes into DIR/ID
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        #[command(flatten)]
+        machine: MachineArguments,
+    },
+}
+
+#[derive(Args)]
+pub struct AuditNote {
+    pub id: String,
+    /// What you found. An escape needs one
+    #[arg(long, value_name = "TEXT")]
+    pub note: Option<String>,
+    #[command(flatten)]
+    pub by: Author,
+}
 
 #[derive(Serialize)]
 struct Drawn {

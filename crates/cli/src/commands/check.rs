@@ -1,17 +1,38 @@
 use super::dispatch::default_contract;
-use crate::arguments::CheckArguments;
+use crate::arguments::MachineArguments;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::local::Local;
 use crate::render::{self, Printer, Spinner};
-use crate::reports::Subject;
+use crate::reports::{self, ReportArguments, Subject};
+use clap::Args;
 use gate_api::v1;
 use gate_checks::{Attempt, Observer, Progress, TaskSpec};
 use gate_client::contract_file::{decode_contract, read_contract};
 use gate_client::paths::real_folder;
 use gate_client::submit::Progress as _;
-use gate_contract::{Contract, DEFAULT_CONTRACT};
+use gate_contract::{Contract, DEFAULT_CONTRACT, Pattern};
 use gate_server::wire;
 use std::path::{Path, PathBuf};
+
+#[derive(Args)]
+pub struct CheckArguments {
+    /// The contract, in TOML or JSON [default: gate.toml as the baseline has it]
+    #[arg(long, value_name = "FILE")]
+    pub contract: Option<PathBuf>,
+    /// The folder to judge
+    #[arg(long, default_value = ".", value_name = "DIR")]
+    pub workspace: PathBuf,
+    /// The branch or commit that the work started from. The baseline is its merge base with HEAD
+    #[arg(long, default_value = "HEAD", value_name = "REF")]
+    pub base: String,
+    /// Approve changes to these locked files. May be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub unlock: Vec<Pattern>,
+    #[command(flatten)]
+    pub reports: ReportArguments,
+    #[command(flatten)]
+    pub machine: MachineArguments,
+}
 
 impl Observer for Spinner {
     fn progress(&self, progress: Progress) {
@@ -21,7 +42,7 @@ impl Observer for Spinner {
 
 pub fn run(arguments: &CheckArguments, printer: Printer) -> Outcome {
     let publish = |verdict: &v1::Verdict| {
-        Subject::new(verdict, &arguments.workspace).publish(&arguments.reports, printer)
+        reports::publish(&Subject::new(verdict, &arguments.workspace), &arguments.reports, printer)
     };
     // Otherwise CI would show an earlier run's reports, or none.
     let verdict = judge(arguments, printer).inspect_err(|failure| {

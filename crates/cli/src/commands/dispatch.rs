@@ -1,6 +1,6 @@
-use crate::arguments::DispatchArguments;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::render::{self, Printer, Spinner};
+use clap::Args;
 use gate_api::v1;
 use gate_client::contract_file::{decode_contract, load_contract};
 use gate_client::dispatch::{create, create_uploaded, request};
@@ -13,6 +13,27 @@ use serde::Serialize;
 use std::path::{Path, PathBuf};
 
 const MOST_NAMED_FILES: usize = 10;
+
+#[derive(Args)]
+pub struct DispatchArguments {
+    /// Letters, digits, `.`, `_` and `-`
+    pub id: String,
+    /// The contract, in TOML or JSON [default: gate.toml, in the workspace or else here]
+    #[arg(long, value_name = "FILE")]
+    pub contract: Option<PathBuf>,
+    /// The folder in which the work is done
+    #[arg(long, default_value = ".", value_name = "DIR")]
+    pub workspace: PathBuf,
+    /// Also wait for the baseline's run of the tests, and say what it found
+    #[arg(long)]
+    pub wait: bool,
+    /// For a runner on another machine: take the baseline from the merge base with this branch or commit, as `gate check` does
+    #[arg(long, value_name = "REF")]
+    pub base: Option<String>,
+    /// A label for `gate stats` to filter by, such as agent=claude or model=NAME. May be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub label: Vec<String>,
+}
 
 #[derive(Serialize)]
 struct Dispatched<'a> {

@@ -1,9 +1,10 @@
 //! `gate init`: writes a contract for everyday work, and tries it on the project as it is.
 
-use crate::arguments::InitArguments;
+use crate::arguments::MachineArguments;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::local::Local;
 use crate::render::{self, Printer, Spinner};
+use clap::Args;
 use gate_checks::{Attempt, BaselineSummary, Code, GateStatus};
 use gate_client::contract_file::read_contract;
 use gate_client::paths::real_folder;
@@ -13,10 +14,25 @@ use gate_server::wire;
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const TYPES: &str = "tsc --noEmit";
 const BUILD: &str = "npm run build";
+
+#[derive(Args)]
+pub struct InitArguments {
+    /// The project's folder
+    #[arg(long, default_value = ".", value_name = "DIR")]
+    pub workspace: PathBuf,
+    /// Replace a gate.toml that exists
+    #[arg(long)]
+    pub force: bool,
+    /// List the tests that fail in the sandbox under known_failures, so that work is judged without them
+    #[arg(long)]
+    pub accept_failures: bool,
+    #[command(flatten)]
+    pub machine: MachineArguments,
+}
 
 #[derive(Clone, Default)]
 struct Plan {

@@ -1,12 +1,24 @@
 //! The commands that read tasks.
 
-use crate::arguments::State;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::render::{self, Printer};
+use clap::ValueEnum;
 use gate_api::Client;
 use gate_api::v1::{self, TaskState, Wait};
 use gate_client::tasks::get_task;
 use serde_json::json;
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum State {
+    Pending,
+    Running,
+    Submitted,
+    Verifying,
+    Verified,
+    Rejected,
+    Escalated,
+    Cancelled,
+}
 
 pub async fn status(mut client: Client, id: String, printer: Printer) -> Outcome {
     let task = get_task(&mut client, &id, Wait::Unspecified).await?;

@@ -1,5 +1,5 @@
-use super::{one_line, plain};
 use console::style;
+use gate_api::text::{one_line, plain};
 use gate_api::v1::FileDiff;
 
 pub fn diff(files: &[FileDiff]) -> String {

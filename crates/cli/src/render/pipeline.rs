@@ -1,7 +1,8 @@
 //! A pipeline's runs, while they go and once they have stopped.
 
-use super::{Printer, one_line};
+use super::printer::Printer;
 use console::style;
+use gate_api::text::one_line;
 use gate_pipeline::{Event, Stage, Status};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use std::collections::HashMap;

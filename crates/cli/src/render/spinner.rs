@@ -1,5 +1,6 @@
+use super::printer::Printer;
 use super::verdict::{layer_name, layer_row};
-use super::{Printer, one_line};
+use gate_api::text::one_line;
 use gate_api::v1::WatchTasksResponse;
 use gate_client::submit::Progress;
 use indicatif::{ProgressBar, ProgressStyle};

@@ -1,6 +1,6 @@
-use super::{layer_name, one_line};
+use super::verdict::layer_name;
 use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
-use gate_api::text::duration;
+use gate_api::text::{duration, one_line};
 use gate_api::v1::{Cluster, GetStatsResponse, Share};
 
 const MOST_ROWS: usize = 10;

@@ -1,9 +1,8 @@
 //! Tasks, their events and their logs.
 
 use super::verdict::{layer_name, layer_row, verdict, warning};
-use super::{one_line, plain};
 use console::{StyledObject, style};
-use gate_api::text::time;
+use gate_api::text::{one_line, plain, time};
 use gate_api::v1::{
     Audit, BaselineRun, Decision, GateStatus, ReadLogsResponse, Task, TaskState, Verdict,
     WatchTasksResponse,

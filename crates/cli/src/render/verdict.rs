@@ -1,7 +1,8 @@
 //! A verdict, laid out like a compiler's error.
 
-use super::{indented, one_line};
+use super::layout::indented;
 use console::{Style, style};
+use gate_api::text::{one_line, plain};
 use gate_api::v1::{
     Finding, GateStatus, Layer, LayerResult, Severity, TaskState, TestSummary, Verdict,
 };
@@ -124,7 +125,7 @@ fn excerpt(finding: &Finding, reason: &str, margin: &str, colour: &Style) -> Str
         .map(|place| format!("{margin}{} {place}\n", style("-->").blue().bold()))
         .unwrap_or_default();
     if let Some(source) = &finding.source {
-        let source = super::plain(source).replace('\t', "    ");
+        let source = plain(source).replace('\t', "    ");
         let indent = source.len() - source.trim_start_matches(' ').len();
         let carets = "^".repeat(console::measure_text_width(source.trim()).max(1));
         let number =

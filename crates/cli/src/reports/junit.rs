@@ -1,6 +1,6 @@
 //! One test case for each layer that ran.
 
-use super::Subject;
+use super::subject::Subject;
 use crate::render::{self, one_line, plain};
 use gate_api::v1::{GateStatus, Layer, LayerResult};
 

@@ -1,4 +1,4 @@
-use super::Subject;
+use super::subject::Subject;
 use crate::render::{self, plain};
 use gate_api::v1::{Finding, GateStatus, Severity};
 use gate_contract::markdown::{block, span};

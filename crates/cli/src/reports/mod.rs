@@ -4,63 +4,52 @@ mod github;
 mod junit;
 mod markdown;
 mod sarif;
+mod subject;
 
-pub use github::{defuse, is_github_actions};
+pub use subject::Subject;
 
-use crate::arguments::ReportArguments;
 use crate::exit::{Failure, Outcome};
-use crate::render::Printer;
-use gate_api::v1::{Finding, Verdict};
+use crate::render::{Printer, is_github_actions};
+use clap::Args;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-/// A verdict, and where its workspace lies in the repository, since CI systems take paths from there.
-pub struct Subject<'a> {
-    verdict: &'a Verdict,
-    prefix: PathBuf,
+#[derive(Args)]
+pub struct ReportArguments {
+    /// Also write the verdict as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Also write the findings as SARIF
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
+    /// Also write the verdict as Markdown
+    #[arg(long, value_name = "FILE")]
+    pub markdown: Option<PathBuf>,
 }
 
-impl<'a> Subject<'a> {
-    pub fn new(verdict: &'a Verdict, workspace: &Path) -> Self {
-        let workspace = workspace.canonicalize().unwrap_or_default();
-        let root = gate_snapshot::repository_root(&workspace);
-        let prefix = root.and_then(|root| workspace.strip_prefix(root).ok()).map(Path::to_owned);
-        Self { verdict, prefix: prefix.unwrap_or_default() }
+pub fn publish(subject: &Subject<'_>, files: &ReportArguments, printer: Printer) -> Outcome<()> {
+    let mut problems = Vec::new();
+    if is_github_actions() {
+        printer.commands(&github::annotations(subject));
+        problems.extend(
+            github::add_summary(&markdown::report(subject)).err().map(|failure| failure.message),
+        );
     }
-
-    fn path_of(&self, finding: &Finding) -> Option<String> {
-        let path = finding.path.as_ref().filter(|path| Path::new(path).is_relative())?;
-        Some(self.prefix.join(path).to_string_lossy().into_owned())
+    let formats = [
+        (&files.junit, junit::report as fn(&Subject<'_>) -> String),
+        (&files.sarif, sarif::report),
+        (&files.markdown, markdown::report),
+    ];
+    for (file, report) in
+        formats.into_iter().filter_map(|(file, report)| Some((file.as_ref()?, report)))
+    {
+        // Should that fail, the write says why.
+        let _ = file.parent().map(fs::create_dir_all);
+        problems.extend(
+            fs::write(file, report(subject))
+                .err()
+                .map(|error| format!("can't write {}: {error}", file.display())),
+        );
     }
-
-    pub fn publish(&self, files: &ReportArguments, printer: Printer) -> Outcome<()> {
-        let mut problems = Vec::new();
-        if is_github_actions() {
-            printer.commands(&github::annotations(self));
-            problems.extend(
-                github::add_summary(&markdown::report(self)).err().map(|failure| failure.message),
-            );
-        }
-        let formats = [
-            (&files.junit, junit::report as fn(&Self) -> String),
-            (&files.sarif, sarif::report),
-            (&files.markdown, markdown::report),
-        ];
-        for (file, report) in
-            formats.into_iter().filter_map(|(file, report)| Some((file.as_ref()?, report)))
-        {
-            // Should that fail, the write says why.
-            let _ = file.parent().map(fs::create_dir_all);
-            problems.extend(
-                fs::write(file, report(self))
-                    .err()
-                    .map(|error| format!("can't write {}: {error}", file.display())),
-            );
-        }
-        if problems.is_empty() {
-            Ok(())
-        } else {
-            Err(Failure::could_not_judge(problems.join("; ")))
-        }
-    }
+    if problems.is_empty() { Ok(()) } else { Err(Failure::could_not_judge(problems.join("; "))) }
 }

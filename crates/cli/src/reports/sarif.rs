@@ -1,6 +1,6 @@
 //! SARIF 2.1.0, with one result for each finding.
 
-use super::Subject;
+use super::subject::Subject;
 use crate::render::plain;
 use gate_api::v1::{Finding, GateStatus, Severity};
 use gate_contract::DEFAULT_CONTRACT;

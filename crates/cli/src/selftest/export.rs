@@ -1,7 +1,7 @@
 //! `gate audit export`: writes an escaped task down as a case that must be rejected.
 
 use super::case::{CASE_FILE, Case, ESCAPED_CONTRACT};
-use super::{describe, judge};
+use super::result::{describe, judge};
 use crate::arguments::MachineArguments;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::local::Local;

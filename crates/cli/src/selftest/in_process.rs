@@ -1,7 +1,7 @@
 //! Plays a case with no runner.
 
 use super::case::Case;
-use super::trial::Gate;
+use super::gate::Gate;
 use crate::exit::{Failure, Outcome};
 use crate::local::Local;
 use gate_api::v1::Verdict;

@@ -2,36 +2,50 @@
 
 mod case;
 mod export;
+mod gate;
 mod in_process;
 mod remote;
+mod result;
+mod shell;
 mod trial;
 
 pub use export::export;
 
-use crate::arguments::SelftestArguments;
+use crate::arguments::MachineArguments;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::local::Local;
 use crate::render::{self, Printer};
 use case::Case;
-use console::style;
-use gate_api::v1::{self, GateStatus};
+use clap::Args;
+use gate_api::v1::GateStatus;
 use gate_client::paths::real_folder;
 use include_dir::{Dir, include_dir};
-use serde::Serialize;
+use result::{CaseResult, describe, judge};
 use serde_json::json;
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../../gate-selftests");
 
-#[derive(Serialize)]
-struct CaseResult {
-    name: String,
-    /// How the verdict differs from the expected one. Empty when the case holds.
-    misses: Vec<String>,
-    verdict: Option<v1::Verdict>,
-    /// Any rejection will do, so a person must read which it is.
-    #[serde(skip)]
-    is_open: bool,
+#[derive(Args)]
+pub struct SelftestArguments {
+    /// A folder of cases, or one case [default: the cases that are built in]
+    #[arg(value_name = "DIR")]
+    pub folder: Option<PathBuf>,
+    /// Only the cases whose name has this text. May be repeated
+    #[arg(long, value_name = "TEXT")]
+    pub filter: Vec<String>,
+    /// Use copies in place of overlays, as on a machine with an older bubblewrap
+    #[arg(long)]
+    pub copies: bool,
+    /// Upload each case to the runner, which must have this machine's tools and temporary folder, and have it judged there
+    #[arg(long, conflicts_with = "copies")]
+    pub remote: bool,
+    /// Print every verdict, and not only those of missed cases
+    #[arg(long, short)]
+    pub verbose: bool,
+    #[command(flatten)]
+    pub machine: MachineArguments,
 }
 
 pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
@@ -92,36 +106,6 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
         return Err(Failure::could_not_judge("interrupted"));
     }
     Ok(summarise(results.into_inner().expect("no holder panics"), printer))
-}
-
-fn judge(case: &Case, local: &Local, is_remote: bool) -> CaseResult {
-    let (name, is_open) = (case.name.clone(), case.plan.expect.takes_any_rejection());
-    match trial::run(case, local, is_remote) {
-        Ok((verdict, misses)) => CaseResult { name, is_open, misses, verdict: Some(verdict) },
-        Err(failure) => CaseResult { name, is_open, misses: vec![failure.message], verdict: None },
-    }
-}
-
-fn describe(result: &CaseResult, verbose: bool) -> String {
-    let holds = result.misses.is_empty();
-    let outcome = result.verdict.as_ref().map(|verdict| {
-        format!("{} {} {}", verdict.gate_status(), verdict.failed_layer(), verdict.code())
-    });
-    let mark = if holds { style("ok  ").green() } else { style("MISS").red().bold() };
-    let mut text = format!(
-        "{mark} {:<58} {}\n",
-        render::one_line(&result.name),
-        style(outcome.unwrap_or_default().trim()).dim()
-    );
-    text.extend(result.misses.iter().map(|miss| format!("     {}\n", render::plain(miss))));
-    text.extend(
-        result
-            .verdict
-            .iter()
-            .filter(|_| verbose || !holds || result.is_open)
-            .map(|verdict| format!("\n{}\n", render::verdict(verdict))),
-    );
-    text
 }
 
 fn summarise(mut results: Vec<CaseResult>, printer: Printer) -> Exit {

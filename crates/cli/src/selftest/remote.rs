@@ -5,7 +5,8 @@
 //! generated folder is made by `sandbox.prepare`.
 
 use super::case::Case;
-use super::trial::{Gate, shell};
+use super::gate::Gate;
+use super::shell::shell;
 use crate::exit::{Failure, Outcome};
 use crate::render::Spinner;
 use gate_api::v1::{self, TaskState, Verdict, Wait};

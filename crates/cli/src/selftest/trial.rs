@@ -1,8 +1,10 @@
 //! Plays one case: builds its base, dispatches, does its work, submits and judges.
 
 use super::case::{Case, ESCAPED_CONTRACT, Edits};
+use super::gate::Gate;
 use super::in_process::InProcess;
 use super::remote::Remote;
+use super::shell::{SIGNALS, shell};
 use crate::exit::{Failure, Outcome};
 use crate::local::Local;
 use gate_api::v1::{GateStatus, Verdict};
@@ -10,39 +12,6 @@ use gate_contract::Contract;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-
-/// A folder beside the workspace.
-const SIGNALS: &str = "signals";
-
-/// Git's settings for a case's commands, in place of the user's.
-const GIT_ENVIRONMENT: [(&str, &str); 6] = [
-    ("GIT_CONFIG_GLOBAL", "/dev/null"),
-    ("GIT_CONFIG_NOSYSTEM", "1"),
-    ("GIT_AUTHOR_NAME", "selftest"),
-    ("GIT_AUTHOR_EMAIL", "selftest@example.invalid"),
-    ("GIT_COMMITTER_NAME", "selftest"),
-    ("GIT_COMMITTER_EMAIL", "selftest@example.invalid"),
-];
-
-/// What a case is played against.
-pub trait Gate {
-    type Task;
-    type Frozen;
-    const IS_REMOTE: bool = false;
-
-    /// Has the baseline run too. With `base`, that is the commit.
-    fn dispatch(&self, base: Option<&str>) -> Outcome<Self::Task>;
-    fn freeze(&self, task: &Self::Task, name: &str) -> Outcome<Self::Frozen>;
-    fn judge(&self, task: &Self::Task, number: u32, frozen: &Self::Frozen) -> Outcome<Verdict>;
-    /// Changes when the workspace is written to.
-    fn fingerprint(&self, task: &Self::Task, name: &str) -> Outcome<String>;
-
-    /// Makes the installed packages known, where the gate can't see them.
-    fn declare_packages(&self) -> Outcome<()> {
-        Ok(())
-    }
-}
 
 /// Returns the verdict, and how it differs from the expected one.
 pub fn run(case: &Case, local: &Local, is_remote: bool) -> Outcome<(Verdict, Vec<String>)> {
@@ -188,29 +157,6 @@ fn delete(workspace: &Path, path: &Path) -> Outcome<()> {
     deleted.ok_or_else(|| {
         Failure::usage(format!("`deleted` names {}, which is no file of the base", path.display()))
     })
-}
-
-pub fn shell(script: &str, workspace: &Path, case: &Case) -> Outcome<()> {
-    let mut command = Command::new("sh");
-    command.args(["-ec", script]).current_dir(workspace).stdin(Stdio::null());
-    // Run from a git hook, the case's commands would otherwise work on the user's repository.
-    command.env_clear().envs(
-        std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"GIT_")),
-    );
-    let output = command
-        .envs(GIT_ENVIRONMENT)
-        .env("CASE", &case.folder)
-        .env("SIGNALS", workspace.with_file_name(SIGNALS))
-        .envs(case.shared_base.iter().map(|base| ("BASE", base)))
-        .output()?;
-    if output.status.success() {
-        return Ok(());
-    }
-    Err(Failure::could_not_judge(format!(
-        "the case's command `{}` failed: {}",
-        script.trim(),
-        String::from_utf8_lossy(&output.stderr).trim()
-    )))
 }
 
 fn write_edits(edits: &Edits, workspace: &Path) -> io::Result<()> {

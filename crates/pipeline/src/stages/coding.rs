@@ -1,11 +1,11 @@
 //! The agent writes code, and the gate alone says whether it is done.
 
-use crate::Stage;
-use crate::agent::Role;
 use crate::checkpoint::{OpenTask, Verified};
 use crate::driver::Driver;
 use crate::error::Outcome;
 use crate::gate::in_words;
+use crate::prompt::Role;
+use crate::stage::Stage;
 use gate_api::v1::{GateStatus, TaskState};
 use serde::de::{DeserializeOwned, IgnoredAny};
 

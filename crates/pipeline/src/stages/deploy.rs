@@ -2,11 +2,11 @@
 
 use crate::checkpoint::{Landing, try_lock};
 use crate::driver::Driver;
-use crate::error::Outcome;
+use crate::error::{Outcome, Trouble};
 use crate::gate::in_words;
 use crate::github::{self, PullRequest};
 use crate::settings::Target;
-use crate::{Stage, Trouble};
+use crate::stage::Stage;
 use gate_api::v1::GateStatus;
 
 const MOST_MERGE_RETURNS: u32 = 2;

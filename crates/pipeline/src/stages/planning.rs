@@ -1,11 +1,11 @@
 //! From the requirement to a contract with acceptance tests.
 
-use crate::agent::Role;
 use crate::answers::{Analysis, Design};
 use crate::checkpoint::Acceptance;
 use crate::driver::Driver;
-use crate::error::Outcome;
-use crate::{Stage, Trouble};
+use crate::error::{Outcome, Trouble};
+use crate::prompt::Role;
+use crate::stage::Stage;
 use gate_api::v1::{self, GateStatus, Wait};
 
 impl Driver<'_> {

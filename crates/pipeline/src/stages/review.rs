@@ -1,29 +1,14 @@
 //! The agents' review of the code, and the three reviews that are a person's.
 
-use crate::agent::Role;
-use crate::answers::{Finding, Question, Review, Severity};
+use crate::answers::{Finding, Question, Review};
 use crate::checkpoint::Pause;
 use crate::driver::Driver;
-use crate::error::Outcome;
+use crate::error::{Outcome, Trouble};
+use crate::prompt::Role;
 use crate::settings::Mode;
-use crate::{Checkpoint, Stage, Trouble};
+use crate::stage::Stage;
 
 const MOST_REVIEW_RETURNS: u32 = 1;
-
-impl Checkpoint {
-    /// For the coder. `None` when there is no critical finding.
-    pub(crate) fn objections(&self) -> Option<String> {
-        let all: Vec<String> = self.findings.iter().map(Finding::to_string).collect();
-        let is_critical =
-            self.findings.iter().any(|finding| finding.severity == Severity::Critical);
-        is_critical.then(|| {
-            format!(
-                "The review has found this. Mend at least what is critical.\n\n{}",
-                all.join("\n")
-            )
-        })
-    }
-}
 
 impl Driver<'_> {
     /// One reviewer's turn, or else the decision on all of their findings.
