@@ -127,6 +127,7 @@ pub(crate) fn judge(run: &Run<'_>, layer: impl Fn() -> Checked<String>) -> Check
         .find(|output| output.is_native_module())
         .map(|output| output.error(run.task_spec));
     if let Some(error) = native.or_else(|| installed_native_module(run)) {
+        forget_what_was_noticed(run);
         return Err(error.into());
     }
     // The baseline's tests ran on the work's build, so their failures are old ones only if they don't depend on it.
@@ -186,10 +187,14 @@ fn explain_failure(
     {
         return stop;
     }
-    // What a run without the build has noticed says nothing about the work.
+    forget_what_was_noticed(run);
+    named.unwrap_or(first).error(run.task_spec).into()
+}
+
+/// What a run without the build has noticed says nothing about the work.
+fn forget_what_was_noticed(run: &Run<'_>) {
     run.warnings.take();
     run.tests.take();
-    named.unwrap_or(first).error(run.task_spec).into()
 }
 
 /// The reason and the evidence.
