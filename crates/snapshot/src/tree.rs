@@ -35,6 +35,11 @@ pub trait Tree: Sync {
             .map(|bytes| String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()))
     }
 
+    /// For a reader to which a file that is absent, or can't be read, has nothing to tell.
+    fn text_or_empty(&self, path: &RelPath) -> String {
+        self.text(path).ok().flatten().unwrap_or_default()
+    }
+
     /// Where `path` leads. `None` when a link on the way is absolute, leaves the tree or loops.
     fn follow_links(&self, path: &RelPath) -> Option<RelPath> {
         let mut resolved = RelPath::default();

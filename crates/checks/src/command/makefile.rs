@@ -163,7 +163,7 @@ impl MakeCall {
         }
         self.files.push(pattern.clone());
         for path in tree.manifest().paths().filter(|path| pattern.matches(path.as_path())) {
-            for statement in split(&tree.text(path).ok().flatten().unwrap_or_default()) {
+            for statement in split(&tree.text_or_empty(path)) {
                 match parse(statement) {
                     Statement::Assignment { name, value, appends, .. } => {
                         let known =

@@ -34,8 +34,7 @@ pub(super) struct PackageScript {
 }
 
 pub(super) fn read_manifest(tree: &dyn Tree, manifest: &RelPath) -> Value {
-    serde_json::from_str(&tree.text(manifest).ok().flatten().unwrap_or_default())
-        .unwrap_or_default()
+    serde_json::from_str(&tree.text_or_empty(manifest)).unwrap_or_default()
 }
 
 pub(super) fn run_by(invocation: &Invocation, tree: &dyn Tree) -> Vec<PackageScript> {

@@ -247,7 +247,7 @@ impl Walk<'_> {
         if !self.reach.scripts.insert(script.clone()) {
             return;
         }
-        let text = self.tree.text(&script).ok().flatten().unwrap_or_default();
+        let text = self.tree.text_or_empty(&script);
         let first_line = text.lines().next().unwrap_or_default();
         if script.extension() == "sh"
             || first_line.starts_with("#!") && first_line.trim_end().ends_with("sh")

@@ -57,7 +57,7 @@ pub(crate) fn resolve(tree: &dyn Tree, from: &RelPath, name: &str) -> Option<Rel
 
 /// The files that `path` imports or requires by a relative name.
 pub(crate) fn local_imports(tree: &dyn Tree, path: &RelPath) -> Vec<RelPath> {
-    let code = super::without_comments(path, &tree.text(path).ok().flatten().unwrap_or_default());
+    let code = super::without_comments(path, &tree.text_or_empty(path));
     let after = ["from", "import", "require"].into_iter().flat_map(|word| code.split(word).skip(1));
     let names = after.filter_map(|rest| {
         rest.trim_start_matches([' ', '(']).strip_prefix(['"', '\''])?.split(['"', '\'']).next()

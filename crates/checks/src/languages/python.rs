@@ -48,7 +48,7 @@ fn imported_names(text: &str) -> Vec<(usize, String)> {
 /// The project's modules that `path` imports, if any folder around it, or a `src` there, is on the import path.
 pub(super) fn local_imports(tree: &dyn Tree, path: &RelPath) -> Vec<RelPath> {
     let mut found = BTreeSet::new();
-    for (dots, name) in imported_names(&tree.text(path).ok().flatten().unwrap_or_default()) {
+    for (dots, name) in imported_names(&tree.text_or_empty(path)) {
         let roots: Vec<RelPath> = match dots {
             0 => path.folders().flat_map(|folder| [folder.child("src"), folder]).collect(),
             _ => path.folders().nth(dots - 1).into_iter().collect(),

@@ -144,7 +144,7 @@ pub(crate) fn with_imports(
         }
         let imported = javascript::local_imports(baseline, &path);
         unread.extend(imported.into_iter().filter(|path| !path.is_below_any(&["src", "lib"])));
-        let text = baseline.text(&path).ok().flatten().unwrap_or_default();
+        let text = baseline.text_or_empty(&path);
         for line in text.lines().filter(|line| line.contains("extend")) {
             let names = line
                 .split(['"', '\''])

@@ -211,11 +211,7 @@ impl Origins<'_> {
             let mut names: HashSet<String> = paths
                 .flat_map(|path| [stem(path), stem(&path.parent().unwrap_or_default())])
                 .collect();
-            let go_module = baseline
-                .text(&RelPath::default().child("go.mod"))
-                .ok()
-                .flatten()
-                .unwrap_or_default();
+            let go_module = baseline.text_or_empty(&RelPath::default().child("go.mod"));
             names.extend(
                 go_module
                     .lines()

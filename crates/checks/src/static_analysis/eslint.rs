@@ -87,11 +87,12 @@ pub(super) fn configured_folders(baseline: &dyn Tree) -> BTreeSet<RelPath> {
     paths.filter(configures).filter_map(RelPath::parent).collect()
 }
 
-/// The scripts among `files`, by the folder in which each is linted. With `everywhere`, the workspace takes the rest.
+/// The scripts among `files`, by the folder in which each is linted. If the contract demands eslint and
+/// nothing configures it, that is the workspace.
 pub(super) fn groups<'a>(
     run: &Run<'_>,
     files: &[&'a RelPath],
-    everywhere: bool,
+    is_demanded: bool,
 ) -> Vec<(Eslint, Vec<&'a RelPath>)> {
     let scripts: Vec<&RelPath> = files.iter().copied().filter(|path| is_linted(path)).collect();
     if scripts.is_empty() {
@@ -99,6 +100,7 @@ pub(super) fn groups<'a>(
     }
     let baseline = &*run.task_spec.baseline;
     let configured = configured_folders(baseline);
+    let everywhere = is_demanded && configured.is_empty();
     let mut by_folder: BTreeMap<RelPath, Vec<&RelPath>> = BTreeMap::new();
     for path in scripts {
         let around: Vec<RelPath> =

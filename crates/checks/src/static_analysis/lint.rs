@@ -106,7 +106,7 @@ pub(super) fn check(
         .filter(|path| suppressions.iter().any(|added| added.path == **path))
         .collect();
     let mut hidden = find_new(run, linter, &files, Suppressions::Ignored)?;
-    let text_of = |lint: &Lint| run.snapshot.text(&lint.path).ok().flatten().unwrap_or_default();
+    let text_of = |lint: &Lint| run.snapshot.text_or_empty(&lint.path);
     hidden.retain(|lint| {
         linter.is_a_mistake(lint, &text_of(lint))
             && suppressions.iter().any(|added| added.may_cover(lint))

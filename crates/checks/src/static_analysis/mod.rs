@@ -54,12 +54,7 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
         lint::check(run, &ruff, &group, &suppressions)?;
     }
     let for_eslint = if wants(Linter::Eslint, true) {
-        eslint::groups(
-            run,
-            &files,
-            wants(Linter::Eslint, false)
-                && eslint::configured_folders(&*run.task_spec.baseline).is_empty(),
-        )
+        eslint::groups(run, &files, wants(Linter::Eslint, false))
     } else {
         Vec::new()
     };

@@ -98,7 +98,7 @@ impl Judge<'_> {
         }
         // A name that was made up while the tests ran could carry their values, so only the file is given for it.
         let is_spelled_out = |test: &Test, file: &RelPath| {
-            let text = hidden.text(file).ok().flatten().unwrap_or_default();
+            let text = hidden.text_or_empty(file);
             test.name
                 .split("::")
                 .flat_map(|part| part.split(" > "))

@@ -90,7 +90,7 @@ impl Judge<'_> {
     /// Removing a failing test together with its code doesn't turn it green.
     fn may_go(&self, test: &Test, old_cases: &[&Case]) -> bool {
         let unloaded = Case { test: test.clone(), id: test.to_string(), outcome: Outcome::Passed };
-        let text = self.run.snapshot.text(&test.path()).ok().flatten().unwrap_or_default();
+        let text = self.run.snapshot.text_or_empty(&test.path());
         if !test.is_example()
             && crate::languages::defined_names(&text).any(|name| name == test.short_name())
         {

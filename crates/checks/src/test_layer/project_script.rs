@@ -123,8 +123,7 @@ fn spell_out(value: &str, folder: &str) -> Option<String> {
 
 /// The `setenv` that holds for every environment of tox.
 fn set_by_tox(baseline: &dyn Tree) -> BTreeMap<String, String> {
-    let text =
-        baseline.text(&RelPath::default().child("tox.ini")).ok().flatten().unwrap_or_default();
+    let text = baseline.text_or_empty(&RelPath::default().child("tox.ini"));
     let section = text.lines().skip_while(|line| line.trim_end() != "[testenv]").skip(1);
     let mut lines = section.take_while(|line| !line.starts_with('['));
     let first = lines.find(|line| line.starts_with("setenv") || line.starts_with("set_env"));

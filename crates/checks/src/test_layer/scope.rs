@@ -433,8 +433,7 @@ pub fn likely_runners(tree: &dyn Tree) -> Vec<Runner> {
 }
 
 fn scripts_of(tree: &dyn Tree) -> String {
-    let text =
-        tree.text(&RelPath::default().child("package.json")).ok().flatten().unwrap_or_default();
+    let text = tree.text_or_empty(&RelPath::default().child("package.json"));
     serde_json::from_str::<serde_json::Value>(&text)
         .map(|manifest| manifest["scripts"]["test"].to_string())
         .unwrap_or_default()

@@ -17,7 +17,7 @@ pub(super) struct Shipping {
 
 impl Shipping {
     pub fn of(tree: &dyn Tree, folder: &RelPath) -> Self {
-        let text = |file: &RelPath| tree.text(file).ok().flatten().unwrap_or_default();
+        let text = |file: &RelPath| tree.text_or_empty(file);
         let fields: Value =
             serde_json::from_str(&text(&folder.child("package.json"))).unwrap_or_default();
         let list = fields["files"]

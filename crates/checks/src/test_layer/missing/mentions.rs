@@ -75,7 +75,7 @@ pub(super) struct Mentions {
 impl Mentions {
     pub fn in_file(tree: &dyn Tree, path: &RelPath) -> Self {
         let mut mentions = Self::default();
-        mentions.add(path, &text_of(tree, path));
+        mentions.add(path, &tree.text_or_empty(path));
         mentions
     }
 
@@ -88,10 +88,6 @@ impl Mentions {
     fn is_empty(&self) -> bool {
         self.variables.is_empty() && self.ports.is_empty()
     }
-}
-
-fn text_of(tree: &dyn Tree, path: &RelPath) -> String {
-    tree.text(path).ok().flatten().unwrap_or_default()
 }
 
 struct SourceFile {
@@ -170,7 +166,7 @@ impl<'a> Sources<'a> {
             .iter()
             .filter(|path| **path == place || !self.file(path).mentions.is_empty());
         let texts: Vec<(&RelPath, String)> =
-            telling.map(|path| (path, text_of(self.tree, path))).collect();
+            telling.map(|path| (path, self.tree.text_or_empty(path))).collect();
         // A helper in another file may skip, and then that file has the reason's words.
         let reason = skip.reason.rsplit(": ").next().unwrap_or_default().trim();
         let mut names = BTreeSet::new();

@@ -81,12 +81,7 @@ impl Diagnosis<'_> {
 
     /// A compiler that lacks one of the project's own packages looks for it on the network too.
     pub(super) fn download(&self, name: &str) -> Option<(Missing, Certainty)> {
-        let text = self
-            .baseline()
-            .text(&RelPath::default().child("go.mod"))
-            .ok()
-            .flatten()
-            .unwrap_or_default();
+        let text = self.baseline().text_or_empty(&RelPath::default().child("go.mod"));
         let own = text.lines().find_map(|line| line.strip_prefix("module "));
         let is_own = own.is_some_and(|own| name.starts_with(own.trim()));
         (!is_own).then(|| (Missing::Package(name.to_owned()), Certainty::Certain))
