@@ -51,8 +51,14 @@ fn node_job<'a>(
     let words =
         manifest["scripts"]["test"].as_str().unwrap_or_default().split([' ', '"', '\'', '=']);
     let flags: Vec<&str> = words.filter(|word| NODE_FLAGS.contains(word)).collect();
-    if !flags.is_empty() {
-        job.environment.entry("NODE_OPTIONS".into()).or_insert(flags.join(" ").into());
+    // The script may set the variable too, and the contract's own value has the last word.
+    let sandbox = &request.executor.task_spec.contract.sandbox;
+    if !flags.is_empty() && !sandbox.env.contains_key("NODE_OPTIONS") {
+        let options = job.environment.entry("NODE_OPTIONS".into()).or_default();
+        if !options.is_empty() {
+            options.push(" ");
+        }
+        options.push(flags.join(" "));
     }
     // Otherwise a missing snapshot is written, and its test passes.
     job.environment.entry("CI".into()).or_insert("true".into());
