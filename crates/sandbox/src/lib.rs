@@ -10,6 +10,7 @@ mod excerpt;
 mod folders;
 mod isolation;
 mod job;
+mod lazy_sandbox;
 mod limits;
 mod network;
 mod path_map;
@@ -31,6 +32,7 @@ pub use isolation::Isolation;
 pub use job::{
     Cancel, Job, OWN_FOLDER, REPORT_DESCRIPTOR_VARIABLE, ReportChannel, SYSTEM_FOLDERS, View,
 };
+pub use lazy_sandbox::LazySandbox;
 pub use limits::{Limit, Limits, RESERVED_DISK, disk_usage, free_disk};
 pub use network::{Loopback, Network, Port};
 pub use process::{End, Finished, MAX_REPORT_BYTES, Running};
