@@ -6,16 +6,15 @@ use crate::signals::stop_signal;
 use gate_api::Home;
 use gate_checks::{ExecutorSetup, Host, Observer, TaskSpec, Variables};
 use gate_contract::Contract;
-use gate_sandbox::{Cancel, Confinement, Sandbox, SandboxError, Scratch};
+use gate_engine::{TaskSpecParts, Workspace};
+use gate_sandbox::{Cancel, Confinement, LazySandbox, Sandbox, SandboxError, Scratch};
 use gate_snapshot::{Snapshot, TreeStore};
 use std::path::Path;
-use std::sync::OnceLock;
 
 /// A temporary folder for trees and sandboxes. It is removed on drop, which Ctrl-C also leads to.
 pub struct Local {
-    scratch: Scratch,
+    sandbox: LazySandbox,
     trees: TreeStore,
-    sandbox: OnceLock<Sandbox>,
     pub cancel: Cancel,
     pub use_copies: bool,
     pub confinement: Confinement,
@@ -38,30 +37,26 @@ impl Local {
         })?;
         let mut trees = TreeStore::open(&scratch.path().join("trees"))?;
         trees.limits = machine.tree_limits();
+        let confinement = machine.confinement();
         Ok(Self {
+            sandbox: LazySandbox::new(scratch, confinement.clone()),
             trees,
-            confinement: machine.confinement(),
-            scratch,
-            sandbox: OnceLock::new(),
+            confinement,
             cancel,
             use_copies: false,
         })
     }
 
     pub fn new_folder(&self) -> Outcome<Scratch> {
-        Ok(Scratch::new_in(self.scratch.path())?)
+        Ok(Scratch::new_in(self.sandbox.scratch_folder())?)
     }
 
     pub fn sandbox(&self) -> Result<Sandbox, SandboxError> {
-        let sandbox = match self.sandbox.get() {
-            Some(sandbox) => sandbox,
-            None => Sandbox::probe(self.scratch.path(), &self.confinement)
-                .map(|sandbox| self.sandbox.get_or_init(|| sandbox))?,
-        };
-        Ok(if self.use_copies { sandbox.clone().with_copies() } else { sandbox.clone() })
+        let sandbox = self.sandbox.get()?;
+        Ok(if self.use_copies { sandbox.with_copies() } else { sandbox })
     }
 
-    /// Fixes the standard: the baseline is the commit `base`, or else the workspace as it is now.
+    /// Fixes the task spec: the baseline is the commit `base`, or else the workspace as it is now.
     pub fn task_spec(
         &self,
         contract: Contract,
@@ -79,28 +74,27 @@ impl Local {
                 .freeze_revision(workspace, base, |path| !gate_checks::steers_a_runner(path))?,
             None => self.trees.freeze(workspace)?,
         };
-        let host = Host::current().passing(Variables::of_this_process().narrowed_to(&contract));
-        let task_spec = TaskSpec {
-            dependencies: if contract.environment.is_some() { Vec::new() } else { dependencies },
+        let hidden_tests = match hidden {
+            Some(folder) => Some(self.trees.freeze(&folder)?.0),
+            None => None,
+        };
+        let parts = TaskSpecParts {
+            host: Host::current().passing(Variables::of_this_process().narrowed_to(&contract)),
             contract,
-            workspace: workspace.to_owned(),
-            is_remote: false,
-            installed: None,
-            has_committed_baseline: base.is_some(),
+            workspace: Workspace::Local {
+                path: workspace.to_owned(),
+                dependencies,
+                has_committed_baseline: base.is_some(),
+            },
             baseline,
-            hidden_tests: hidden
-                .map(|folder| self.trees.freeze(&folder))
-                .transpose()?
-                .map(|(tree, _)| tree),
-            approved: Vec::new(),
-            host,
+            hidden_tests,
             folder: folder.path().to_owned(),
             cache: self.trees.cache(),
         };
-        task_spec
-            .lack()
-            .or_else(|| task_spec.mistake())
-            .map_or(Ok(()), |mistake| Err(Failure::usage(mistake)))?;
+        let task_spec = parts.assemble();
+        if let Some(mistake) = task_spec.lack().or_else(|| task_spec.mistake()) {
+            return Err(Failure::usage(mistake));
+        }
         // With a commit for a baseline, nothing is known of what was installed before the work.
         if base.is_none() {
             task_spec.record_environment().map_err(Failure::could_not_judge)?;
@@ -125,8 +119,9 @@ impl Local {
         observer: &dyn Observer,
         run: impl FnOnce(&ExecutorSetup<'_>) -> T,
     ) -> T {
-        let runners_home = Home::from_environment().map(|home| home.path().to_owned());
-        let private = runners_home.into_iter().chain([self.scratch.path().join("trees")]).collect();
+        let daemons_home = Home::from_environment().map(|home| home.path().to_owned());
+        let private =
+            daemons_home.into_iter().chain([self.sandbox.scratch_folder().join("trees")]).collect();
         run(&ExecutorSetup {
             sandbox: &|| self.sandbox(),
             isolation: self.confinement.isolation,

@@ -1,78 +1,69 @@
-//! Moves a runner's whole state through one tar file: the store's records as JSON lines, then the files.
+//! Moves a daemon's whole state through one tar file: the store's records as JSON lines, then the files.
 
+use crate::EngineError;
+use crate::files::Files;
 use crate::folders::VALUES_FILE;
 use crate::store::{FORMAT_VERSION, Store, check_version};
-use crate::{Engine, EngineError};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::PoisonError;
 
 const RECORDS: &str = "records.jsonl";
 const FOLDERS: [&str; 2] = ["tasks", "trees/baselines"];
 const BATCH: usize = 1000;
 
-impl Engine {
-    /// Writes the new file `destination`. Runs go on meanwhile, and one that is under way is repeated after an import.
-    pub fn export(&self, destination: &Path) -> Result<(), EngineError> {
-        // It would be packed into itself without end.
-        if destination
-            .parent()
-            .and_then(|folder| folder.canonicalize().ok())
-            .is_some_and(|folder| folder.starts_with(&self.home))
+pub(crate) fn export(store: &Store, files: &Files, destination: &Path) -> Result<(), EngineError> {
+    let folder = destination.parent().and_then(|folder| folder.canonicalize().ok());
+    // It would be packed into itself without end.
+    if folder.is_some_and(|folder| folder.starts_with(files.home())) {
+        return Err(EngineError::Invalid(
+            "an export can't lie in the state folder. Name a file outside it".to_owned(),
+        ));
+    }
+    let file = File::options().write(true).create_new(true).mode(0o600).open(destination);
+    let file = file.map_err(|error| {
+        EngineError::Invalid(format!("can't create {}: {error}", destination.display()))
+    })?;
+    let _no_collection = files.hold();
+    let written = write_archive(store, files.home(), &file);
+    if written.is_err() {
+        let _ = fs::remove_file(destination);
+    }
+    written
+}
+
+fn write_archive(store: &Store, home: &Path, file: &File) -> Result<(), EngineError> {
+    let mut records = BufWriter::new(tempfile::tempfile_in(home)?);
+    writeln!(records, "{FORMAT_VERSION}")?;
+    store.dump(|key, value| {
+        writeln!(records, "[{},{}]", serde_json::Value::from(key), String::from_utf8_lossy(value))
+    })?;
+    let mut records = records.into_inner().map_err(io::Error::from)?;
+    records.rewind()?;
+
+    let mut archive = tar::Builder::new(BufWriter::new(file));
+    archive.follow_symlinks(false);
+    archive.append_file(RECORDS, &mut records)?;
+    let mut waiting: Vec<PathBuf> = FOLDERS.iter().map(Into::into).collect();
+    while let Some(path) = waiting.pop() {
+        if has_values(&path) {
+            continue;
+        }
+        let location = home.join(&path);
+        match archive.append_path_with_name(&location, &path) {
+            // A run's logs come and go.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            result => result?,
+        }
+        if !location.is_symlink()
+            && let Ok(entries) = fs::read_dir(&location)
         {
-            return Err(EngineError::Invalid(
-                "an export can't lie in the state folder. Name a file outside it".to_owned(),
-            ));
+            waiting.extend(entries.flatten().map(|entry| path.join(entry.file_name())));
         }
-        let file = File::options().write(true).create_new(true).mode(0o600).open(destination);
-        let file = file.map_err(|error| {
-            EngineError::Invalid(format!("can't create {}: {error}", destination.display()))
-        })?;
-        self.write_archive(&file).inspect_err(|_| drop(fs::remove_file(destination)))
     }
-
-    fn write_archive(&self, file: &File) -> Result<(), EngineError> {
-        let _no_collection = self.trees_in_use.read().unwrap_or_else(PoisonError::into_inner);
-        let mut records = BufWriter::new(tempfile::tempfile_in(&self.home)?);
-        writeln!(records, "{FORMAT_VERSION}")?;
-        self.store.dump(|key, value| {
-            writeln!(
-                records,
-                "[{},{}]",
-                serde_json::Value::from(key),
-                String::from_utf8_lossy(value)
-            )
-        })?;
-        let mut records = records.into_inner().map_err(io::Error::from)?;
-        records.rewind()?;
-
-        let mut archive = tar::Builder::new(BufWriter::new(file));
-        archive.follow_symlinks(false);
-        archive.append_file(RECORDS, &mut records)?;
-        let mut waiting: Vec<PathBuf> = FOLDERS.iter().map(Into::into).collect();
-        while let Some(path) = waiting.pop() {
-            if has_values(&path) {
-                continue;
-            }
-            let location = self.home.join(&path);
-            match archive.append_path_with_name(&location, &path) {
-                // A run's logs come and go.
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                result => result?,
-            }
-            let entries = (!location.is_symlink())
-                .then(|| fs::read_dir(&location))
-                .into_iter()
-                .flatten()
-                .flatten()
-                .flatten();
-            waiting.extend(entries.map(|entry| path.join(entry.file_name())));
-        }
-        archive.into_inner()?.flush()?;
-        Ok(file.sync_all()?)
-    }
+    archive.into_inner()?.flush()?;
+    Ok(file.sync_all()?)
 }
 
 /// Whether this is a file, directly in a task's folder, with the values of `sandbox.pass_env`.

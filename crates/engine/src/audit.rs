@@ -1,21 +1,19 @@
 //! A person's second look at verified work. It is recorded beside the verdict, which it never changes.
 
-use crate::decisions::signed;
-use crate::folders::TaskFolder;
-use crate::{Audit, Call, Engine, EngineError, Selection, State, Task, TaskDetails, TaskId};
+use crate::announcer::Announcer;
+use crate::calls::Calls;
+use crate::files::Files;
+use crate::store::Store;
+use crate::task::signed;
+use crate::task_specs::TaskSpecs;
+use crate::{Audit, Call, EngineError, Selection, State, Task, TaskId};
 use gate_contract::Contract;
 use gate_snapshot::{Change, Digest, RelPath, Tree};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, Seek};
 use std::path::Path;
-use std::sync::PoisonError;
+use std::sync::Arc;
 use std::time::SystemTime;
-
-impl TaskDetails {
-    pub fn has_escaped(&self) -> bool {
-        self.audits.last().is_some_and(|audit| audit.escaped)
-    }
-}
 
 /// All that it takes to judge a task's verified attempt again.
 pub struct TaskFiles {
@@ -26,8 +24,15 @@ pub struct TaskFiles {
     pub archive: File,
 }
 
-impl Engine {
-    /// Up to `count` tasks to audit, and how many there were to draw from.
+pub(crate) struct Audits {
+    pub store: Arc<Store>,
+    pub files: Arc<Files>,
+    pub announcer: Arc<Announcer>,
+    pub calls: Arc<Calls>,
+    pub task_specs: Arc<TaskSpecs>,
+}
+
+impl Audits {
     pub fn sample(
         &self,
         selection: &Selection,
@@ -36,7 +41,7 @@ impl Engine {
     ) -> Result<(Vec<Task>, usize), EngineError> {
         let mut candidates = Vec::new();
         // Only a task with a folder can have a diff, and there may be far fewer of those.
-        for folder in fs::read_dir(self.home.join("tasks")).into_iter().flatten().flatten() {
+        for folder in self.files.task_folders() {
             let Ok(task) =
                 folder.file_name().to_string_lossy().parse().and_then(|id| self.store.task(&id))
             else {
@@ -45,13 +50,14 @@ impl Engine {
             let (id, details) = (&task.id, &task.details);
             let is_wanted =
                 selection.covers(task.updated) && details.labels.include(&selection.labels);
-            let is_kept = || TaskFolder::new(&self.home, id).snapshot(details.attempt).exists();
+            let is_kept = || self.files.folder(id).snapshot(details.attempt).exists();
             if task.state() == State::Verified
                 && details.audits.is_empty()
                 && is_wanted
                 && is_kept()
             {
                 let is_plain = self
+                    .store
                     .latest_verdict(id)?
                     .is_none_or(|record| record.verdict.warnings().count() == 0);
                 candidates.push(((is_plain, Digest::of(format!("{seed} {id}"))), task.id));
@@ -62,7 +68,7 @@ impl Engine {
         Ok((drawn.collect::<Result<_, _>>()?, candidates.len()))
     }
 
-    pub fn audit(
+    pub fn record(
         &self,
         call: &Call,
         escaped: bool,
@@ -75,7 +81,7 @@ impl Engine {
                 "an escape needs a note that says what is wrong with the work".to_owned(),
             ));
         }
-        let (task, _) = self.once(call, "audit", |remember| {
+        let task = self.calls.once(call, "audit", |remember| {
             self.store.update(&call.id, |task| {
                 let state = task.task().state();
                 if state != State::Verified {
@@ -89,24 +95,25 @@ impl Engine {
             })
         })?;
         tracing::info!(task = %task.id, attempt = task.details.attempt, escaped, "audited");
-        self.announce_activity();
+        self.announcer.announce_activity();
         Ok(task)
     }
 
     pub fn escaped_files(&self, id: &TaskId) -> Result<TaskFiles, EngineError> {
-        let _trees = self.trees_in_use.read().unwrap_or_else(PoisonError::into_inner);
+        let _no_collection = self.files.hold();
         let task = self.store.task(id)?;
         if !task.details.has_escaped() {
             return Err(EngineError::Unready(format!(
                 "no audit says that the task `{id}` escaped. If it did, run `gate audit escaped {id} --note TEXT` first"
             )));
         }
-        let snapshot = self.kept_snapshot(&task, task.details.attempt)?;
-        let task_spec = self.task_spec(id, &task.details, self.store.contract(id)?)?;
+        let snapshot = self.files.kept_snapshot(&task, task.details.attempt)?;
+        let task_spec = self.task_specs.load(&task)?;
         let (deleted, written): (Vec<_>, Vec<_>) =
             snapshot.changes().iter().partition(|(_, change)| **change == Change::Deleted);
 
-        let mut archive = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(&self.home)?));
+        let mut archive =
+            tar::Builder::new(BufWriter::new(tempfile::tempfile_in(self.files.home())?));
         archive.follow_symlinks(false);
         let mut add = |folder: &str, tree: &dyn Tree, paths: Vec<&RelPath>| {
             let name = |path| Path::new(folder).join(path);

@@ -1,13 +1,19 @@
 //! Disputing, resuming and cancelling. Each is recorded with who did it.
 
+use crate::calls::Calls;
+use crate::files::Files;
+use crate::notice::Notices;
+use crate::run_queue::RunQueue;
+use crate::runs::Runs;
 use crate::state::Move;
-use crate::store::Transaction;
-use crate::{Call, Decision, Engine, EngineError, Task, TaskDetails, Terms};
+use crate::store::{Store, Transaction};
+use crate::task::signed;
+use crate::task_specs::TaskSpecs;
+use crate::{Call, Decision, EngineError, Task, Terms, variables};
 use gate_contract::Contract;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-const LONGEST_TEXT: usize = 10_000;
 const MOST_LISTED_FILES: usize = 20;
 
 pub struct Resumption {
@@ -19,134 +25,141 @@ pub struct Resumption {
     pub uploaded: String,
 }
 
-impl Engine {
-    pub fn dispute(self: &Arc<Self>, call: &Call, reason: &str) -> Result<Task, EngineError> {
+/// A task spec that a resumption has changed.
+struct Renewal {
+    contract: Contract,
+    brief: String,
+    /// For the decision's note.
+    what_is_new: String,
+}
+
+pub(crate) struct Decisions {
+    pub store: Arc<Store>,
+    pub files: Arc<Files>,
+    pub calls: Arc<Calls>,
+    pub task_specs: Arc<TaskSpecs>,
+    pub queue: Arc<RunQueue>,
+    pub runs: Arc<Runs>,
+    pub notices: Arc<Notices>,
+}
+
+impl Decisions {
+    pub fn dispute(&self, call: &Call, reason: &str) -> Result<Task, EngineError> {
         if reason.trim().is_empty() {
             return Err(EngineError::Invalid("a dispute needs a reason".to_owned()));
         }
-        let disputed = self.once(call, "dispute", |remember| {
+        self.calls.once(call, "dispute", |remember| {
             let task = self.store.task(&call.id)?;
             task.check(Move::Dispute)?;
-            let reason = &self.secrets(&task, None)?.mask(reason);
-            let task = self.store.update(&call.id, |task| {
-                task.details().escalation =
+            let reason = &self.task_specs.secrets(&task, None)?.mask(reason);
+            let task = self.store.update(&call.id, |transaction| {
+                transaction.details().escalation =
                     Some(format!("the worker disputes it: {}", reason.trim()));
-                decide(task, Move::Dispute, "disputed", "the worker", reason)
-                    .and_then(|()| remember(task))
+                decide(transaction, Move::Dispute, "disputed", "the worker", reason)?;
+                remember(transaction)
             })?;
-            self.give_notice(&task);
+            self.notices.give(&task);
             Ok(task)
-        });
-        disputed.map(|(task, _)| task)
+        })
     }
 
-    pub fn resume(
-        self: &Arc<Self>,
-        call: &Call,
-        resumption: Resumption,
-    ) -> Result<Task, EngineError> {
-        let resumed = self.once(call, "resume", |remember| {
+    pub fn resume(&self, call: &Call, resumption: &Resumption) -> Result<Task, EngineError> {
+        self.calls.once(call, "resume", |remember| {
             let mut task = self.store.task(&call.id)?;
             task.check(Move::Resume)?;
-            let renewed = self.renew_task_spec(&mut task, &resumption)?;
-            if renewed.is_some() {
-                self.runs.cancel(&call.id);
+            let renewal = self.renew_task_spec(&mut task, resumption)?;
+            if renewal.is_some() {
+                self.queue.cancel(&call.id);
             }
             let updated = self.store.update(&call.id, |transaction| {
                 let mut note = "with a fresh budget".to_owned();
-                if let Some((contract, brief, what)) = &renewed {
+                if let Some(renewal) = &renewal {
                     *transaction.details() = task.details;
-                    transaction
-                        .set_contract(contract)
-                        .and_then(|()| transaction.set_brief(brief))?;
-                    note += what;
+                    transaction.set_contract(&renewal.contract)?;
+                    transaction.set_brief(&renewal.brief)?;
+                    note += &renewal.what_is_new;
                 }
                 let details = transaction.details();
-                (details.failures, details.errors_in_a_row, details.escalation) =
-                    Default::default();
-                decide(transaction, Move::Resume, "resumed", &resumption.by, &note)
-                    .and_then(|()| remember(transaction))
+                details.failures.clear();
+                details.errors_in_a_row = 0;
+                details.escalation = None;
+                decide(transaction, Move::Resume, "resumed", &resumption.by, &note)?;
+                remember(transaction)
             });
             // Also after a failure, since the old baseline's run was ended above.
-            if renewed.is_some() {
-                self.queue_baseline_run(&self.store.task(&call.id)?);
+            if renewal.is_some() {
+                self.runs.queue_baseline_run(&self.store.task(&call.id)?);
             }
             updated
-        });
-        resumed.map(|(task, _)| task)
+        })
     }
 
-    /// Returns once the task's processes have ended.
     pub fn cancel(&self, call: &Call, by: &str) -> Result<Task, EngineError> {
-        let (task, _) = self.once(call, "cancel", |remember| {
-            self.store.update(&call.id, |task| {
-                task.details().escalation = None;
-                decide(task, Move::Cancel, "cancelled", by, "").and_then(|()| remember(task))
+        let task = self.calls.once(call, "cancel", |remember| {
+            self.store.update(&call.id, |transaction| {
+                transaction.details().escalation = None;
+                decide(transaction, Move::Cancel, "cancelled", by, "")?;
+                remember(transaction)
             })
         })?;
-        self.runs.cancel(&call.id);
+        self.queue.cancel(&call.id);
         Ok(task)
     }
 
-    /// Puts the new standard into `task`. Returns its contract, its brief and what is new, unless nothing is.
+    /// Puts the new task spec into `task`. `None` when the resumption asks for no change.
     fn renew_task_spec(
         &self,
         task: &mut Task,
         resumption: &Resumption,
-    ) -> Result<Option<(Contract, String, String)>, EngineError> {
-        let place = self.trees.cache().draft()?;
-        let now = resumption
-            .relock
-            .then(|| self.work_of(task, &resumption.uploaded, &place.path().join("now")))
-            .transpose()?;
+    ) -> Result<Option<Renewal>, EngineError> {
+        let place = self.files.trees.cache().draft()?;
+        let work_to_relock = if resumption.relock {
+            Some(self.files.work_of(task, &resumption.uploaded, &place.path().join("now"))?)
+        } else {
+            None
+        };
         let (id, details) = (&task.id, &mut task.details);
         let hidden_before = details.hidden_tests.clone();
-        let (contract, mut what) = match &resumption.terms {
+        let mut what_is_new = String::new();
+        let contract = match &resumption.terms {
             Some(terms) => {
-                self.adopt(terms, details)?;
-                self.keep_variables(id, details, &terms.contract, terms.variables.clone())?;
-                (terms.contract.clone(), ", and a new contract".to_owned())
+                self.task_specs.adopt(terms, details)?;
+                let folder = self.files.folder(id);
+                variables::keep(&folder, details, &terms.contract, terms.variables.clone())?;
+                what_is_new += ", and a new contract";
+                terms.contract.clone()
             }
-            None if resumption.relock => self
-                .freeze_hidden_tests(details)
-                .and_then(|()| Ok((self.store.contract(id)?, String::new())))?,
+            None if resumption.relock => {
+                self.task_specs.freeze_hidden_tests(details)?;
+                self.store.contract(id)?
+            }
             None => return Ok(None),
         };
         if details.hidden_tests != hidden_before {
-            what += ", and changed hidden tests";
+            what_is_new += ", and changed hidden tests";
         }
-        if let Some(now) = &now {
-            what += &format!(", and relocked: {}", self.relock(id, details, &contract, now)?);
+        if let Some(work) = &work_to_relock {
+            let relocked = self.task_specs.relock(id, details, &contract, work)?;
+            what_is_new += &format!(", and relocked: {}", list_files(&relocked));
         }
-        let task_spec = self.task_spec(id, details, contract.clone())?;
-        self.check_task_spec(&task_spec, details)?;
-        (details.awaits_baseline_run, details.baseline_summary) = (contract.tests.is_some(), None);
-        Ok(Some((contract, task_spec.brief(id.as_str(), details.submits_on_stop), what)))
+        let task_spec = self.task_specs.assemble(id, details, contract.clone())?;
+        self.task_specs.check(&task_spec, details)?;
+        details.awaits_baseline_run = contract.tests.is_some();
+        details.baseline_summary = None;
+        let brief = task_spec.brief(id.as_str(), details.submits_on_stop);
+        Ok(Some(Renewal { contract, brief, what_is_new }))
     }
+}
 
-    /// Only what judges the work joins the baseline. The worker's code stays a change, and is still judged as one.
-    fn relock(
-        &self,
-        id: &crate::TaskId,
-        details: &mut TaskDetails,
-        contract: &Contract,
-        now: &gate_snapshot::Snapshot,
-    ) -> Result<String, EngineError> {
-        let task_spec = self.task_spec(id, details, contract.clone())?;
-        let judges = task_spec.judges(now);
-        details.earlier_baselines.push((details.attempt, task_spec.baseline.id().clone()));
-        details.baseline = Some(self.trees.rebase(now, &judges)?.id().clone());
-        let files: Vec<String> =
-            now.changes().keys().filter(|path| judges(path)).map(ToString::to_string).collect();
-        Ok(match files.len() {
-            0 => "no file of the workspace".to_owned(),
-            1..=MOST_LISTED_FILES => files.join(", "),
-            count => format!(
-                "{} and {} more",
-                files[..MOST_LISTED_FILES].join(", "),
-                count - MOST_LISTED_FILES
-            ),
-        })
+fn list_files(files: &[String]) -> String {
+    match files.len() {
+        0 => "no file of the workspace".to_owned(),
+        1..=MOST_LISTED_FILES => files.join(", "),
+        count => format!(
+            "{} and {} more",
+            files[..MOST_LISTED_FILES].join(", "),
+            count - MOST_LISTED_FILES
+        ),
     }
 }
 
@@ -167,17 +180,4 @@ fn decide(
         time,
     });
     task.make(made)
-}
-
-/// A name and a note as they are recorded.
-pub(crate) fn signed(by: &str, note: &str) -> Result<(String, String), EngineError> {
-    if by.len().max(note.len()) > LONGEST_TEXT {
-        return Err(EngineError::Invalid(format!(
-            "a name, a reason or a note has at most {LONGEST_TEXT} bytes"
-        )));
-    }
-    Ok((
-        if by.trim().is_empty() { "the admin" } else { by.trim() }.to_owned(),
-        note.trim().to_owned(),
-    ))
 }

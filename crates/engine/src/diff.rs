@@ -1,10 +1,11 @@
 //! An attempt against the files at dispatch, line by line. What a relock has accepted since is a change too.
 
-use crate::folders::TaskFolder;
-use crate::{Engine, EngineError, Task, TaskId};
-use gate_snapshot::{Change, Entry, RelPath, Snapshot, Tree};
+use crate::files::Files;
+use crate::task_specs::TaskSpecs;
+use crate::{EngineError, Task};
+use gate_snapshot::{Change, Entry, RelPath, Tree};
 use similar::TextDiff;
-use std::sync::PoisonError;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
@@ -26,61 +27,38 @@ pub struct FileDiff {
     pub remarks: Vec<String>,
 }
 
-impl Engine {
-    /// By default that of the latest attempt.
-    pub fn diff(&self, id: &TaskId, attempt: Option<u32>) -> Result<Diff, EngineError> {
-        let _trees = self.trees_in_use.read().unwrap_or_else(PoisonError::into_inner);
-        let task = self.store.task(id)?;
-        let attempt = attempt.unwrap_or(task.details.attempt);
-        let (snapshot, deadline) =
-            (self.kept_snapshot(&task, attempt)?, Instant::now() + SEARCH_TIME);
-        let (mut files, mut size, secrets) = (Vec::new(), 0, self.secrets(&task, Some(&snapshot))?);
-        let original = task
-            .details
-            .earlier_baselines
-            .first()
-            .map(|(_, tree)| self.trees.load(tree))
-            .transpose()?;
-        let trees: [&dyn Tree; 2] =
-            [&**original.as_ref().unwrap_or(snapshot.baseline()), &snapshot];
-        for (path, &change) in &trees[0].manifest().diff(snapshot.manifest()) {
-            let [old, new] = trees.map(|tree| tree.manifest().get(path));
-            let patch = if size < LARGEST_DIFF {
-                patch(trees, path, deadline)?
-            } else {
-                Err(format!("not shown, since the diff has reached {} MiB", LARGEST_DIFF >> 20))
-            };
-            let remarks = kind_remarks(old, new)
-                .chain(patch.clone().err())
-                .map(|remark| secrets.mask(&remark))
-                .collect();
-            let patch = secrets.mask(&patch.unwrap_or_default());
-            size += patch.len();
-            files.push(FileDiff { path: secrets.mask(&path.to_string()), change, patch, remarks });
-        }
-        Ok(Diff { attempt, files })
-    }
-
-    pub(crate) fn kept_snapshot(&self, task: &Task, attempt: u32) -> Result<Snapshot, EngineError> {
-        let (id, latest) = (&task.id, task.details.attempt);
-        let folder = TaskFolder::new(&self.home, id).snapshot(attempt);
-        Err(EngineError::Unready(if latest == 0 {
-            format!("nothing has been submitted to the task `{id}`")
-        } else if !(1..=latest).contains(&attempt) {
-            format!("the task `{id}` has no attempt {attempt}; its latest is {latest}")
-        } else if !folder.exists() {
-            format!(
-                "the files of attempt {attempt} of `{id}` are no longer kept. The runner's --keep says how much is"
-            )
+pub(crate) fn of(
+    task: &Task,
+    attempt: Option<u32>,
+    files: &Files,
+    task_specs: &TaskSpecs,
+) -> Result<Diff, EngineError> {
+    let attempt = attempt.unwrap_or(task.details.attempt);
+    let snapshot = files.kept_snapshot(task, attempt)?;
+    let deadline = Instant::now() + SEARCH_TIME;
+    let secrets = task_specs.secrets(task, Some(&snapshot))?;
+    let original = match task.details.earlier_baselines.first() {
+        Some((_, tree)) => files.trees.load(tree)?,
+        None => Arc::clone(snapshot.baseline()),
+    };
+    let (mut diffs, mut size) = (Vec::new(), 0);
+    let trees: [&dyn Tree; 2] = [&*original, &snapshot];
+    for (path, &change) in &trees[0].manifest().diff(snapshot.manifest()) {
+        let [old, new] = trees.map(|tree| tree.manifest().get(path));
+        let patch = if size < LARGEST_DIFF {
+            patch(trees, path, deadline)?
         } else {
-            let earlier = task.details.earlier_baselines.iter().find(|(last, _)| attempt <= *last);
-            let baseline = earlier.map_or_else(
-                || self.baseline_of(&task.details),
-                |(_, tree)| Ok(self.trees.load(tree)?),
-            )?;
-            return Ok(self.trees.load_snapshot(baseline, &folder)?);
-        }))
+            Err(format!("not shown, since the diff has reached {} MiB", LARGEST_DIFF >> 20))
+        };
+        let remarks = kind_remarks(old, new)
+            .chain(patch.clone().err())
+            .map(|remark| secrets.mask(&remark))
+            .collect();
+        let patch = secrets.mask(&patch.unwrap_or_default());
+        size += patch.len();
+        diffs.push(FileDiff { path: secrets.mask(&path.to_string()), change, patch, remarks });
     }
+    Ok(Diff { attempt, files: diffs })
 }
 
 /// The hunks, or why there are none.
@@ -122,8 +100,10 @@ fn kind_remarks(old: Option<&Entry>, new: Option<&Entry>) -> impl Iterator<Item 
     };
     let is_executable =
         |entry: Option<&Entry>| matches!(entry, Some(Entry::File { executable: true, .. }));
-    let mode = (new.is_some() && is_executable(old) != is_executable(new)).then(|| {
-        if is_executable(new) { "is executable" } else { "is no longer executable" }.to_owned()
-    });
+    let mode = match (is_executable(old), is_executable(new)) {
+        (false, true) => Some("is executable".to_owned()),
+        (true, false) if new.is_some() => Some("is no longer executable".to_owned()),
+        _ => None,
+    };
     [link(old, "was"), link(new, "is"), mode].into_iter().flatten()
 }

@@ -20,10 +20,13 @@ pub enum EngineError {
         "the workspace of `{0}` is on another machine. Send it with UploadTree, and name what that answers"
     )]
     NeedsUpload(TaskId),
+    /// The contract needs an `[environment]`.
+    #[error("the workspace's installed packages don't travel to the machine that judges")]
+    PackagesLeftBehind,
     /// A file has changed while it was uploaded, or the upload broke off.
     #[error("{0}")]
     Interrupted(String),
-    /// The runner's own fault.
+    /// The daemon's own doing.
     #[error("{0}")]
     Internal(String),
 }

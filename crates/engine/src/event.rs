@@ -2,8 +2,7 @@
 
 use crate::{AttemptRecord, StateChange, TaskId};
 use gate_checks::Progress;
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -15,6 +14,3 @@ pub enum Event {
         progress: Progress,
     },
 }
-
-/// Of each verification that is under way, since a watcher always arrives after its submission.
-pub(crate) type ProgressSoFar = Mutex<HashMap<TaskId, Vec<Event>>>;

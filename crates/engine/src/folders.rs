@@ -43,6 +43,11 @@ impl TaskFolder {
         self.0.join(format!("snapshot-{attempt}"))
     }
 
+    /// The work that a client has sent, until a call takes it.
+    pub fn upload(&self) -> PathBuf {
+        self.0.join("upload")
+    }
+
     /// Attempt 0 is the baseline's run.
     pub fn logs(&self, attempt: u32) -> PathBuf {
         self.0.join(format!("logs-{attempt}"))

@@ -1,6 +1,7 @@
 //! Reads the verdicts of a period back, task by task.
 
-use crate::{AttemptRecord, Engine, EngineError, Labels, Task, TaskId};
+use crate::store::Store;
+use crate::{AttemptRecord, EngineError, Labels, Task, TaskId};
 use std::collections::{BTreeMap, HashMap};
 use std::time::SystemTime;
 
@@ -24,38 +25,37 @@ pub struct History {
     pub attempts: Vec<(AttemptRecord, Option<SystemTime>)>,
 }
 
-impl Engine {
-    /// Hands each task with a selected verdict to `take`. Nothing from before the period is read but those tasks.
-    pub fn each_history(
-        &self,
-        selection: &Selection,
-        mut take: impl FnMut(History),
-    ) -> Result<(), EngineError> {
-        let mut selected: HashMap<TaskId, BTreeMap<u32, SystemTime>> = HashMap::new();
-        let mut order = Vec::new();
-        for change in self.store.changes_after(None, 0).rev() {
-            let change = change?;
-            if selection.since.is_some_and(|since| change.time < since) {
-                break;
-            }
-            if change.has_verdict && selection.covers(change.time) {
-                order.extend(
-                    (!selected.contains_key(&change.task_id)).then(|| change.task_id.clone()),
-                );
-                selected.entry(change.task_id).or_default().insert(change.attempt, change.time);
-            }
+/// Hands each task with a selected verdict to `take`. Nothing from before the period is read but those tasks.
+pub(crate) fn each(
+    store: &Store,
+    selection: &Selection,
+    mut take: impl FnMut(History),
+) -> Result<(), EngineError> {
+    let mut selected: HashMap<TaskId, BTreeMap<u32, SystemTime>> = HashMap::new();
+    let mut order = Vec::new();
+    for change in store.changes_after(None, 0).rev() {
+        let change = change?;
+        if selection.since.is_some_and(|since| change.time < since) {
+            break;
         }
-        for id in order {
-            let (task, times) = (self.store.task(&id)?, &selected[&id]);
-            if task.details.labels.include(&selection.labels) {
-                let attempts = self.attempts(&task)?.into_iter();
-                let attempts = attempts.map(|record| (times.get(&record.number).copied(), record));
-                take(History {
-                    attempts: attempts.map(|(time, record)| (record, time)).collect(),
-                    task,
-                });
+        if change.has_verdict && selection.covers(change.time) {
+            if !selected.contains_key(&change.task_id) {
+                order.push(change.task_id.clone());
             }
+            selected.entry(change.task_id).or_default().insert(change.attempt, change.time);
         }
-        Ok(())
     }
+    for id in order {
+        let task = store.task(&id)?;
+        if !task.details.labels.include(&selection.labels) {
+            continue;
+        }
+        let mut attempts = Vec::new();
+        for record in store.judged_attempts(&task)? {
+            let time = selected[&id].get(&record.number).copied();
+            attempts.push((record, time));
+        }
+        take(History { task, attempts });
+    }
+    Ok(())
 }

@@ -1,5 +1,8 @@
 //! Tasks: their states, their store, and the pool that runs their checks. This crate knows nothing of gRPC.
+//!
+//! `Engine` is a front, and `engine.rs` shows which parts each part is given. No part knows `Engine`.
 
+mod announcer;
 mod archive;
 mod audit;
 mod budget;
@@ -12,11 +15,13 @@ mod diff;
 mod engine;
 mod error;
 mod event;
+mod files;
 mod folders;
 mod health;
 mod history;
 mod judging;
 mod labels;
+mod lifecycle;
 mod notice;
 mod pool;
 mod report;
@@ -25,11 +30,13 @@ mod results;
 mod run_queue;
 mod runs;
 mod settings;
-mod startup;
 mod state;
 mod store;
+mod sweep;
 mod task;
 mod task_id;
+mod task_spec_parts;
+mod task_specs;
 mod unclaimed;
 mod uploads;
 mod variables;
@@ -37,7 +44,7 @@ mod watching;
 
 pub use archive::import;
 pub use audit::TaskFiles;
-pub use calls::{Call, NewTask, Page, Terms, Upload, UploadedTests};
+pub use calls::Call;
 pub use changes::Changes;
 pub use decisions::Resumption;
 pub use delegation::{Order, OrderWithFiles, RunResult};
@@ -48,13 +55,17 @@ pub use event::Event;
 pub use folders::Log;
 pub use health::FailingChecker;
 pub use history::{History, Selection};
-pub use judging::{Sandboxes, guarded, patiently};
+pub use judging::{guarded, patiently};
 pub use labels::Labels;
+pub use lifecycle::{NewTask, Upload};
 pub use request::{Request, RunId};
 pub use settings::Settings;
 pub use state::State;
-pub use store::Task;
+pub use store::{Page, Task};
+pub use sweep::Sweep;
 pub use task::{AttemptRecord, Audit, Decision, StateChange, TaskDetails};
 pub use task_id::TaskId;
+pub use task_spec_parts::{TaskSpecParts, Workspace};
+pub use task_specs::{Terms, UploadedTests};
 pub use uploads::Sender;
 pub use watching::Subscription;

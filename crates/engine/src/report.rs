@@ -1,47 +1,46 @@
-//! A task's whole history as Markdown. Everything that a worker or a user wrote is inside a code block or a code span.
+//! A task's whole history as Markdown. Everything that an agent or a user wrote is inside a code block or a code span.
 
-use crate::{AttemptRecord, Engine, EngineError, State, Task, TaskId};
+use crate::store::Store;
+use crate::{AttemptRecord, Decision, EngineError, State, Task, TaskId};
 use gate_checks::GateStatus;
 use gate_contract::markdown::{block, span};
 use std::time::SystemTime;
 
-impl Engine {
-    pub fn report(&self, id: &TaskId) -> Result<String, EngineError> {
-        let task = self.store.task(id)?;
-        let (attempts, details) = (self.attempts(&task)?, &task.details);
-        let mut text = format!("# Task `{id}` is {}\n\n", task.state());
-        text.extend((!details.description.is_empty()).then(|| block(&details.description)));
-        text += &format!("Workspace: {}\n\n", span(details.workspace.display()));
-        text.extend(
-            details
-                .escalation
-                .iter()
-                .map(|why| format!("It waits for a person, because:\n\n{}", block(why))),
-        );
-        let warnings = details.baseline_summary.iter().flat_map(|summary| &summary.warnings);
-        text.extend(
-            warnings.map(|warning| format!("Warning at dispatch: {}\n\n", span(&warning.message))),
-        );
-        let decisions_after = |attempt: u32| {
-            let decisions =
-                details.decisions.iter().filter(move |decision| decision.after_attempt == attempt);
-            decisions.map(|decision| {
-                describe_act(&decision.by, &decision.verb, decision.time, &decision.note)
-            })
-        };
-        text.extend(decisions_after(0));
-        for number in 1..=details.attempt {
-            let record = attempts.iter().find(|record| record.number == number);
-            text += &record
-                .map_or_else(|| format!("## Attempt {number}: no verdict\n\n"), describe_attempt);
-            text.extend(decisions_after(number));
-        }
-        text.extend(details.audits.iter().map(|audit| {
-            let verb = if audit.escaped { "found an escape in" } else { "found no fault in" };
-            describe_act(&audit.by, verb, audit.time, &audit.note)
-        }));
-        Ok(text + "## What to do next\n\n" + &next_steps(&task))
+pub(crate) fn of(id: &TaskId, store: &Store) -> Result<String, EngineError> {
+    let task = store.task(id)?;
+    let (attempts, details) = (store.judged_attempts(&task)?, &task.details);
+    let mut text = format!("# Task `{id}` is {}\n\n", task.state());
+    if !details.description.is_empty() {
+        text += &block(&details.description);
     }
+    text += &format!("Workspace: {}\n\n", span(details.workspace.display()));
+    if let Some(why) = &details.escalation {
+        text += &format!("It waits for a person, because:\n\n{}", block(why));
+    }
+    for warning in details.baseline_summary.iter().flat_map(|summary| &summary.warnings) {
+        text += &format!("Warning at dispatch: {}\n\n", span(&warning.message));
+    }
+    text += &describe_decisions_after(0, &details.decisions);
+    for number in 1..=details.attempt {
+        text += &match attempts.iter().find(|record| record.number == number) {
+            Some(record) => describe_attempt(record),
+            None => format!("## Attempt {number}: no verdict\n\n"),
+        };
+        text += &describe_decisions_after(number, &details.decisions);
+    }
+    for audit in &details.audits {
+        let verb = if audit.escaped { "found an escape in" } else { "found no fault in" };
+        text += &describe_act(&audit.by, verb, audit.time, &audit.note);
+    }
+    Ok(text + "## What to do next\n\n" + &next_steps(&task))
+}
+
+fn describe_decisions_after(attempt: u32, decisions: &[Decision]) -> String {
+    decisions
+        .iter()
+        .filter(|decision| decision.after_attempt == attempt)
+        .map(|decision| describe_act(&decision.by, &decision.verb, decision.time, &decision.note))
+        .collect()
 }
 
 fn describe_attempt(record: &AttemptRecord) -> String {

@@ -2,22 +2,21 @@
 
 use crate::judging::pause;
 use crate::pool::{Pool, Slot};
-use crate::{EngineError, Request, RunId, Sandboxes, Settings, TaskId};
+use crate::{EngineError, Request, RunId, Settings, TaskId};
 use gate_sandbox::Cancel;
 use std::collections::{HashMap, HashSet};
-use std::io;
-use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 
 const RECORDING_PAUSE: Duration = Duration::from_secs(2);
 
-pub(crate) struct Runs {
+pub(crate) struct RunQueue {
     // Two pools, so that slow baselines can't hold up a quick rejection.
     baselines: Pool,
     verifications: Pool,
-    pub sandboxes: Sandboxes,
+    /// The most submissions that may await a verdict.
+    most_submissions: usize,
     workers: Option<mpsc::UnboundedSender<Request>>,
     activity: Mutex<Activity>,
     run_ended: Condvar,
@@ -38,16 +37,24 @@ struct Activity {
     is_stopping: bool,
 }
 
-impl Runs {
-    pub fn new(scratch: &Path, settings: &Settings) -> io::Result<Self> {
-        Ok(Self {
+impl Activity {
+    fn end_baseline_run(&mut self, id: &TaskId) {
+        if let Some(ended) = self.baselines.remove(id) {
+            ended.send_replace(());
+        }
+    }
+}
+
+impl RunQueue {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
             baselines: Pool::new(settings.jobs),
             verifications: Pool::new(settings.jobs),
-            sandboxes: Sandboxes::new(scratch, settings.confinement.clone())?,
+            most_submissions: settings.queue,
             workers: settings.workers.clone(),
             activity: Mutex::default(),
             run_ended: Condvar::new(),
-        })
+        }
     }
 
     pub fn drain(&self, limit: Duration) {
@@ -83,16 +90,16 @@ impl Runs {
         run: RunId,
         make: impl Fn(&Slot, &Cancel) -> Result<(), EngineError> + Send + 'static,
     ) {
-        let (runs, id) = (Arc::clone(self), run.task.clone());
+        let (queue, id) = (Arc::clone(self), run.task.clone());
         let ended = watch::Sender::new(());
         self.activity().baselines.insert(id.clone(), ended.clone());
         if self.delegate(Request::Hand(run)) {
             return;
         }
         self.baselines.spawn(move |slot| {
-            runs.track(&id, 0, |cancel| make(slot, cancel));
+            queue.track(&id, 0, |cancel| make(slot, cancel));
             // A resumed task may have queued another meanwhile.
-            runs.activity().baselines.retain(|_, queued| !queued.same_channel(&ended));
+            queue.activity().baselines.retain(|_, queued| !queued.same_channel(&ended));
         });
     }
 
@@ -102,7 +109,7 @@ impl Runs {
         run: RunId,
         make: impl Fn(&Slot, &Cancel) -> Result<(), EngineError> + Send + 'static,
     ) {
-        let (runs, id, attempt) = (Arc::clone(self), run.task.clone(), run.attempt);
+        let (queue, id, attempt) = (Arc::clone(self), run.task.clone(), run.attempt);
         if self.workers.is_some() {
             self.activity().delegated.insert(id.clone());
         }
@@ -111,24 +118,26 @@ impl Runs {
         }
         self.activity().submissions += 1;
         self.verifications.spawn(move |slot| {
-            runs.activity().verifying += 1;
-            runs.track(&id, attempt, |cancel| make(slot, cancel));
-            let mut activity = runs.activity();
+            queue.activity().verifying += 1;
+            queue.track(&id, attempt, |cancel| make(slot, cancel));
+            let mut activity = queue.activity();
             activity.submissions -= 1;
             activity.verifying -= 1;
-            runs.run_ended.notify_all();
+            queue.run_ended.notify_all();
         });
     }
 
     /// Returns whether it is up to workers. Should nobody be listening, the next start asks again.
     fn delegate(&self, request: Request) -> bool {
-        self.workers.as_ref().map(|workers| workers.send(request)).is_some()
+        let Some(workers) = &self.workers else { return false };
+        let _ = workers.send(request);
+        true
     }
 
     pub fn end_delegated(&self, run: &RunId) {
         let mut activity = self.activity();
-        if run.attempt == 0 {
-            activity.baselines.remove(&run.task).inspect(|ended| ended.send_replace(()));
+        if run.is_baseline_run() {
+            activity.end_baseline_run(&run.task);
         } else {
             activity.delegated.remove(&run.task);
         }
@@ -139,7 +148,8 @@ impl Runs {
     }
 
     /// Holds a place in the queue until the result is dropped.
-    pub fn reserve(&self, most: usize) -> Result<Reservation<'_>, EngineError> {
+    pub fn reserve(&self) -> Result<Reservation<'_>, EngineError> {
+        let most = self.most_submissions;
         let mut activity = self.activity();
         if activity.submissions + activity.delegated.len() >= most {
             return Err(EngineError::OverLimit(format!(
@@ -171,7 +181,7 @@ impl Runs {
     }
 
     pub fn cancel(&self, id: &TaskId) {
-        self.activity().baselines.remove(id).inspect(|ended| ended.send_replace(()));
+        self.activity().end_baseline_run(id);
         self.activity().delegated.remove(id);
         self.delegate(Request::Withdraw(id.clone()));
         self.end_runs(|running| running == id);
@@ -186,7 +196,7 @@ impl Runs {
     }
 }
 
-pub(crate) struct Reservation<'a>(&'a Runs);
+pub(crate) struct Reservation<'a>(&'a RunQueue);
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {

@@ -1,53 +1,51 @@
 //! Runs baselines and verifications in the background, or asks workers for them.
 
+use crate::announcer::Announcer;
+use crate::files::Files;
 use crate::folders::TaskFolder;
 use crate::pool::Slot;
+use crate::results::Results;
+use crate::run_queue::RunQueue;
 use crate::state::Move;
-use crate::{Engine, EngineError, State, Task, TaskId, guarded, patiently};
+use crate::store::Store;
+use crate::task_specs::TaskSpecs;
+use crate::{EngineError, RunId, State, Task, TaskId, guarded, patiently, variables};
 use gate_checks::{BaselineRun, BaselineSummary, ExecutorSetup, GateError, Observer, Progress};
-use gate_sandbox::Cancel;
+use gate_sandbox::{Cancel, LazySandbox};
 use std::fs;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-impl Engine {
-    /// Begins no more verifications, and waits up to `limit` for those that have begun.
-    pub fn drain(&self, limit: Duration) {
-        self.runs.drain(limit);
-    }
+pub(crate) struct Runs {
+    pub store: Arc<Store>,
+    pub files: Arc<Files>,
+    pub announcer: Arc<Announcer>,
+    pub task_specs: Arc<TaskSpecs>,
+    pub queue: Arc<RunQueue>,
+    pub results: Arc<Results>,
+    pub sandbox: LazySandbox,
+    /// Secrets outside the state folder, which no command may see.
+    pub private: Vec<PathBuf>,
+}
 
-    /// Ends every run without a verdict, and returns once their processes are gone. The next start takes them up.
-    pub fn stop(&self) {
-        self.runs.stop();
-    }
-
-    /// How many baselines' runs are queued or under way.
-    pub fn baseline_runs(&self) -> usize {
-        self.runs.baseline_runs()
-    }
-
-    /// Completes when the task's baseline is neither queued nor running. `None` when that is so already.
-    pub fn baseline_run_ended(&self, id: &TaskId) -> Option<impl Future<Output = ()> + use<>> {
-        self.runs.baseline_run_ended(id)
-    }
-
-    pub(crate) fn queue_baseline_run(self: &Arc<Self>, task: &Task) {
+impl Runs {
+    pub fn queue_baseline_run(self: &Arc<Self>, task: &Task) {
         if !task.details.awaits_baseline_run {
             return;
         }
-        let (engine, id) = (Arc::clone(self), task.id.clone());
-        self.runs.queue_baseline_run(task.run_id(0), move |slot, cancel| {
-            engine.run_baseline(&id, slot, cancel)
+        let (runs, id) = (Arc::clone(self), task.id.clone());
+        self.queue.queue_baseline_run(RunId::of(task, 0), move |slot, cancel| {
+            runs.run_baseline(&id, slot, cancel)
         });
     }
 
-    pub(crate) fn queue_verification(self: &Arc<Self>, task: &Task) {
+    pub fn queue_verification(self: &Arc<Self>, task: &Task) {
         if !task.state().awaits_verdict() {
             return;
         }
-        let (engine, id, attempt) = (Arc::clone(self), task.id.clone(), task.details.attempt);
-        self.runs.queue_verification(task.run_id(attempt), move |slot, cancel| {
-            engine.run_verification(&id, attempt, slot, cancel)
+        let (runs, id, attempt) = (Arc::clone(self), task.id.clone(), task.details.attempt);
+        self.queue.queue_verification(RunId::of(task, attempt), move |slot, cancel| {
+            runs.run_verification(&id, attempt, slot, cancel)
         });
     }
 
@@ -57,22 +55,18 @@ impl Engine {
             return Ok(());
         }
         let result = self.with_executor_setup(&task, 0, slot, cancel, |executor_setup| {
-            let task_spec = self.task_spec(id, &task.details, self.store.contract(id)?)?;
+            let task_spec = self.task_specs.load(&task)?;
             Ok(gate_checks::run_baseline(&task_spec, executor_setup))
         });
         if cancel.is_cancelled() {
             return Ok(());
         }
-        self.record_baseline_run(
-            &task,
-            result
-                .and_then(|run| run)
-                .map_err(|gate_error| BaselineSummary::unavailable(&gate_error)),
-        )
+        let run = result.flatten().map_err(|gate_error| BaselineSummary::unavailable(&gate_error));
+        self.results.record_baseline_run(&task, run)
     }
 
     fn run_verification(
-        self: &Arc<Self>,
+        &self,
         id: &TaskId,
         attempt: u32,
         slot: &Slot,
@@ -91,12 +85,10 @@ impl Engine {
         if !is_this_attempt(&task, State::Verifying) {
             return Ok(());
         }
-        let (contract, earlier) = (self.store.contract(id)?, self.attempts(&task)?);
+        let (contract, earlier) = (self.store.contract(id)?, self.store.judged_attempts(&task)?);
         let verify = |executor_setup: &ExecutorSetup<'_>| {
-            let (task_spec, snapshot) = (
-                self.task_spec(id, &task.details, contract.clone())?,
-                self.kept_snapshot(&task, attempt)?,
-            );
+            let task_spec = self.task_specs.assemble(id, &task.details, contract.clone())?;
+            let snapshot = self.files.kept_snapshot(&task, attempt)?;
             Ok(gate_checks::verify(
                 &task.attempt_after(&earlier),
                 &task_spec,
@@ -106,10 +98,10 @@ impl Engine {
         };
         let judgement = patiently(id, attempt, cancel, || {
             let judgement = self.with_executor_setup(&task, attempt, slot, cancel, verify);
-            self.forget_progress(id);
-            judgement.unwrap_or_else(|gate_error| self.unjudged(&task, gate_error))
+            self.announcer.forget_progress(id);
+            judgement.unwrap_or_else(|gate_error| self.results.unjudged(&task, gate_error))
         });
-        if cancel.is_cancelled() { Ok(()) } else { self.settle(&task, judgement) }
+        if cancel.is_cancelled() { Ok(()) } else { self.results.settle(&task, judgement) }
     }
 
     fn with_executor_setup<T>(
@@ -120,19 +112,27 @@ impl Engine {
         cancel: &Cancel,
         run: impl FnOnce(&ExecutorSetup<'_>) -> Result<T, EngineError>,
     ) -> Result<T, GateError> {
-        let folder = TaskFolder::new(&self.home, &task.id);
+        let folder = self.files.folder(&task.id);
         // An interrupted run may have left some.
         let _ = fs::remove_dir_all(folder.logs(attempt));
-        self.require_variables(&task.id, &task.details)?;
-        let observer = RunObserver { engine: self, task, attempt, folder, slot, cancel };
+        variables::require(&folder, task)?;
+        let observer = RunObserver {
+            announcer: &self.announcer,
+            queue: &self.queue,
+            task,
+            attempt,
+            folder,
+            slot,
+            cancel,
+        };
         let executor_setup = ExecutorSetup {
-            sandbox: &|| self.runs.sandboxes.get(),
-            isolation: self.settings.confinement.isolation,
+            sandbox: &|| self.sandbox.get(),
+            isolation: self.sandbox.isolation(),
             cancel: cancel.clone(),
-            private: [self.home.clone()]
+            private: [self.files.home().to_owned()]
                 .into_iter()
                 .chain(task.details.hidden_folder.clone())
-                .chain(self.settings.private.clone())
+                .chain(self.private.clone())
                 .collect(),
             observer: &observer,
         };
@@ -141,7 +141,8 @@ impl Engine {
 }
 
 struct RunObserver<'a> {
-    engine: &'a Engine,
+    announcer: &'a Announcer,
+    queue: &'a RunQueue,
     task: &'a Task,
     attempt: u32,
     folder: TaskFolder,
@@ -151,7 +152,7 @@ struct RunObserver<'a> {
 
 impl Observer for RunObserver<'_> {
     fn progress(&self, progress: Progress) {
-        self.engine.announce_progress(&self.task.id, self.attempt, progress);
+        self.announcer.announce_progress(&self.task.id, self.attempt, progress);
     }
 
     fn log(&self, name: &str, text: &str) {
@@ -161,7 +162,7 @@ impl Observer for RunObserver<'_> {
     }
 
     fn baseline_run(&self) -> Option<Arc<BaselineRun>> {
-        if let Some(ended) = self.engine.baseline_run_ended(&self.task.id) {
+        if let Some(ended) = self.queue.baseline_run_ended(&self.task.id) {
             self.slot.give_way_until(ended, self.cancel);
         }
         self.folder.baseline_run(&self.task.details).map(Arc::new)

@@ -18,6 +18,6 @@ pub struct Settings {
     pub on_escalate: Option<String>,
     /// Secrets outside the state folder, which no command may see.
     pub private: Vec<PathBuf>,
-    /// With one, the runner makes no run itself, and asks there for each.
+    /// With one, the daemon makes no run itself, and asks there for each.
     pub workers: Option<mpsc::UnboundedSender<Request>>,
 }

@@ -23,7 +23,7 @@ pub(crate) enum Move {
     Dispute,
     Resume,
     Cancel,
-    // The rest are the runner's own. No call makes them.
+    // The rest are the daemon's own. No call makes them.
     BeginRun,
     Pass,
     Reject,

@@ -29,6 +29,12 @@ pub(crate) struct Store {
     announce: Box<dyn Fn(StateChange) + Send + Sync>,
 }
 
+pub struct Page {
+    pub tasks: Vec<Task>,
+    /// Pass it as `before` for the next page.
+    pub next: Option<u64>,
+}
+
 struct Database {
     db: sled::Db,
     /// sled's own flush does not reach the disk, so this file is synced after it.
@@ -81,11 +87,10 @@ impl Store {
     }
 
     fn latest_event(&self) -> Result<u64, EngineError> {
-        Ok(self
-            .scan::<StateChange>(key::ALL_EVENTS, 0..=u64::MAX)
-            .next_back()
-            .transpose()?
-            .map_or(0, |change| change.sequence))
+        match self.scan::<StateChange>(key::ALL_EVENTS, 0..=u64::MAX).next_back() {
+            Some(change) => Ok(change?.sequence),
+            None => Ok(0),
+        }
     }
 
     fn with_database<T>(
@@ -248,8 +253,10 @@ impl Store {
     }
 
     pub fn refuse_existing(&self, id: &TaskId) -> Result<(), EngineError> {
-        self.read::<Task>(&key::task(id))?
-            .map_or(Ok(()), |task| Err(EngineError::AlreadyExists(task.id, task.state)))
+        match self.read::<Task>(&key::task(id))? {
+            Some(task) => Err(EngineError::AlreadyExists(task.id, task.state)),
+            None => Ok(()),
+        }
     }
 
     pub fn task(&self, id: &TaskId) -> Result<Task, EngineError> {
@@ -272,8 +279,40 @@ impl Store {
         self.scan(&key::attempts(id), u64::from(*numbers.start())..=u64::from(*numbers.end()))
     }
 
+    /// The verdicts that `task` had when it was read.
+    pub fn judged_attempts(&self, task: &Task) -> Result<Vec<AttemptRecord>, EngineError> {
+        let latest = task.details.attempt - u32::from(task.state.awaits_verdict());
+        self.attempts(&task.id, 0..=latest).collect()
+    }
+
+    pub fn latest_verdict(&self, id: &TaskId) -> Result<Option<AttemptRecord>, EngineError> {
+        self.attempts(id, 0..=u32::MAX).next_back().transpose()
+    }
+
+    /// Up to `size` tasks, newest first.
+    pub fn page(
+        &self,
+        state: Option<State>,
+        size: usize,
+        before: Option<u64>,
+    ) -> Result<Page, EngineError> {
+        let mut tasks = Vec::new();
+        for entry in self.ids_by_age(state, before.unwrap_or(u64::MAX)) {
+            let (created, id) = entry?;
+            let task = self.task(&id)?;
+            if state.is_some_and(|state| task.state != state) {
+                continue;
+            }
+            if tasks.len() == size {
+                return Ok(Page { tasks, next: Some(created + 1) });
+            }
+            tasks.push(task);
+        }
+        Ok(Page { tasks, next: None })
+    }
+
     /// The ids of the tasks that were created before the event `before`, newest first, each with its own event.
-    pub fn ids_by_age(
+    fn ids_by_age(
         &self,
         state: Option<State>,
         before: u64,
@@ -309,10 +348,10 @@ impl Store {
     }
 
     fn read<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, EngineError> {
-        Ok(self
-            .with_database(|database| Ok(database.db.get(key)?))?
-            .map(|bytes| serde_json::from_slice(&bytes))
-            .transpose()?)
+        match self.with_database(|database| Ok(database.db.get(key)?))? {
+            Some(bytes) => Ok(Some(serde_json::from_slice(&bytes)?)),
+            None => Ok(None),
+        }
     }
 
     fn scan<T: DeserializeOwned>(

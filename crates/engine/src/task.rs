@@ -9,6 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+const LONGEST_TEXT: usize = 10_000;
+
 // Not beside `TaskId`, which `EngineError` itself holds.
 impl std::str::FromStr for TaskId {
     type Err = EngineError;
@@ -44,7 +46,7 @@ pub struct TaskDetails {
     /// Those of the baseline and of its locked tests, which an attestation names after the trees are collected.
     #[serde(default)]
     pub digests: Option<(String, String)>,
-    /// The baseline's ignored files and folders that have code or a runner's settings.
+    /// The baseline's ignored files and folders that have code or a test runner's settings.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored_code: Vec<String>,
     #[serde(default)]
@@ -71,6 +73,12 @@ pub struct TaskDetails {
     pub(crate) errors_in_a_row: u32,
 }
 
+impl TaskDetails {
+    pub fn has_escaped(&self) -> bool {
+        self.audits.last().is_some_and(|audit| audit.escaped)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AttemptRecord {
     pub number: u32,
@@ -92,7 +100,7 @@ pub struct StateChange {
     pub time: SystemTime,
 }
 
-/// What a worker or a person decided about a task.
+/// What an agent or a person decided about a task.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Decision {
     /// `disputed`, `resumed` or `cancelled`.
@@ -109,6 +117,17 @@ pub struct Audit {
     pub by: String,
     pub note: String,
     pub time: SystemTime,
+}
+
+/// A name and a note as a decision or an audit records them.
+pub(crate) fn signed(by: &str, note: &str) -> Result<(String, String), EngineError> {
+    if by.len().max(note.len()) > LONGEST_TEXT {
+        return Err(EngineError::Invalid(format!(
+            "a name, a reason or a note has at most {LONGEST_TEXT} bytes"
+        )));
+    }
+    let by = if by.trim().is_empty() { "the admin" } else { by.trim() };
+    Ok((by.to_owned(), note.trim().to_owned()))
 }
 
 /// What the store has of a task's variables.

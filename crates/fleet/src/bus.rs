@@ -141,7 +141,7 @@ impl Bus {
     }
 
     fn run_subject(&self, run: &RunId) -> String {
-        self.subject(&format!("runs.{}.{}", KINDS[usize::from(run.attempt == 0)], run.digest))
+        self.subject(&format!("runs.{}.{}", KINDS[usize::from(run.is_baseline_run())], run.digest))
     }
 
     async fn stream(&self, topic: &str) -> Outcome<Stream<()>> {

@@ -6,8 +6,8 @@ use gate_checks::{
     Attempt, BaselineRun, BaselineSummary, CachedRejection, Code, ExecutorSetup, GateError, Host,
     Judgement, Observer, Progress, SecretKey, TaskSpec, Verdict,
 };
-use gate_engine::{Log, Order, RunResult, Sandboxes, guarded, patiently};
-use gate_sandbox::{Cancel, Isolation, disk_usage};
+use gate_engine::{Log, Order, RunResult, Sweep, TaskSpecParts, Workspace, guarded, patiently};
+use gate_sandbox::{Cancel, LazySandbox};
 use gate_snapshot::{Baseline, Snapshot, TreeId, TreeStore};
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -18,13 +18,10 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 use tokio::runtime::Handle;
 
-const COLLECTION_INTERVAL: Duration = Duration::from_secs(60);
-
 pub(crate) struct Machine {
     folder: PathBuf,
     trees: TreeStore,
-    sandboxes: Sandboxes,
-    isolation: Isolation,
+    sandbox: LazySandbox,
     private: Vec<PathBuf>,
     keep: u64,
     /// Each run holds it, so that no cache is trimmed under it.
@@ -45,25 +42,18 @@ pub(crate) struct Files<'a> {
 impl Machine {
     pub fn open(settings: &WorkerSettings) -> Outcome<Self> {
         let mut trees = TreeStore::open_durable(&settings.folder.join("trees"))?;
-        // The runner has held each tree to its own limits.
+        // The daemon has held each tree to its own limits.
         trees.limits = gate_snapshot::TreeLimits::NONE;
-        let sandboxes =
-            Sandboxes::new(&settings.folder.join("scratch"), settings.confinement.clone())?;
+        let sandbox =
+            LazySandbox::reclaim(&settings.folder.join("scratch"), settings.confinement.clone())?;
         // One that can't judge would take runs from those that can.
-        sandboxes.get().map_err(|error| unusable(format!("{error}. {}", error.fix())))?;
-        let (folder, private, keep, isolation) = (
-            settings.folder.clone(),
-            settings.private.clone(),
-            settings.keep,
-            settings.confinement.isolation,
-        );
+        sandbox.get().map_err(|error| unusable(format!("{error}. {}", error.fix())))?;
         Ok(Self {
-            folder,
+            folder: settings.folder.clone(),
             trees,
-            sandboxes,
-            isolation,
-            private,
-            keep,
+            sandbox,
+            private: settings.private.clone(),
+            keep: settings.keep,
             caches_in_use: RwLock::default(),
             used: Mutex::default(),
             collected: Mutex::new(Instant::now()),
@@ -93,11 +83,14 @@ impl Machine {
             pins.push(Arc::clone(pin));
             Ok(tree)
         };
-        let (hidden_tests, baseline) =
-            (order.hidden_tests.as_ref().map(&mut tree).transpose()?, tree(&order.baseline)?);
+        let hidden_tests = match &order.hidden_tests {
+            Some(id) => Some(tree(id)?),
+            None => None,
+        };
+        let baseline = tree(&order.baseline)?;
         let place = self.trees.cache().draft()?;
         let mut snapshot = None;
-        if order.run.attempt > 0 {
+        if !order.run.is_baseline_run() {
             let (mut length, mut encoded) = ([0; 8], Vec::new());
             parcel.read_exact(&mut length).map_err(unusable)?;
             parcel.by_ref().take(u64::from_be_bytes(length)).read_to_end(&mut encoded)?;
@@ -112,21 +105,22 @@ impl Machine {
             arrival.take_all(parcel)?;
             snapshot = Some(arrival.into_snapshot(&place.path().join("snapshot"))?);
         }
-        let task_spec = TaskSpec {
+        let parts = TaskSpecParts {
             contract: order.contract.clone(),
-            workspace: order.workspace.clone(),
-            is_remote: true,
-            installed: None,
-            has_committed_baseline: false,
+            workspace: Workspace::Remote { mount_point: order.workspace.clone() },
             baseline,
-            dependencies: Vec::new(),
             hidden_tests,
-            approved: Vec::new(),
             host: Host::current().passing(order.variables.clone()),
             folder: place.path().to_owned(),
             cache: self.trees.cache(),
         };
-        Ok(Files { task_spec, snapshot, _place: place, _pins: pins, _in_use: in_use })
+        Ok(Files {
+            task_spec: parts.assemble(),
+            snapshot,
+            _place: place,
+            _pins: pins,
+            _in_use: in_use,
+        })
     }
 
     pub fn execute(
@@ -137,14 +131,14 @@ impl Machine {
         tell: &dyn Fn(Progress),
         key: &SecretKey,
     ) -> Outcome<RunResult> {
-        let observer = Collector {
+        let observer = RunObserver {
             tell,
             known: order.baseline_run.take().map(Arc::new),
             result: RefCell::default(),
         };
         let executor_setup = ExecutorSetup {
-            sandbox: &|| self.sandboxes.get(),
-            isolation: self.isolation,
+            sandbox: &|| self.sandbox.get(),
+            isolation: self.sandbox.isolation(),
             cancel: cancel.clone(),
             private: self.private.clone(),
             observer: &observer,
@@ -159,7 +153,7 @@ impl Machine {
         };
         let files = files
             .and_then(|files| files.task_spec.lack().map_or(Ok(files), |lack| Err(unfit(lack))));
-        if run.attempt == 0 {
+        if run.is_baseline_run() {
             let made = files.and_then(|files| {
                 guarded(|| {
                     Ok::<_, GateError>(gate_checks::run_baseline(&files.task_spec, &executor_setup))
@@ -177,7 +171,9 @@ impl Machine {
             reuses_from: order.reuses_from,
         };
         let verify = |files: &Files<'_>| {
-            order.memo.iter().for_each(|memo| memo.keep(&files.task_spec.folder));
+            if let Some(rejection) = &order.cached_rejection {
+                rejection.keep(&files.task_spec.folder);
+            }
             let snapshot = files.snapshot.as_ref().ok_or("the run has no snapshot");
             guarded(|| {
                 snapshot.map(|snapshot| {
@@ -192,57 +188,57 @@ impl Machine {
                     gate_error,
                     order.tree_digest.clone(),
                     order.contract.digest(),
-                    self.isolation,
+                    self.sandbox.isolation(),
                 ),
                 proof: None,
             })
         });
-        let memo = files.ok().and_then(|files| CachedRejection::latest(&files.task_spec.folder));
+        let cached_rejection =
+            files.ok().and_then(|files| CachedRejection::latest(&files.task_spec.folder));
         Ok(RunResult {
             judgement: Some(judgement.seal(&run.digest, key)?),
-            memo,
+            cached_rejection,
             ..observer.result.take()
         })
     }
 
     /// Removes what was used longest ago, until the rest fits. All of it can be fetched or made again.
     pub fn collect(&self) {
-        let Some(mut collected) = self
-            .collected
-            .try_lock()
-            .ok()
-            .filter(|collected| collected.elapsed() > COLLECTION_INTERVAL)
-        else {
+        let Ok(mut collected) = self.collected.try_lock() else { return };
+        if collected.elapsed() <= Sweep::INTERVAL {
             return;
-        };
-        let mut excess = disk_usage(&self.folder.join("trees")).saturating_sub(self.keep);
-        if excess > 0 {
-            let (mut used, mut baselines) =
-                (self.used.lock().unwrap_or_else(PoisonError::into_inner), self.trees.baselines());
+        }
+        if let Some(mut sweep) = Sweep::begin(&self.trees, &[self.folder.join("trees")], self.keep)
+        {
+            let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut baselines = self.trees.baselines();
             baselines.sort_by_key(|(id, _)| used.get(id).map(|(when, _)| *when));
             for (id, folder) in baselines {
-                if excess > 0 && used.get(&id).is_none_or(|(_, pin)| Arc::strong_count(pin) == 1) {
-                    excess = excess.saturating_sub(disk_usage(&folder));
-                    let _ = self.trees.discard(&id).map(|_| used.remove(&id));
+                if sweep.has_freed_enough() {
+                    break;
+                }
+                let is_pinned = used.get(&id).is_some_and(|(_, pin)| Arc::strong_count(pin) > 1);
+                if !is_pinned && sweep.discard_baseline(&id, &folder).is_some() {
+                    used.remove(&id);
                 }
             }
             self.trees.trim_pool();
             if let Ok(_no_runs) = self.caches_in_use.try_write() {
                 self.trees.trim_caches();
             }
-            self.trees.cache().discard_builds(Duration::ZERO, &mut excess, disk_usage);
+            sweep.discard_builds(Duration::ZERO);
         }
         *collected = Instant::now();
     }
 }
 
-struct Collector<'a> {
+struct RunObserver<'a> {
     tell: &'a dyn Fn(Progress),
     known: Option<Arc<BaselineRun>>,
     result: RefCell<RunResult>,
 }
 
-impl Observer for Collector<'_> {
+impl Observer for RunObserver<'_> {
     fn progress(&self, progress: Progress) {
         (self.tell)(progress);
     }

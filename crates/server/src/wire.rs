@@ -14,6 +14,11 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 use tonic::Status;
 
+/// Worded here, since the engine names no language.
+const PACKAGES_LEFT_BEHIND: &str = "the workspace has a virtual environment or a node_modules, and those don't travel to the machine that judges. \
+    Add [environment] to the contract, with a `setup` command such as \"uv sync\" or \"npm ci\". \
+    `setup = \"true\"` uses that machine's own tools";
+
 const STATES: [(State, v1::TaskState); 8] = [
     (State::Pending, v1::TaskState::Pending),
     (State::Running, v1::TaskState::Running),
@@ -279,6 +284,7 @@ pub(crate) fn status(error: EngineError) -> Status {
     let message = error.to_string();
     match error {
         EngineError::Invalid(_) => Status::invalid_argument(message),
+        EngineError::PackagesLeftBehind => Status::invalid_argument(PACKAGES_LEFT_BEHIND),
         EngineError::OverLimit(_) => Status::resource_exhausted(message),
         EngineError::NotFound(_) => Status::not_found(message),
         EngineError::AlreadyExists(..) => Status::already_exists(message),

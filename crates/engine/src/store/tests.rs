@@ -1,6 +1,7 @@
 use super::*;
 use crate::state::Move;
-use gate_checks::{Attempt, ExecutorSetup, Host, Observer, TaskSpec};
+use crate::{TaskSpecParts, Workspace};
+use gate_checks::{Attempt, ExecutorSetup, Host, Observer};
 use gate_snapshot::{Tree, TreeStore};
 
 struct Silent;
@@ -30,20 +31,20 @@ fn verified_takes_the_proof_of_that_very_attempt() {
     let snapshot =
         trees.snapshot(&workspace, baseline.clone(), &folder.path().join("snapshot")).unwrap();
     let contract = Contract::parse("contract", "artifacts.paths = ['a.txt']").unwrap();
-    let task_spec = TaskSpec {
+    let parts = TaskSpecParts {
         contract,
-        workspace,
+        workspace: Workspace::Local {
+            path: workspace,
+            dependencies,
+            has_committed_baseline: false,
+        },
         baseline,
-        dependencies,
         hidden_tests: None,
-        is_remote: false,
-        installed: None,
-        has_committed_baseline: false,
-        approved: Vec::new(),
         cache: trees.cache(),
         host: Host::current(),
         folder: folder.path().into(),
     };
+    let task_spec = parts.assemble();
     let proof = |task_id, number| {
         let sandbox = || gate_sandbox::Sandbox::probe(folder.path(), &Default::default());
         let executor_setup = ExecutorSetup {

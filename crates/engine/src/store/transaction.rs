@@ -3,7 +3,7 @@
 use super::key;
 use crate::state::Move;
 use crate::{AttemptRecord, EngineError, State, StateChange, TaskDetails, TaskId};
-use gate_checks::{Proof, Verdict};
+use gate_checks::{Attempt, Proof, Verdict};
 use gate_contract::Contract;
 use serde::{Deserialize, Serialize};
 use std::time::SystemTime;
@@ -24,6 +24,20 @@ pub struct Task {
 impl Task {
     pub fn state(&self) -> State {
         self.state
+    }
+
+    /// Its latest submission, as the checks are told of it.
+    pub(crate) fn attempt_after<'a>(&'a self, earlier: &'a [AttemptRecord]) -> Attempt<'a> {
+        Attempt {
+            task_id: self.id.as_str(),
+            number: self.details.attempt,
+            must_change: !self.details.allows_no_change,
+            previous_tests: earlier.iter().rev().find_map(|record| record.verdict.tests.as_ref()),
+            // A person who resumes a task wants it judged afresh.
+            reuses_from: Some(
+                self.details.decisions.last().map_or(1, |decision| decision.after_attempt + 1),
+            ),
+        }
     }
 
     /// The state after `made`. A refusal is logged.
