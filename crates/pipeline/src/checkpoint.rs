@@ -86,6 +86,13 @@ pub(crate) struct Stop {
     pub reason: String,
 }
 
+impl Stop {
+    /// For places that have room for one line.
+    pub fn first_paragraph(&self) -> &str {
+        self.reason.split("\n\n").next().unwrap_or_default()
+    }
+}
+
 /// Since a person last moved the run on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Spent {
@@ -132,9 +139,25 @@ pub struct Event {
     pub time: String,
     pub id: String,
     pub stage: Stage,
-    /// `stage`, `step`, `commit`, `verdict`, `finding`, `retry`, `warning`, `paused`, `decision`, `landed` or `stopped`.
-    pub event: String,
+    #[serde(rename = "event")]
+    pub kind: EventKind,
     pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EventKind {
+    Stage,
+    Step,
+    Commit,
+    Verdict,
+    Finding,
+    Retry,
+    Warning,
+    Paused,
+    Decision,
+    Landed,
+    Stopped,
 }
 
 impl Checkpoint {
@@ -146,15 +169,9 @@ impl Checkpoint {
         branch_of(&self.id)
     }
 
-    pub(crate) fn event(&self, kind: &str, message: impl Into<String>) -> Event {
+    pub(crate) fn event(&self, kind: EventKind, message: impl Into<String>) -> Event {
         let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-        Event {
-            time,
-            id: self.id.clone(),
-            stage: self.stage,
-            event: kind.to_owned(),
-            message: message.into(),
-        }
+        Event { time, id: self.id.clone(), stage: self.stage, kind, message: message.into() }
     }
 
     pub(crate) fn is_runnable(&self) -> bool {
@@ -181,6 +198,11 @@ impl Folder {
 
     pub fn logs(&self) -> PathBuf {
         self.0.join("logs")
+    }
+
+    pub fn logs_made(&self) -> usize {
+        let files = fs::read_dir(self.logs()).into_iter().flatten().flatten();
+        files.filter(|file| file.path().extension() == Some("log".as_ref())).count()
     }
 
     pub fn report(&self) -> PathBuf {

@@ -1,112 +1,116 @@
-//! One run while it is driven, and what every step needs: to save, to tell, to wait and to move on.
+//! Takes one run from step to step, until it ends or needs a person. Each step is given only the parts that it needs.
 
-use crate::answers::Question;
-use crate::checkpoint::{Checkpoint, Event, Folder, Pause, TICK};
+use crate::agent::Agent;
+use crate::branch;
+use crate::checkpoint::{Checkpoint, EventKind, Pause, Stop};
+use crate::decisions::{self, Decision};
 use crate::error::{Outcome, Trouble};
-use crate::gate::Gate;
+use crate::gate::{Gate, Runner};
 use crate::git::Repository;
-use crate::github;
-use crate::prompt::quoted;
+use crate::journal::Journal;
+use crate::pause::pause;
+use crate::report::report;
+use crate::shell::Shell;
 use crate::stage::Stage;
+use crate::stages::deploy::Deployer;
+use crate::stages::{coding, planning, review};
+use crate::tasks::{self, Tasks};
+use crate::workspace::Workspace;
 use crate::worktree::Worktree;
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::time::{Duration, Instant};
-
-/// The seconds to wait before each further try after a passing error.
-const RETRY_PAUSES: [u64; 3] = [1, 2, 4];
-
-pub(crate) type Listener<'a> = &'a (dyn Fn(&Event) + Sync);
+use std::fs;
 
 pub(crate) struct Driver<'a> {
-    pub run: Checkpoint,
-    pub folder: Folder,
-    pub repository: Repository,
-    pub worktree: Worktree,
-    pub gate: Gate<'a>,
-    pub listener: Listener<'a>,
-    /// The commit that this process has set the worktree up for, and that agents may have edited since.
-    pub holds: Option<String>,
-    /// Why the set-up command fails there, which is for the agent to mend.
-    pub setup_fault: Option<String>,
-    /// By branch, the turn to land. Work that goes back to coding keeps it, so that no other issue gets in its way again.
-    pub landing_turns: BTreeMap<String, File>,
+    pub journal: Journal<'a>,
+    repository: Repository,
+    tasks: Tasks<'a>,
+    agent: Agent<'a>,
+    deployer: Deployer,
 }
 
-impl Driver<'_> {
-    pub fn retrying(&mut self, mut act: impl FnMut(&mut Self) -> Outcome) -> Outcome {
-        for seconds in RETRY_PAUSES {
-            let message = match act(self) {
-                Err(Trouble::Passing(message)) => message,
-                result => return result,
-            };
-            self.record("retry", format!("trying again in {seconds} s: {message}"));
-            let end = Instant::now() + Duration::from_secs(seconds);
-            self.wait_until(|| Ok((Instant::now() >= end).then_some(())))?;
+impl<'a> Driver<'a> {
+    /// `repository` must hold the run's lock.
+    pub fn new(journal: Journal<'a>, repository: Repository, runner: &'a Runner) -> Self {
+        let worktree = Worktree::new(&repository, &journal.folder.worktree());
+        let gate = Gate { runner, cancel_request: Some(journal.folder.cancel_request()) };
+        let shell = Shell::new(&repository, worktree.path());
+        let workspace = Workspace::new(worktree.clone(), shell.clone());
+        Self {
+            journal,
+            tasks: Tasks::new(gate.clone(), repository.git.clone(), workspace),
+            agent: Agent::new(gate, worktree, shell.clone()),
+            deployer: Deployer::new(repository.clone(), shell),
+            repository,
         }
-        act(self)
     }
 
-    pub fn wait_until<T>(&self, mut poll: impl FnMut() -> Outcome<Option<T>>) -> Outcome<T> {
-        while !self.folder.cancel_request().exists() {
-            if let Some(result) = poll()? {
-                return Ok(result);
+    pub fn take(&mut self, decision: Decision, by: &str) -> Outcome {
+        decisions::take(&mut self.journal, &self.repository, decision, by)
+    }
+
+    pub fn drive(mut self) -> Outcome<Checkpoint> {
+        branch::set_strange_commits_aside(&mut self.journal, &self.repository.git)?;
+        loop {
+            let run = &self.journal.run;
+            let is_cancelled = self.journal.is_cancel_requested() && !run.stage.is_final();
+            if !is_cancelled && !run.is_runnable() {
+                self.tidy_up()?;
+                return Ok(self.journal.run);
             }
-            std::thread::sleep(TICK);
-        }
-        Err(Trouble::Cancelled)
-    }
-
-    pub fn save(&self) -> Outcome {
-        Ok(self.folder.write(&self.run)?)
-    }
-
-    pub fn go(&mut self, next: Stage) -> Outcome {
-        if !self.run.stage.leads_to(next) {
-            return Err(Trouble::Fatal(format!("no move leads from {} to {next}", self.run.stage)));
-        }
-        (self.run.stage, self.run.spent.useless_turns) = (next, 0);
-        let event = self.run.event("stage", next.to_string());
-        self.run.history.push(event.clone());
-        self.save().inspect(|()| (self.listener)(&event))
-    }
-
-    /// Like [`Self::tell`], and kept in the history.
-    pub fn record(&mut self, kind: &str, message: impl Into<String>) {
-        let event = self.run.event(kind, message);
-        (self.listener)(&event);
-        self.run.history.push(event);
-    }
-
-    pub fn tell(&self, kind: &str, message: impl Into<String>) {
-        (self.listener)(&self.run.event(kind, message));
-    }
-
-    /// `question` is also posted on the issue, if that is on GitHub.
-    pub fn pause(&mut self, pause: Pause, question: Option<&Question>) -> Outcome {
-        if let Some((question, url)) = question.zip(self.run.issue.url.clone()) {
-            let key = format!(
-                "{} question {}",
-                self.run.nonce,
-                self.run.history.iter().filter(|it| it.event == "paused").count()
-            );
-            let verb = if matches!(pause, Pause::Review) { "approve" } else { "answer" };
-            let body = format!(
-                "The work on this waits for a person:\n\n{}\nA maintainer goes on with `gate pipeline {verb} {}`.",
-                quoted(&question.text),
-                self.run.id
-            );
-            if let Err(trouble) =
-                self.retrying(|driver| github::comment_once(&driver.repository, &url, &key, &body))
-            {
-                self.record("warning", format!("the question was not posted: {trouble}"));
+            self.journal.save()?;
+            let stepped = if is_cancelled { Err(Trouble::Cancelled) } else { self.step() };
+            if let Err(trouble) = stepped {
+                self.halt(trouble)?;
             }
         }
-        self.run.pause = Some(pause);
-        self.record(
-            "paused",
-            question.map_or("it waits for a person's review", |question| &question.text),
-        );
-        self.save()
+    }
+
+    fn step(&mut self) -> Outcome {
+        let Self { journal, repository, tasks, agent, deployer } = self;
+        journal.retrying(|journal| match journal.run.stage {
+            Stage::Pending => planning::begin(journal, repository, &mut tasks.workspace),
+            Stage::Analysis => planning::analyse(journal, tasks, agent),
+            Stage::Design => planning::design(journal, tasks, agent),
+            Stage::Coding => coding::code(journal, tasks, agent, &repository.git),
+            Stage::Testing => coding::test(journal, tasks),
+            Stage::CodeReview => review::review(journal, tasks, agent),
+            Stage::DeployStaging | Stage::DeployProduction => deployer.deploy(journal, tasks),
+            _ => review::await_person(journal, repository),
+        })
+    }
+
+    fn halt(&mut self, trouble: Trouble) -> Outcome {
+        let journal = &mut self.journal;
+        match trouble {
+            Trouble::Cancelled => {
+                journal.run.pause = None;
+                journal.run.stop = None;
+                journal.go(Stage::Cancelled)
+            }
+            Trouble::Question(question) => {
+                pause(journal, &self.repository, Pause::Question(question.clone()), Some(&question))
+            }
+            trouble => {
+                let stage = journal.run.stage;
+                let stop = Stop { stage, reason: trouble.to_string() };
+                journal.record(EventKind::Stopped, stop.first_paragraph());
+                journal.run.stop = Some(stop);
+                journal.go(if stage == Stage::Pending { Stage::Failed } else { Stage::Escalated })
+            }
+        }
+    }
+
+    /// Leaves nothing but the branch, which a person is then free to check out.
+    fn tidy_up(&mut self) -> Outcome {
+        let journal = &mut self.journal;
+        let is_escalated = journal.run.stage == Stage::Escalated;
+        if let Err(trouble) = self.tasks.close_all(&mut journal.run, is_escalated) {
+            let id = tasks::latest_id(&journal.run);
+            journal.tell(EventKind::Warning, format!("the task {id} may still be open: {trouble}"));
+        }
+        self.tasks.workspace.worktree().remove()?;
+        branch::release(&mut journal.run, &self.repository)?;
+        let _ = fs::remove_file(journal.folder.cancel_request());
+        fs::write(journal.folder.report(), report(&journal.run))?;
+        journal.save()
     }
 }

@@ -5,9 +5,9 @@ use tonic::{Code, Status};
 /// Why a step did not get to its end.
 #[derive(Debug, thiserror::Error)]
 pub enum Trouble {
-    /// It may well be gone a moment later, as a rate limit or a fault of the network is.
+    /// It may well be gone a moment later, as a rate limit or a network outage is.
     #[error("{0}")]
-    Passing(String),
+    Transient(String),
     #[error("{}", .0.text)]
     Question(Question),
     #[error("{0}")]
@@ -38,7 +38,7 @@ impl From<Status> for Trouble {
                     Code::Unavailable | Code::ResourceExhausted | Code::Cancelled
                 ) =>
             {
-                Self::Passing(format!("the runner did not take a call: {}", status.message()))
+                Self::Transient(format!("the runner did not take a call: {}", status.message()))
             }
             _ => Self::Fatal(format!("the runner refused a call: {}", status.message())),
         }

@@ -1,4 +1,4 @@
-//! The calls to the runner, made from a run's own thread.
+//! The calls to the daemon, made from a run's own thread.
 
 use crate::checkpoint::{TICK, random_name};
 use crate::error::{Outcome, Trouble};
@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use tokio::runtime::Handle;
 use tonic::{Response, Status};
 
-/// How the program that hosts the pipeline reaches its runner.
+/// How the program that hosts the pipeline reaches its daemon.
 pub struct Runner {
     /// For agents, as their `GATE_ADDR`.
     pub address: String,
@@ -22,12 +22,13 @@ pub trait Link: Sync {
     fn connect(&self) -> Result<Client, Trouble>;
     /// Gives `request` the variables that say where tools are, and those that its contract names.
     fn add_variables(&self, request: &mut v1::CreateTaskRequest) -> Result<(), Trouble>;
-    /// If the runner is on another machine, sends it the baseline, and has `request` name that.
+    /// If the daemon is on another machine, sends it the baseline, and has `request` name that.
     fn upload_baseline(&self, request: &mut v1::CreateTaskRequest) -> Result<(), Trouble>;
     /// The same for a task's work. Returns what names the upload, which is empty if none was needed.
     fn upload_work(&self, task_id: &str) -> Result<String, Trouble>;
 }
 
+#[derive(Clone)]
 pub(crate) struct Gate<'a> {
     pub runner: &'a Runner,
     pub cancel_request: Option<PathBuf>,

@@ -6,14 +6,22 @@ use crate::process::{Supervision, as_file};
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
 const NETWORK_TIME_LIMIT: Duration = Duration::from_secs(600);
-/// A git hook that starts the pipeline has these set, and they would lead every command to the user's checkout.
-pub(crate) const LOCATING_VARIABLES: [&str; 5] =
+const LOCATING_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
+
+/// Without the variables that a git hook which starts the pipeline has set. They would lead git to the user's checkout.
+pub(crate) fn command_outside_hook(program: &str) -> Command {
+    let mut command = Command::new(program);
+    for name in LOCATING_VARIABLES {
+        command.env_remove(name);
+    }
+    command
+}
 
 /// Git in one folder.
 #[derive(Clone)]
@@ -25,8 +33,7 @@ pub(crate) struct Git {
 
 impl Git {
     pub fn command(&self) -> Command {
-        let mut git = Command::new("git");
-        LOCATING_VARIABLES.iter().for_each(|name| _ = git.env_remove(name));
+        let mut git = command_outside_hook("git");
         git.env("LC_ALL", "C").env("GIT_TERMINAL_PROMPT", "0").arg("-C").arg(&self.folder);
         git.args([
             "--literal-pathspecs",
@@ -54,9 +61,12 @@ impl Git {
         let mut git = self.command();
         // In a group of its own, so that Ctrl-C doesn't leave git's lock files behind.
         git.args(["-c", "core.hooksPath=/dev/null"]).args(arguments).process_group(0);
-        let input =
-            input.map(as_file).or_else(|| self.lock.as_deref().map(File::try_clone)).transpose()?;
-        adjust(git.stdin(input.map_or_else(std::process::Stdio::null, Into::into)));
+        let input = match (input, &self.lock) {
+            (Some(text), _) => Stdio::from(as_file(text)?),
+            (None, Some(lock)) => Stdio::from(lock.try_clone()?),
+            (None, None) => Stdio::null(),
+        };
+        adjust(git.stdin(input));
         let output =
             git.output().map_err(|error| Trouble::Fatal(format!("can't run git: {error}")))?;
         let [said, complaint] = [output.stdout, output.stderr]
@@ -100,7 +110,10 @@ impl Git {
         }
         let is_known = self.run(&["var", "GIT_COMMITTER_IDENT"]).is_ok();
         self.run_with(&arguments, Some(&format!("{}\n", message.trim())), |git| {
-            for role in ["AUTHOR", "COMMITTER"].into_iter().filter(|_| !is_known) {
+            if is_known {
+                return;
+            }
+            for role in ["AUTHOR", "COMMITTER"] {
                 git.env(format!("GIT_{role}_NAME"), "gate pipeline")
                     .env(format!("GIT_{role}_EMAIL"), "gate@localhost");
             }

@@ -1,11 +1,10 @@
 //! Issues and pull requests, through `gh`. Each thing that is posted has a marker, so that it is posted once.
 
 use crate::error::{Outcome, Trouble};
-use crate::git::{LOCATING_VARIABLES, Repository};
+use crate::git::{Repository, command_outside_hook};
 use crate::issue::Issue;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use std::process::Command;
 
 /// GitHub refuses more than 65,536.
 const LONGEST_BODY: usize = 60_000;
@@ -21,8 +20,7 @@ struct Item {
 }
 
 fn gh(repository: &Repository, arguments: &[&str], input: &str) -> Outcome<String> {
-    let mut gh = Command::new("gh");
-    LOCATING_VARIABLES.iter().for_each(|name| _ = gh.env_remove(name));
+    let mut gh = command_outside_hook("gh");
     gh.args(arguments).current_dir(&repository.root).env("GH_PROMPT_DISABLED", "1");
     repository.git.over_network(&format!("`gh {}`", arguments[..2].join(" ")), &mut gh, input)
 }

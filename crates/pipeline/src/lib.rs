@@ -5,6 +5,7 @@
 
 mod agent;
 mod answers;
+mod branch;
 mod checkpoint;
 mod contracts;
 mod decisions;
@@ -15,23 +16,26 @@ mod gate;
 mod git;
 mod github;
 mod issue;
+mod journal;
+mod pause;
 mod pipeline;
 mod presets;
 mod process;
 mod prompt;
 mod report;
 mod settings;
+mod shell;
 mod stage;
 mod stages;
-mod steps;
-mod work;
+mod tasks;
+mod workspace;
 mod worktree;
 
-pub use checkpoint::Event;
+pub use checkpoint::{Event, EventKind};
 pub use decisions::Decision;
 pub use error::Trouble;
 pub use gate::{Link, Runner};
 pub use pipeline::Pipeline;
-pub use report::Status;
+pub use report::{Activity, Status};
 pub use settings::Options;
 pub use stage::Stage;

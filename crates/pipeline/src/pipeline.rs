@@ -1,16 +1,16 @@
 //! What people ask of a repository's runs: to start some, to see them, and to decide on one.
 
 use crate::checkpoint::{Checkpoint, Folder, TICK, branch_of};
-use crate::decisions::Decision;
-use crate::driver::{Driver, Listener};
+use crate::decisions::{Decision, adopt_options};
+use crate::driver::Driver;
 use crate::error::{Outcome, Trouble};
 use crate::gate::{Gate, Runner};
 use crate::git::{Git, Repository, reference};
 use crate::issue::Issue;
+use crate::journal::{Journal, Listener};
 use crate::report::Status;
 use crate::settings::{Options, SETTINGS_FILE, Settings};
 use crate::stage::Stage;
-use crate::worktree::Worktree;
 use crate::{contracts, github};
 use gate_api::v1;
 use std::fs::{self, DirBuilder, File};
@@ -58,12 +58,12 @@ impl<'a> Pipeline<'a> {
     /// Nothing is started unless all of it is in order.
     pub fn run(&self, issues: &[String], options: &Options) -> Outcome<Vec<Status>> {
         let (repository, own_file) = (&self.repository, self.repository.root.join(SETTINGS_FILE));
-        let file = options.file.as_ref().or(own_file.exists().then_some(&own_file));
-        let settings = file
-            .map(|file| Settings::read(file))
-            .transpose()?
-            .unwrap_or_default()
-            .with(&options.values)?;
+        let settings = match &options.file {
+            Some(file) => Settings::read(file)?,
+            None if own_file.exists() => Settings::read(&own_file)?,
+            None => Settings::default(),
+        };
+        let settings = settings.with(&options.values)?;
         let base_branch = self.check_branches(&settings)?;
         let contract = self.read_contract(&settings)?;
         let read =
@@ -101,7 +101,7 @@ impl<'a> Pipeline<'a> {
                 },
                 lock,
             );
-            driver.save()?;
+            driver.journal.save()?;
             drivers.push(driver);
         }
         self.drive_all(drivers)
@@ -127,7 +127,7 @@ impl<'a> Pipeline<'a> {
                 return Err(Trouble::Usage(format!("{branch:?} is no name for a branch")));
             }
             match repository.tip(branch, settings.remote()) {
-                Ok(_) | Err(Trouble::Passing(_)) => {}
+                Ok(_) | Err(Trouble::Transient(_)) => {}
                 Err(trouble) => return Err(Trouble::Usage(trouble.to_string())),
             }
         }
@@ -173,10 +173,10 @@ impl<'a> Pipeline<'a> {
             }
             match fs::create_dir(self.folder(&id).0) {
                 Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
-                created => {
-                    return created
-                        .map_err(Trouble::from)
-                        .and_then(|()| Ok((id.clone(), self.claim(&id)?)));
+                Err(error) => return Err(error.into()),
+                Ok(()) => {
+                    let lock = self.claim(&id)?;
+                    return Ok((id, lock));
                 }
             }
         }
@@ -188,13 +188,13 @@ impl<'a> Pipeline<'a> {
     }
 
     fn known_folder(&self, id: &str) -> Outcome<Folder> {
-        let folder =
-            Some(self.folder(id)).filter(|folder| !id.contains('/') && folder.has_checkpoint());
-        folder.ok_or_else(|| {
-            Trouble::Usage(format!(
+        let folder = self.folder(id);
+        if id.contains('/') || !folder.has_checkpoint() {
+            return Err(Trouble::Usage(format!(
                 "this repository has no run `{id}`. `gate pipeline status` lists them"
-            ))
-        })
+            )));
+        }
+        Ok(folder)
     }
 
     fn claim(&self, id: &str) -> Outcome<File> {
@@ -222,8 +222,10 @@ impl<'a> Pipeline<'a> {
 
     /// Of one run, or of all.
     pub fn status(&self, id: Option<&str>) -> Outcome<Vec<Status>> {
-        let runs =
-            id.map_or_else(|| self.checkpoints(), |id| Ok(vec![self.known_folder(id)?.read()?]))?;
+        let runs = match id {
+            Some(id) => vec![self.known_folder(id)?.read()?],
+            None => self.checkpoints()?,
+        };
         let status = |run: Checkpoint| {
             let folder = self.folder(&run.id);
             run.status(&folder, folder.is_claimed())
@@ -239,7 +241,7 @@ impl<'a> Pipeline<'a> {
         {
             let Some(lock) = self.folder(&run.id).claim()? else { continue };
             let mut driver = self.driver(self.folder(&run.id).read()?, lock);
-            driver.adopt_options(options)?;
+            adopt_options(&mut driver.journal.run, options)?;
             drivers.push(driver);
         }
         self.drive_all(drivers)
@@ -260,7 +262,7 @@ impl<'a> Pipeline<'a> {
         };
         let mut driver = self.driver(folder.read()?, lock);
         // Whoever drove it may have cancelled it by now.
-        if !(is_cancel && driver.run.stage == Stage::Cancelled) {
+        if !(is_cancel && driver.journal.run.stage == Stage::Cancelled) {
             driver.take(decision, by)?;
         }
         self.drive_all(vec![driver])
@@ -269,23 +271,13 @@ impl<'a> Pipeline<'a> {
     fn driver(&self, run: Checkpoint, lock: File) -> Driver<'a> {
         let (folder, mut repository) = (self.folder(&run.id), self.repository.clone());
         repository.git.lock = Some(Arc::new(lock));
-        Driver {
-            worktree: Worktree::new(&repository, &folder.worktree()),
-            gate: Gate { runner: self.runner, cancel_request: Some(folder.cancel_request()) },
-            listener: self.listener,
-            holds: None,
-            setup_fault: None,
-            landing_turns: Default::default(),
-            run,
-            folder,
-            repository,
-        }
+        Driver::new(Journal::new(run, folder, self.listener), repository, self.runner)
     }
 
     fn drive_all(&self, drivers: Vec<Driver<'a>>) -> Outcome<Vec<Status>> {
         // The runs before this index may go.
         let admitted = AtomicUsize::new(
-            drivers.iter().map(|driver| driver.run.settings.jobs()).min().unwrap_or(0),
+            drivers.iter().map(|driver| driver.journal.run.settings.jobs()).min().unwrap_or(0),
         );
         let drive = |index: usize, driver: Driver<'a>| {
             let await_place = || {
@@ -294,9 +286,8 @@ impl<'a> Pipeline<'a> {
                 }
             };
             // One that is cancelled while it waits ends at once, and passes its place on when that comes.
-            let _ =
-                driver.wait_until(|| Ok((index < admitted.load(Ordering::SeqCst)).then_some(())));
-            let (folder, run) = (driver.folder.clone(), driver.drive());
+            let _ = driver.journal.wait_until(|| index < admitted.load(Ordering::SeqCst));
+            let (folder, run) = (driver.journal.folder.clone(), driver.drive());
             await_place();
             admitted.fetch_add(1, Ordering::SeqCst);
             run.map(|run| run.status(&folder, false))

@@ -14,7 +14,7 @@ const TRY_AGAIN: i32 = 75;
 const TAIL_BYTES: u64 = 2000;
 const TAIL_LINES: usize = 8;
 /// How programs say that their trouble may pass. This only chooses between trying again and escalating.
-const PASSING_SIGNS: &[&str] = &[
+const TRANSIENT_SIGNS: &[&str] = &[
     "rate limit",
     "rate_limit",
     "ratelimit",
@@ -44,7 +44,7 @@ const PASSING_SIGNS: &[&str] = &[
     "enotfound",
     "eai_again",
 ];
-const PASSING_STATUSES: &[&str] = &["429", "502", "503", "504", "529"];
+const TRANSIENT_STATUSES: &[&str] = &["429", "502", "503", "504", "529"];
 
 /// Leads the command's process group. When its input ends, as it also does if this process is killed, it ends that
 /// group, and each process that has left the group but still has the mark among its variables.
@@ -87,8 +87,10 @@ impl Supervision<'_> {
             .args(["-c", WATCHER, "watcher", &format!("{MARK}={step}")])
             .current_dir("/")
             .process_group(0);
-        let lock =
-            self.lock.map(File::try_clone).transpose()?.map_or_else(Stdio::null, Stdio::from);
+        let lock = match self.lock {
+            Some(lock) => Stdio::from(lock.try_clone()?),
+            None => Stdio::null(),
+        };
         let mut watcher =
             Watcher(watcher.stdin(Stdio::piped()).stdout(lock).stderr(Stdio::null()).spawn()?);
         command.env(MARK, step).process_group(watcher.0.id() as i32).stderr(log.try_clone()?);
@@ -98,8 +100,11 @@ impl Supervision<'_> {
         })?;
 
         let ended = self.wait(&mut child);
-        if self.spares_children && ended.as_ref().is_ok_and(ExitStatus::success) {
-            watcher.0.stdin.as_mut().map(|input| input.write_all(b"spare\n")).transpose()?;
+        if self.spares_children
+            && ended.as_ref().is_ok_and(ExitStatus::success)
+            && let Some(input) = &mut watcher.0.stdin
+        {
+            input.write_all(b"spare\n")?;
         }
         drop(watcher);
         let _ = child.kill().and_then(|()| child.wait());
@@ -112,8 +117,8 @@ impl Supervision<'_> {
             "{subject} ended with {status}{}{words}",
             if words.is_empty() { "" } else { ":\n" }
         );
-        Err(if status.code() == Some(TRY_AGAIN) || may_pass(&words) {
-            Trouble::Passing(message)
+        Err(if status.code() == Some(TRY_AGAIN) || is_transient(&words) {
+            Trouble::Transient(message)
         } else {
             Trouble::Fatal(message)
         })
@@ -163,12 +168,13 @@ fn tail(mut log: &File) -> io::Result<String> {
     Ok(lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n"))
 }
 
-fn may_pass(words: &str) -> bool {
+fn is_transient(words: &str) -> bool {
     let words = words.to_lowercase();
     let has_status = |status| {
         ["http ", "error: ", "error ", "status ", "status: "]
             .iter()
             .any(|lead| words.contains(&format!("{lead}{status}")))
     };
-    PASSING_SIGNS.iter().any(|sign| words.contains(sign)) || PASSING_STATUSES.iter().any(has_status)
+    TRANSIENT_SIGNS.iter().any(|sign| words.contains(sign))
+        || TRANSIENT_STATUSES.iter().any(has_status)
 }

@@ -1,21 +1,37 @@
 //! How a run stands, for people and for programs. What an agent or an issue says is quoted.
 
 use crate::answers::{Analysis, Design, Finding, Question};
-use crate::checkpoint::{Checkpoint, Event, Folder, Pause};
+use crate::checkpoint::{Checkpoint, Event, EventKind, Folder, Pause};
 use crate::prompt::section;
 use crate::stage::Stage;
 use gate_api::text::one_line;
 use serde::Serialize;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Activity {
+    Running,
+    Interrupted,
+    Paused,
+    Stopped,
+    Ended,
+}
+
+impl fmt::Display for Activity {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
 
 #[derive(Serialize)]
 pub struct Status {
     pub id: String,
     pub title: String,
     pub stage: Stage,
-    /// `running`, `interrupted`, `paused`, `stopped` or `ended`.
-    pub activity: &'static str,
+    pub activity: Activity,
     /// How it stands, in a line.
     pub summary: String,
     /// What a person can do about it.
@@ -43,22 +59,22 @@ pub struct Status {
 impl Checkpoint {
     pub(crate) fn status(self, folder: &Folder, is_driven: bool) -> Status {
         let activity = match self.stage {
-            stage if stage.is_final() => "ended",
-            Stage::Failed | Stage::Escalated => "stopped",
-            _ if self.pause.is_some() => "paused",
-            _ if is_driven => "running",
-            _ => "interrupted",
+            stage if stage.is_final() => Activity::Ended,
+            Stage::Failed | Stage::Escalated => Activity::Stopped,
+            _ if self.pause.is_some() => Activity::Paused,
+            _ if is_driven => Activity::Running,
+            _ => Activity::Interrupted,
         };
         let next = match activity {
-            "running" => Vec::new(),
-            "interrupted" => vec![format!("`gate pipeline resume {}` goes on.", self.id)],
+            Activity::Running => Vec::new(),
+            Activity::Interrupted => vec![format!("`gate pipeline resume {}` goes on.", self.id)],
             _ => self.next_steps(),
         };
         Status {
             report: report(&self),
-            summary: if self.is_runnable() { activity.to_owned() } else { self.summary() },
+            summary: if self.is_runnable() { activity.to_string() } else { self.summary() },
             branch: self.branch(),
-            contract: self.design.is_some().then(|| self.coding_contract()),
+            contract: if self.design.is_some() { Some(self.coding_contract()) } else { None },
             merged: self
                 .merged()
                 .map(|(branch, commit)| (branch.clone(), commit.clone()))
@@ -100,11 +116,7 @@ impl Checkpoint {
         parts.extend(match (&self.pause, &self.stop, &self.pull_request) {
             (Some(Pause::Review), ..) => Some("it waits for your review".to_owned()),
             (Some(Pause::Question(question)), ..) => Some(format!("it asks: {}", question.text)),
-            (_, Some(stop), _) => Some(format!(
-                "in {}, {}",
-                stop.stage,
-                stop.reason.split("\n\n").next().unwrap_or_default()
-            )),
+            (_, Some(stop), _) => Some(format!("in {}, {}", stop.stage, stop.first_paragraph())),
             (.., Some(url)) => Some(format!("the pull request is {url}")),
             _ if self.stage == Stage::Completed && self.settings.production.branch.is_none() => {
                 Some(format!("verified, on the branch {}", self.branch()))
@@ -138,16 +150,15 @@ impl Checkpoint {
             )],
             _ => return Vec::new(),
         };
-        steps.extend(
-            self.is_held_by_review()
-                .then(|| format!("{} overrules the review.", command("approve", ""))),
-        );
-        steps.extend(self.can_be_redesigned().then(|| {
-            format!(
-                "If the acceptance tests are wrong, {} has them written again.",
-                command("reject", " --note TEXT")
-            )
-        }));
+        if self.is_held_by_review() {
+            steps.push(format!("{} overrules the review.", command("approve", "")));
+        }
+        if self.can_be_redesigned() {
+            let reject = command("reject", " --note TEXT");
+            steps.push(format!(
+                "If the acceptance tests are wrong, {reject} has them written again."
+            ));
+        }
         if self.stage == Stage::DesignReview {
             steps.insert(
                 0,
@@ -204,7 +215,7 @@ pub(crate) fn report(run: &Checkpoint) -> String {
             "{} {:<17} {}",
             &it.time[..19],
             it.stage.to_string(),
-            if it.event == "stage" { String::new() } else { one_line(&it.message) }
+            if it.kind == EventKind::Stage { String::new() } else { one_line(&it.message) }
         )
     });
     text += &section("History", &history.collect::<Vec<_>>().join("\n"));

@@ -5,6 +5,7 @@ use crate::git::{Git, Repository, reference};
 use std::fs;
 use std::path::Path;
 
+#[derive(Clone)]
 pub(crate) struct Worktree {
     pub git: Git,
     repository: Repository,

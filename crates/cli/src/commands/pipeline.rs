@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use gate_api::{Client, v1};
 use gate_checks::Variables;
 use gate_client::{ClientError, ClientResult, address, connection, dispatch, paths, tasks, upload};
-use gate_pipeline::{Decision, Link, Options, Pipeline, Runner, Stage, Status, Trouble};
+use gate_pipeline::{Activity, Decision, Link, Options, Pipeline, Runner, Stage, Status, Trouble};
 use gate_snapshot::Digest;
 use serde_json::json;
 use std::path::{Path, PathBuf};
@@ -125,8 +125,10 @@ impl CommandArguments {
 impl RunArguments {
     fn options(self) -> Outcome<Options> {
         let mut options = self.commands.options();
-        let contract =
-            self.contract.map(std::path::absolute).transpose()?.map(paths::as_text).transpose()?;
+        let contract = match self.contract {
+            Some(path) => Some(paths::as_text(std::path::absolute(path)?)?),
+            None => None,
+        };
         options.values.extend(given([
             ("mode", self.mode.map(|mode| mode.to_lowercase())),
             ("base", self.base),
@@ -135,7 +137,9 @@ impl RunArguments {
             ("remote", self.remote),
             ("contract", contract),
         ]));
-        options.values.extend(self.pr.then(|| ("pr".to_owned(), true.into())));
+        if self.pr {
+            options.values.insert("pr".to_owned(), true.into());
+        }
         options
             .values
             .extend(self.jobs.map(|jobs| ("jobs".to_owned(), i64::from(jobs.get()).into())));
@@ -168,7 +172,7 @@ impl Connection {
         let result = self.runtime.block_on(async { call(connection::connect().await?).await });
         result.map_err(|error| match error {
             ClientError::Usage(message) => Trouble::Usage(message),
-            other => Trouble::Passing(other.to_string()),
+            other => Trouble::Transient(other.to_string()),
         })
     }
 }
@@ -271,13 +275,16 @@ pub fn run(command: PipelineCommand, printer: Printer) -> Outcome {
 fn show(runs: &[Status], is_one: bool, printer: Printer) -> Outcome {
     match runs {
         [run] if is_one => {
-            let idle = (run.activity == "interrupted")
-                .then(|| format!("\nIt was interrupted. {}\n", run.next.join(" ")));
+            let idle = if run.activity == Activity::Interrupted {
+                format!("\nIt was interrupted. {}\n", run.next.join(" "))
+            } else {
+                String::new()
+            };
             printer.document(run, || {
                 plain(&format!(
                     "{}{}\nPrompts, answers and logs are in {}\n",
                     run.report,
-                    idle.unwrap_or_default(),
+                    idle,
                     run.folder.display()
                 ))
             });

@@ -3,7 +3,7 @@
 use super::printer::Printer;
 use console::style;
 use gate_api::text::one_line;
-use gate_pipeline::{Event, Stage, Status};
+use gate_pipeline::{Activity, Event, EventKind, Stage, Status};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -24,26 +24,27 @@ impl PipelineProgress {
     pub fn show(&self, event: &Event) {
         let (is_live, message) =
             (!self.printer.json && !self.bars.is_hidden(), one_line(&event.message));
-        let (stage, is_move) = (format!("{:<17}", event.stage.to_string()), event.event == "stage");
+        let (stage, is_move) =
+            (format!("{:<17}", event.stage.to_string()), event.kind == EventKind::Stage);
         if is_live {
             let mut by_run = self.by_run.lock().unwrap_or_else(PoisonError::into_inner);
             let bar = by_run.entry(event.id.clone()).or_insert_with(|| self.new_bar());
             bar.set_message(format!(
                 "{} {stage} {}",
                 style(&event.id).bold(),
-                if event.event == "step" { &message } else { "" }
+                if event.kind == EventKind::Step { &message } else { "" }
             ));
             bar.reset_elapsed();
-            if event.event == "paused" || event.stage >= Stage::Completed {
+            if event.kind == EventKind::Paused || event.stage >= Stage::Completed {
                 by_run.remove(&event.id).inspect(|bar| bar.finish_and_clear());
             }
         }
-        let message = match event.event.as_str() {
-            "step" if is_live => return,
+        let message = match event.kind {
+            EventKind::Step if is_live => return,
             _ if is_move => style(String::new()),
-            "retry" | "warning" | "finding" => style(message).yellow(),
-            "paused" | "stopped" => style(message).magenta(),
-            "landed" => style(message).green(),
+            EventKind::Retry | EventKind::Warning | EventKind::Finding => style(message).yellow(),
+            EventKind::Paused | EventKind::Stopped => style(message).magenta(),
+            EventKind::Landed => style(message).green(),
             _ => style(message),
         };
         let stage = if is_move { style(stage).cyan() } else { style(stage).dim() };
@@ -79,7 +80,7 @@ pub fn pipeline_outcomes(runs: &[Status], with_advice: bool) -> String {
         let stage = style(format!("{:<17}", run.stage.to_string())).bold();
         let stage = match (run.stage, run.activity) {
             (Stage::Completed, _) => stage.green(),
-            (_, "paused" | "stopped") => stage.magenta(),
+            (_, Activity::Paused | Activity::Stopped) => stage.magenta(),
             _ => stage,
         };
         let mut text =

@@ -1,13 +1,19 @@
 //! Lands verified work. A branch only ever moves to a tree that the gate has verified.
 
-use crate::checkpoint::{Landing, try_lock};
-use crate::driver::Driver;
+use crate::checkpoint::{Checkpoint, EventKind, Landing, try_lock};
 use crate::error::{Outcome, Trouble};
 use crate::gate::in_words;
+use crate::git::Repository;
 use crate::github::{self, PullRequest};
+use crate::journal::Journal;
 use crate::settings::Target;
+use crate::shell::{Purpose, Shell};
 use crate::stage::Stage;
+use crate::tasks::Tasks;
+use crate::workspace::Workspace;
 use gate_api::v1::GateStatus;
+use std::collections::BTreeMap;
+use std::fs::File;
 
 const MOST_MERGE_RETURNS: u32 = 2;
 
@@ -19,107 +25,135 @@ enum Merged {
     Broken(String, String),
 }
 
-impl Driver<'_> {
-    pub(crate) fn deploy(&mut self) -> Outcome {
-        if self.run.verified.as_ref().is_none_or(|verified| verified.commit != self.run.head) {
+pub(crate) struct Deployer {
+    repository: Repository,
+    shell: Shell,
+    /// By branch, the turn to land. Work that goes back to coding keeps it, so that no other issue gets in its way again.
+    landing_turns: BTreeMap<String, File>,
+}
+
+impl Deployer {
+    pub fn new(repository: Repository, shell: Shell) -> Self {
+        Self { repository, shell, landing_turns: BTreeMap::new() }
+    }
+
+    pub fn deploy(&mut self, journal: &mut Journal<'_>, tasks: &mut Tasks<'_>) -> Outcome {
+        if journal.run.verified.as_ref().is_none_or(|verified| verified.commit != journal.run.head)
+        {
             return Err(Trouble::Fatal("the branch's latest commit is not verified".to_owned()));
         }
-        let (settings, is_staging) = (&self.run.settings, self.run.stage == Stage::DeployStaging);
+        let (settings, is_staging) =
+            (&journal.run.settings, journal.run.stage == Stage::DeployStaging);
         let Target { branch, command } =
             if is_staging { settings.staging.clone() } else { settings.production.clone() };
         if let Some(branch) = branch {
-            self.await_turn(&branch)?;
-            match self.land(&branch)? {
+            self.await_turn(journal, &branch)?;
+            match self.land(journal, tasks, &branch)? {
                 Merged::Landed => {
-                    command.map_or(Ok(()), |command| self.run_deployment(&branch, &command))?
+                    if let Some(command) = command {
+                        self.run_deployment(journal, &mut tasks.workspace, &branch, &command)?;
+                    }
                 }
                 Merged::Overtaken => return Ok(()),
-                Merged::Broken(tip, why) => return self.return_to_coding(&branch, &tip, why),
+                Merged::Broken(tip, why) => {
+                    return self.return_to_coding(
+                        journal,
+                        &mut tasks.workspace,
+                        &branch,
+                        &tip,
+                        why,
+                    );
+                }
             }
             self.landing_turns.remove(&branch);
-        } else if self.run.settings.pr && !is_staging {
-            let branch = self.run.base_branch.clone();
-            let tip = self.tip(&branch)?;
-            if !self.repository.git.contains(&tip, &self.run.head)
-                && let Err(why) = self.verified_merge(&tip)?
+        } else if journal.run.settings.pr && !is_staging {
+            let branch = journal.run.base_branch.clone();
+            let tip = self.tip(&journal.run, &branch)?;
+            if !self.repository.git.contains(&tip, &journal.run.head)
+                && let Err(why) = self.verified_merge(journal, tasks, &tip)?
             {
-                return self.return_to_coding(&branch, &tip, why);
+                return self.return_to_coding(journal, &mut tasks.workspace, &branch, &tip, why);
             }
-            self.open_pull_request()?;
+            self.open_pull_request(journal)?;
         }
-        self.go(if is_staging { Stage::StagingReview } else { Stage::Completed })
+        journal.go(if is_staging { Stage::StagingReview } else { Stage::Completed })
     }
 
     /// Issues land in turn, so that each is verified once, and deployed in order.
-    fn await_turn(&mut self, branch: &str) -> Outcome {
+    fn await_turn(&mut self, journal: &Journal<'_>, branch: &str) -> Outcome {
         if !self.landing_turns.contains_key(branch) {
             let lock =
                 self.repository.state.join(format!("landing-{}.lock", branch.replace('/', " ")));
-            self.tell("step", format!("waiting to land on {branch}"));
-            let turn = self.wait_until(|| Ok(try_lock(&lock)?))?;
+            journal.tell(EventKind::Step, format!("waiting to land on {branch}"));
+            let turn = journal.wait_for(|| Ok(try_lock(&lock)?))?;
             self.landing_turns.insert(branch.to_owned(), turn);
         }
         Ok(())
     }
 
-    fn tip(&self, branch: &str) -> Outcome<String> {
-        self.repository.tip(branch, self.run.settings.remote())
+    fn tip(&self, run: &Checkpoint, branch: &str) -> Outcome<String> {
+        self.repository.tip(branch, run.settings.remote())
     }
 
-    fn land(&mut self, branch: &str) -> Outcome<Merged> {
-        let (tip, head) = (self.tip(branch)?, self.run.head.clone());
-        let earlier = self.run.landings.get(branch).filter(|landing| landing.work == head);
+    fn land(
+        &self,
+        journal: &mut Journal<'_>,
+        tasks: &mut Tasks<'_>,
+        branch: &str,
+    ) -> Outcome<Merged> {
+        let (tip, head) = (self.tip(&journal.run, branch)?, journal.run.head.clone());
+        let earlier = journal.run.landings.get(branch).filter(|landing| landing.work == head);
         if earlier.is_some_and(|landing| {
             landing.has_landed || self.repository.git.contains(&tip, &landing.commit)
         }) {
-            return self.note_landing(branch);
+            return note_landing(journal, branch);
         }
         if self.repository.git.contains(&tip, &head) {
-            self.record("warning", format!("someone else has merged the work into {branch}"));
-            self.run
+            journal.record(
+                EventKind::Warning,
+                format!("someone else has merged the work into {branch}"),
+            );
+            journal
+                .run
                 .landings
                 .insert(branch.to_owned(), Landing { work: head, commit: tip, has_landed: false });
-            return self.note_landing(branch);
+            return note_landing(journal, branch);
         }
-        let commit = match self.verified_merge(&tip)? {
+        let commit = match self.verified_merge(journal, tasks, &tip)? {
             Ok(commit) => commit,
             Err(why) => return Ok(Merged::Broken(tip, why)),
         };
-        self.run.landings.insert(
+        journal.run.landings.insert(
             branch.to_owned(),
             Landing { work: head, commit: commit.clone(), has_landed: false },
         );
-        self.save()?;
-        self.wait_until(|| Ok(Some(())))?;
-        match self.repository.advance(branch, self.run.settings.remote(), &tip, &commit) {
-            Err(_) if self.tip(branch)? != tip => Ok(Merged::Overtaken),
-            advanced => advanced.and_then(|()| self.note_landing(branch)),
+        journal.save()?;
+        journal.stop_if_cancelled()?;
+        match self.repository.advance(branch, journal.run.settings.remote(), &tip, &commit) {
+            Err(_) if self.tip(&journal.run, branch)? != tip => Ok(Merged::Overtaken),
+            Err(trouble) => Err(trouble),
+            Ok(()) => note_landing(journal, branch),
         }
-    }
-
-    fn note_landing(&mut self, branch: &str) -> Outcome<Merged> {
-        if let Some(landing) =
-            self.run.landings.get_mut(branch).filter(|landing| !landing.has_landed)
-        {
-            landing.has_landed = true;
-            let message = format!("merged into {branch} as {}", &landing.commit[..8]);
-            self.record("landed", message);
-        }
-        self.save().map(|()| Merged::Landed)
     }
 
     /// The commit that merges the work into `tip`, or why the two don't work together.
-    fn verified_merge(&mut self, tip: &str) -> Outcome<Result<String, String>> {
-        let source =
-            self.run.issue.url.as_ref().map(|url| format!("\n\nIssue: {url}")).unwrap_or_default();
-        let message = format!("Merge {}: {}{source}", self.run.branch(), self.run.issue.title);
+    fn verified_merge(
+        &self,
+        journal: &mut Journal<'_>,
+        tasks: &mut Tasks<'_>,
+        tip: &str,
+    ) -> Outcome<Result<String, String>> {
+        let issue = &journal.run.issue;
+        let mut message = format!("Merge {}: {}", journal.run.branch(), issue.title);
+        if let Some(url) = &issue.url {
+            message += &format!("\n\nIssue: {url}");
+        }
         let (git, head, base) =
-            (self.repository.git.clone(), self.run.head.clone(), self.run.base.clone());
-        if self.run.sound_on.as_deref() == Some(tip) {
+            (self.repository.git.clone(), journal.run.head.clone(), journal.run.base.clone());
+        if journal.run.sound_on.as_deref() == Some(tip) {
             return git.commit(&git.tree_of(&head)?, &[tip, &head], &message).map(Ok);
         }
-        self.holds = None;
-        let merge = self.worktree.merge(tip, &head)?;
+        let merge = tasks.workspace.merge(tip, &head)?;
         if !merge.conflicts.is_empty() {
             return Ok(Err(format!("These files have conflicts: {}", merge.conflicts.join(", "))));
         }
@@ -128,80 +162,76 @@ impl Driver<'_> {
         let baseline = if git.contains(tip, &base) {
             tip.to_owned()
         } else {
-            git.commit(&self.worktree.merge(tip, &base)?.tree, &[tip, &base], &message)?
+            git.commit(&tasks.workspace.merge(tip, &base)?.tree, &[tip, &base], &message)?
         };
-        Ok(self.fault_of_merge(&baseline, &commit)?.map_or(Ok(commit), Err))
-    }
-
-    /// Has the gate judge the whole change against the target's tip, under whose tests it must hold too.
-    fn fault_of_merge(&mut self, tip: &str, merge: &str) -> Outcome<Option<String>> {
-        let mut contract = self.run.merge_contract();
-        // One rejection must not page a person, since the coder gets it first.
-        contract["retries"] = serde_json::json!({});
-        let task = self.open_task(&contract, tip, merge)?;
-        if let Some(fault) = &self.setup_fault {
-            return Ok(Some(format!("With the two together, {fault}")));
-        }
-        let verdict = self
-            .verdict(&task)?
-            .ok_or_else(|| Trouble::Fatal(format!("{} has no verdict", task.id)))?;
-        if verdict.gate_status() == GateStatus::Passed {
-            self.confirm_judged(&verdict, tip, merge).map(|()| None)
-        } else {
-            Ok(Some(format!("The gate rejected the two together.\n\n{}", in_words(&verdict))))
+        match objection_to_merge(journal, tasks, &baseline, &commit)? {
+            Some(why) => Ok(Err(why)),
+            None => Ok(Ok(commit)),
         }
     }
 
     /// Merges the target into the branch, for the coder to make the two work together.
-    fn return_to_coding(&mut self, branch: &str, tip: &str, why: String) -> Outcome {
+    fn return_to_coding(
+        &self,
+        journal: &mut Journal<'_>,
+        workspace: &mut Workspace,
+        branch: &str,
+        tip: &str,
+        why: String,
+    ) -> Outcome {
         let give_up = |because: &str| {
             Err(Trouble::Fatal(format!("the work can't land on {branch}, {because}\n\n{why}")))
         };
-        if !self.repository.git.contains(&self.tip(&self.run.base_branch)?, tip) {
+        if !self.repository.git.contains(&self.tip(&journal.run, &journal.run.base_branch)?, tip) {
             return give_up(&format!(
                 "and taking that in would bring along work that {} doesn't have",
-                self.run.base_branch
+                journal.run.base_branch
             ));
         }
-        if self.run.spent.merge_returns >= MOST_MERGE_RETURNS {
+        if journal.run.spent.merge_returns >= MOST_MERGE_RETURNS {
             return give_up(&format!(
                 "though it has gone back to coding {MOST_MERGE_RETURNS} times"
             ));
         }
-        self.holds = None;
-        let (tests, head) = (self.run.acceptance.commit.clone(), self.run.head.clone());
-        let (baseline, work) =
-            (self.worktree.merge(&tests, tip)?, self.worktree.merge(&head, tip)?);
+        let (tests, head) = (journal.run.acceptance.commit.clone(), journal.run.head.clone());
+        let (baseline, work) = (workspace.merge(&tests, tip)?, workspace.merge(&head, tip)?);
         if !baseline.conflicts.is_empty() {
             return give_up("whose tests conflict with its acceptance tests");
         }
         let (git, message) =
-            (&self.repository.git, format!("Merge {branch} into {}", self.run.branch()));
-        (self.run.baseline, self.run.head) = (
+            (&self.repository.git, format!("Merge {branch} into {}", journal.run.branch()));
+        (journal.run.baseline, journal.run.head) = (
             git.commit(&baseline.tree, &[&tests, tip], &message)?,
             git.commit(&work.tree, &[&head, tip], &message)?,
         );
-        self.run.feedback = Some(format!(
+        journal.run.feedback = Some(format!(
             "{branch} has moved on, and is merged into your work. Keep both working. {why}"
         ));
-        self.run.spent.merge_returns += 1;
-        (self.run.base, self.run.conflicts, self.run.sound_on) =
-            (tip.to_owned(), work.conflicts, None);
-        self.record("warning", format!("it does not work with the latest {branch}"));
-        self.go(Stage::Coding)
+        journal.run.spent.merge_returns += 1;
+        journal.run.base = tip.to_owned();
+        journal.run.conflicts = work.conflicts;
+        journal.run.sound_on = None;
+        journal.record(EventKind::Warning, format!("it does not work with the latest {branch}"));
+        journal.go(Stage::Coding)
     }
 
     /// On the tip, which after a crash may be a later issue's. An older commit would undo that one.
-    fn run_deployment(&mut self, branch: &str, script: &str) -> Outcome {
-        let tip = self.tip(branch)?;
-        self.check_out(&tip)?;
-        let mut command = self.shell(script);
+    fn run_deployment(
+        &self,
+        journal: &Journal<'_>,
+        workspace: &mut Workspace,
+        branch: &str,
+        script: &str,
+    ) -> Outcome {
+        let tip = self.tip(&journal.run, branch)?;
+        workspace.check_out(journal, &tip)?;
+        let mut command = self.shell.command(&journal.run, script);
         command.env("GATE_BRANCH", branch).env("GATE_COMMIT", tip);
-        self.supervise(&format!("the command that deploys {branch}"), "deploy", command, None)
+        self.shell.run(journal, Purpose::Deploy { branch }, command)
     }
 
-    fn open_pull_request(&mut self) -> Outcome {
-        let (run, branch) = (&self.run, self.run.branch());
+    fn open_pull_request(&self, journal: &mut Journal<'_>) -> Outcome {
+        let (run, branch) = (&journal.run, journal.run.branch());
         self.repository.push(&run.head, &branch, run.settings.remote().unwrap_or_default())?;
         let request = PullRequest {
             key: &run.nonce,
@@ -211,8 +241,45 @@ impl Driver<'_> {
             body: &run.pull_request_body(),
         };
         let url = github::open_once(&self.repository, &request)?;
-        self.record("landed", format!("opened {url}"));
-        self.run.pull_request = Some(url);
+        journal.record(EventKind::Landed, format!("opened {url}"));
+        journal.run.pull_request = Some(url);
         Ok(())
+    }
+}
+
+fn note_landing(journal: &mut Journal<'_>, branch: &str) -> Outcome<Merged> {
+    if let Some(landing) =
+        journal.run.landings.get_mut(branch).filter(|landing| !landing.has_landed)
+    {
+        landing.has_landed = true;
+        let message = format!("merged into {branch} as {}", &landing.commit[..8]);
+        journal.record(EventKind::Landed, message);
+    }
+    journal.save()?;
+    Ok(Merged::Landed)
+}
+
+/// Has the gate judge the whole change against the target's tip, under whose tests it must hold too.
+fn objection_to_merge(
+    journal: &mut Journal<'_>,
+    tasks: &mut Tasks<'_>,
+    tip: &str,
+    merge: &str,
+) -> Outcome<Option<String>> {
+    let mut contract = journal.run.merge_contract();
+    // One rejection must not page a person, since the coder gets it first.
+    contract["retries"] = serde_json::json!({});
+    let task = tasks.open(journal, &contract, tip, merge)?;
+    if let Some(failure) = tasks.workspace.setup_failure() {
+        return Ok(Some(format!("With the two together, {failure}")));
+    }
+    let verdict = tasks
+        .verdict(journal, &task)?
+        .ok_or_else(|| Trouble::Fatal(format!("{} has no verdict", task.id)))?;
+    if verdict.gate_status() == GateStatus::Passed {
+        tasks.confirm_judged(&verdict, tip, merge)?;
+        Ok(None)
+    } else {
+        Ok(Some(format!("The gate rejected the two together.\n\n{}", in_words(&verdict))))
     }
 }

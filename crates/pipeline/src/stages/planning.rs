@@ -1,107 +1,131 @@
 //! From the requirement to a contract with acceptance tests.
 
+use super::work_turn::{is_disputed, work_turn};
+use crate::agent::{Agent, repeat_turn};
 use crate::answers::{Analysis, Design};
-use crate::checkpoint::Acceptance;
-use crate::driver::Driver;
+use crate::checkpoint::{Acceptance, Checkpoint, EventKind};
 use crate::error::{Outcome, Trouble};
+use crate::git::{Git, Repository};
+use crate::journal::Journal;
 use crate::prompt::Role;
 use crate::stage::Stage;
+use crate::tasks::Tasks;
+use crate::workspace::Workspace;
 use gate_api::v1::{self, GateStatus, Wait};
 
-impl Driver<'_> {
-    pub(crate) fn begin(&mut self) -> Outcome {
-        let base = self.repository.tip(&self.run.base_branch, self.run.settings.remote())?;
-        let installed = [".venv", "venv", "node_modules"]
-            .into_iter()
-            .find(|name| self.repository.root.join(name).exists());
-        if let Some(name) = installed.filter(|_| self.run.settings.setup.is_none()) {
-            self.record(
-                "warning",
-                format!("the worktree has no {name}, as your checkout has. --setup names a command that installs it"),
-            );
-        }
-        self.check_out(&base)?;
-        (self.run.head, self.run.baseline, self.run.base) = (base.clone(), base.clone(), base);
-        self.run.owns_branch = true;
-        self.go(Stage::Analysis)
+pub(crate) fn begin(
+    journal: &mut Journal<'_>,
+    repository: &Repository,
+    workspace: &mut Workspace,
+) -> Outcome {
+    let base = repository.tip(&journal.run.base_branch, journal.run.settings.remote())?;
+    let installed = [".venv", "venv", "node_modules"]
+        .into_iter()
+        .find(|name| repository.root.join(name).exists());
+    if let Some(name) = installed
+        && journal.run.settings.setup.is_none()
+    {
+        let warning = format!(
+            "the worktree has no {name}, as your checkout has. --setup names a command that installs it"
+        );
+        journal.record(EventKind::Warning, warning);
     }
+    workspace.check_out(journal, &base)?;
+    journal.run.head = base.clone();
+    journal.run.baseline = base.clone();
+    journal.run.base = base;
+    journal.run.owns_branch = true;
+    journal.go(Stage::Analysis)
+}
 
-    pub(crate) fn analyse(&mut self) -> Outcome {
-        self.be_at_head()?;
-        match self.turn::<Analysis>(Role::Analysis, &self.run.settings.roles.analysis.clone())? {
-            Ok(analysis) => (self.run.analysis, self.run.feedback) = (Some(analysis), None),
-            Err(problem) => return self.repeat_turn(problem),
-        }
-        self.go(Stage::AnalysisReview)
+pub(crate) fn analyse(
+    journal: &mut Journal<'_>,
+    tasks: &mut Tasks<'_>,
+    agent: &Agent<'_>,
+) -> Outcome {
+    tasks.be_at_head(journal)?;
+    match agent.turn::<Analysis>(journal, Role::Analysis, &journal.run.settings.roles.analysis)? {
+        Ok(analysis) => (journal.run.analysis, journal.run.feedback) = (Some(analysis), None),
+        Err(problem) => return repeat_turn(journal, problem),
     }
+    journal.go(Stage::AnalysisReview)
+}
 
-    pub(crate) fn design(&mut self) -> Outcome {
-        let contract = self.run.design_contract();
-        if !self.run.awaits_verdict {
-            return self.write_tests(&contract);
-        }
-        let Some(verdict) = self
-            .verdict_on_head(&contract)?
-            .filter(|verdict| verdict.gate_status() == GateStatus::Passed)
-        else {
-            return Ok(());
-        };
-        let v1::ListChangesResponse { paths, test_paths, .. } =
-            self.gate.changes(&verdict.task_id)?;
-        // A person's commit may have some, which no later task would judge.
-        if let Some(path) = paths.iter().find(|path| !test_paths.contains(path)) {
-            return Err(Trouble::Fatal(format!(
-                "the design changes {path}, which is no test. Take that out of the branch, and resume"
-            )));
-        }
-        let tests = verdict.tests.unwrap_or_default().failing_as_required;
-        let old_failures = self
-            .gate
-            .task_after(&verdict.task_id, Wait::Baseline)?
-            .baseline
-            .unwrap_or_default()
-            .failing;
-        self.run.acceptance =
-            Acceptance { commit: self.run.head.clone(), files: paths, tests, old_failures };
-        self.go(Stage::DesignReview)
+pub(crate) fn design(
+    journal: &mut Journal<'_>,
+    tasks: &mut Tasks<'_>,
+    agent: &Agent<'_>,
+) -> Outcome {
+    let contract = journal.run.design_contract();
+    if !journal.run.awaits_verdict {
+        return write_tests(journal, tasks, agent, &contract);
     }
-
-    /// Takes the coder's work off the branch's tip, though not out of its history, so that the tests can be written again.
-    pub(crate) fn undo_coding(&mut self) -> Outcome {
-        let (git, run) = (&self.repository.git, &mut self.run);
-        let message = format!("Back to the acceptance tests: {}", run.issue.title);
-        run.remarks.push(format!(
-            "The code that was written for the earlier tests is in the commit {}.",
-            run.head
-        ));
-        run.head = git.commit(&git.tree_of(&run.baseline)?, &[&run.head], &message)?;
-        (run.baseline, run.awaits_verdict, run.verified, run.task) =
-            (run.base.clone(), false, None, None);
-        (run.findings, run.conflicts) = (Vec::new(), Vec::new());
-        Ok(())
+    let Some(verdict) = tasks.verdict_on_head(journal, &contract)? else { return Ok(()) };
+    if verdict.gate_status() != GateStatus::Passed {
+        return Ok(());
     }
+    let v1::ListChangesResponse { paths, test_paths, .. } = tasks.gate.changes(&verdict.task_id)?;
+    // A person's commit may have some, which no later task would judge.
+    if let Some(path) = paths.iter().find(|path| !test_paths.contains(path)) {
+        return Err(Trouble::Fatal(format!(
+            "the design changes {path}, which is no test. Take that out of the branch, and resume"
+        )));
+    }
+    let tests = verdict.tests.unwrap_or_default().failing_as_required;
+    let old_failures = tasks
+        .gate
+        .task_after(&verdict.task_id, Wait::Baseline)?
+        .baseline
+        .unwrap_or_default()
+        .failing;
+    journal.run.acceptance =
+        Acceptance { commit: journal.run.head.clone(), files: paths, tests, old_failures };
+    journal.go(Stage::DesignReview)
+}
 
-    fn write_tests(&mut self, contract: &serde_json::Value) -> Outcome {
-        let task = self.ensure_task(contract)?;
-        let answer = self.work_turn::<Design>(Role::Design, &task)?;
-        if self.is_disputed(&task)? {
-            return Ok(());
+/// Takes the coder's work off the branch's tip, though not out of its history, so that the tests can be written again.
+pub(crate) fn undo_coding(run: &mut Checkpoint, git: &Git) -> Outcome {
+    let message = format!("Back to the acceptance tests: {}", run.issue.title);
+    run.remarks.push(format!(
+        "The code that was written for the earlier tests is in the commit {}.",
+        run.head
+    ));
+    run.head = git.commit(&git.tree_of(&run.baseline)?, &[&run.head], &message)?;
+    run.baseline = run.base.clone();
+    run.awaits_verdict = false;
+    run.verified = None;
+    run.task = None;
+    run.findings.clear();
+    run.conflicts.clear();
+    Ok(())
+}
+
+fn write_tests(
+    journal: &mut Journal<'_>,
+    tasks: &mut Tasks<'_>,
+    agent: &Agent<'_>,
+    contract: &serde_json::Value,
+) -> Outcome {
+    let task = tasks.ensure_open(journal, contract)?;
+    let answer = work_turn::<Design>(journal, tasks, agent, Role::Design, &task)?;
+    if is_disputed(&mut journal.run, tasks, &task)? {
+        return Ok(());
+    }
+    let design = match answer {
+        Ok(design) => design,
+        Err(problem) => return repeat_turn(journal, problem),
+    };
+    journal.run.design = Some(design);
+    match tasks.validate(&journal.run, &journal.run.coding_contract()) {
+        Ok(()) => {
+            journal.run.awaits_verdict = true;
+            journal.run.spent.useless_turns = 0;
+            Ok(())
         }
-        let design = match answer {
-            Ok(design) => design,
-            Err(problem) => return self.repeat_turn(problem),
-        };
-        self.run.design = Some(design);
-        let request = v1::CreateTaskRequest {
-            validate_only: true,
-            ..self.task_request(&self.run.coding_contract())
-        };
-        match self.gate.create(request) {
-            Err(Trouble::Usage(problem)) => self
-                .repeat_turn(format!("The lists in the answer make no valid contract: {problem}")),
-            checked => {
-                checked.map(|_| (self.run.awaits_verdict, self.run.spent.useless_turns) = (true, 0))
-            }
-        }
+        Err(Trouble::Usage(problem)) => repeat_turn(
+            journal,
+            format!("The lists in the answer make no valid contract: {problem}"),
+        ),
+        Err(trouble) => Err(trouble),
     }
 }
