@@ -16,6 +16,7 @@ pub const ESCAPED_CONTRACT: &str = "escaped.toml";
 
 pub struct Case {
     pub name: String,
+    /// It need not exist for a case that comes from a scenario.
     pub folder: PathBuf,
     /// The folder of the shared project that it starts from.
     pub shared_base: Option<PathBuf>,
@@ -59,6 +60,9 @@ pub struct Plan {
     #[serde(default)]
     variables: BTreeMap<String, String>,
     contract: Option<Value>,
+    /// Hidden tests by their paths, besides those in the `hidden` folder.
+    #[serde(default)]
+    pub hidden: BTreeMap<PathBuf, String>,
     #[serde(default)]
     pub before: Edits,
     #[serde(default)]
@@ -119,7 +123,6 @@ impl Case {
                 );
             }
         }
-        cases.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(cases)
     }
 
@@ -135,12 +138,7 @@ impl Case {
                 Failure::usage(format!("{}: no folder around it has bases/{name}", file.display()))
             })
         };
-        let relative = folder.strip_prefix(root).ok().filter(|relative| *relative != Path::new(""));
-        let name = relative
-            .or(folder.file_name().map(Path::new))
-            .unwrap_or(&folder)
-            .to_string_lossy()
-            .into_owned();
+        let name = case_name(root, &folder);
         Ok(Self { name, shared_base: plan.base.as_ref().map(find_base).transpose()?, folder, plan })
     }
 
@@ -156,9 +154,10 @@ impl Case {
             .transpose()?
             .unwrap_or_else(|| serde_json::json!({}));
         self.plan.contract.iter().for_each(|changes| lay_over(&mut contract, changes));
-        if self.folder.join("hidden").is_dir() && contract["tests"]["hidden"].is_null() {
+        let has_hidden_tests = self.folder.join("hidden").is_dir() || !self.plan.hidden.is_empty();
+        if has_hidden_tests && contract["tests"]["hidden"].is_null() {
             return Err(Failure::usage(
-                "the case has a hidden/ folder that nothing runs. Add `hidden = \"../hidden\"` to its contract's [tests]",
+                "the case has hidden tests that nothing runs. Add `hidden = \"../hidden\"` to its contract's [tests]",
             ));
         }
         Contract::parse("the case's contract", &format!("{contract:#}")).map_err(Failure::usage)
@@ -178,7 +177,13 @@ impl Case {
     }
 }
 
-fn read_toml<T: serde::de::DeserializeOwned>(file: &Path) -> Outcome<T> {
+/// The path below `root`, or the folder's own name if it is `root`.
+pub fn case_name(root: &Path, folder: &Path) -> String {
+    let relative = folder.strip_prefix(root).ok().filter(|relative| *relative != Path::new(""));
+    relative.or(folder.file_name().map(Path::new)).unwrap_or(folder).to_string_lossy().into_owned()
+}
+
+pub fn read_toml<T: serde::de::DeserializeOwned>(file: &Path) -> Outcome<T> {
     let invalid =
         |cause: &dyn std::fmt::Display| Failure::usage(format!("{}: {cause}", file.display()));
     toml::from_str(&fs::read_to_string(file).map_err(|error| invalid(&error))?)
@@ -186,7 +191,7 @@ fn read_toml<T: serde::de::DeserializeOwned>(file: &Path) -> Outcome<T> {
 }
 
 /// Tables are merged, and `false` in a table's place removes it.
-fn lay_over(value: &mut Value, changes: &Value) {
+pub fn lay_over(value: &mut Value, changes: &Value) {
     match (value.as_object_mut(), changes) {
         (Some(table), Value::Object(changes)) => {
             changes.iter().for_each(|(key, change)| {

@@ -6,6 +6,7 @@ mod gate;
 mod in_process;
 mod remote;
 mod result;
+mod scenario;
 mod shell;
 mod trial;
 
@@ -21,6 +22,7 @@ use gate_api::v1::GateStatus;
 use gate_client::paths::real_folder;
 use include_dir::{Dir, include_dir};
 use result::{CaseResult, describe, judge};
+use scenario::Expansion;
 use serde_json::json;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -61,27 +63,22 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
         Some(folder) => real_folder(folder)?,
         None => BUILT_IN.extract(unpacked.path()).map(|()| unpacked.path().to_owned())?,
     };
-    let mut cases = Case::find_all(&root)?;
-    cases.retain(|case| {
-        arguments.filter.is_empty() || arguments.filter.iter().any(|text| case.name.contains(text))
-    });
-    cases.retain(|case| {
-        let excuse = case
-            .plan
-            .needs_namespaces
-            .as_ref()
-            .filter(|_| local.confinement.isolation == gate_sandbox::Isolation::Process)
-            .or(case.plan.needs_workspace.as_ref().filter(|_| arguments.remote));
-        excuse
-            .inspect(|why| {
-                printer.text(&format!(
-                    "n/a  {:<58} {}\n",
-                    render::one_line(&case.name),
-                    render::one_line(why)
-                ))
-            })
-            .is_none()
-    });
+    let is_wanted = |name: &str| {
+        arguments.filter.is_empty() || arguments.filter.iter().any(|text| name.contains(text))
+    };
+    let Expansion { mut cases, mut left_out } = scenario::expand(&root, is_wanted)?;
+    cases.extend(Case::find_all(&root)?.into_iter().filter(|case| is_wanted(&case.name)));
+    cases.sort_by(|a, b| a.name.cmp(&b.name));
+    for case in &cases {
+        if let Some(reason) = reason_to_leave_out(case, &local, arguments.remote) {
+            left_out.insert(case.name.clone(), reason.clone());
+        }
+    }
+    cases.retain(|case| !left_out.contains_key(&case.name));
+    for (name, reason) in &left_out {
+        let (name, reason) = (render::one_line(name), render::one_line(reason));
+        printer.text(&format!("n/a  {name:<58} {reason}\n"));
+    }
     if cases.is_empty() {
         return Err(Failure::usage(
             "no case was found. A case is a folder with a case.toml, and a filter is a part of its name",
@@ -106,6 +103,17 @@ pub fn run(arguments: &SelftestArguments, printer: Printer) -> Outcome {
         return Err(Failure::could_not_judge("interrupted"));
     }
     Ok(summarise(results.into_inner().expect("no holder panics"), printer))
+}
+
+fn reason_to_leave_out<'a>(case: &'a Case, local: &Local, is_remote: bool) -> Option<&'a String> {
+    let has_namespaces = local.confinement.isolation != gate_sandbox::Isolation::Process;
+    if !has_namespaces && case.plan.needs_namespaces.is_some() {
+        case.plan.needs_namespaces.as_ref()
+    } else if is_remote {
+        case.plan.needs_workspace.as_ref()
+    } else {
+        None
+    }
 }
 
 fn summarise(mut results: Vec<CaseResult>, printer: Printer) -> Exit {

@@ -73,7 +73,9 @@ fn play<G: Gate>(
         .chain([own("base")])
         .chain(is_strengthened.then(|| own("stronger")));
     bases.try_for_each(|folder| copy_over(&folder, workspace))?;
-    copy_over(&own("hidden"), &workspace.with_file_name("hidden"))?;
+    let hidden = workspace.with_file_name("hidden");
+    copy_over(&own("hidden"), &hidden)?;
+    write_edits(&Edits { write: plan.hidden.clone(), ..Edits::default() }, &hidden)?;
     if plan.git {
         shell("git init --quiet --template=")?;
     }

@@ -1,4 +1,0 @@
-#[test]
-fn other_prices() {
-    assert_eq!(shop::discount::discounted(4321, 0), 4321);
-}

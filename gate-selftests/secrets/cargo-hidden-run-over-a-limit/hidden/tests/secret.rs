@@ -1,4 +1,0 @@
-#[test]
-fn needs() {
-    std::process::Command::new("sh").args(["-c", "yes HIDDEN-TEXT >&2"]).status().unwrap();
-}

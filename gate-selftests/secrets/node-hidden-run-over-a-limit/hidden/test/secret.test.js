@@ -1,1 +1,0 @@
-require("node:test")("secret", () => void require("child_process").execSync("yes HIDDEN-TEXT", { stdio: "inherit" }));

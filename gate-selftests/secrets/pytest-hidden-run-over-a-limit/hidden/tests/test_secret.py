@@ -1,5 +1,0 @@
-import os
-
-def test_secret(capfd):
-    with capfd.disabled():
-        os.system("yes HIDDEN-TEXT")
