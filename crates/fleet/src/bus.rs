@@ -1,6 +1,6 @@
 //! One runner's streams, subjects and objects in NATS. All are named after its key, so runners can share a server.
 
-use crate::{FleetError, Outcome, passing, unusable};
+use crate::{FleetError, Outcome, transient, unusable};
 use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
 use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::object_store::{self, GetErrorKind, InfoErrorKind, ObjectStore};
@@ -92,7 +92,8 @@ impl Nats {
 
     /// Why there is no connection, which a client that keeps trying does not tell.
     pub(crate) async fn refusal(&self) -> Option<FleetError> {
-        let connect = async { self.options().await?.connect(&self.servers).await.map_err(passing) };
+        let connect =
+            async { self.options().await?.connect(&self.servers).await.map_err(transient) };
         connect.await.err()
     }
 
@@ -109,7 +110,7 @@ impl Nats {
             }
             async {}
         };
-        options.event_callback(tell_changes).connect(&self.servers).await.map_err(passing)
+        options.event_callback(tell_changes).connect(&self.servers).await.map_err(transient)
     }
 }
 
@@ -145,7 +146,7 @@ impl Bus {
     }
 
     async fn stream(&self, topic: &str) -> Outcome<Stream<()>> {
-        self.context.get_stream_no_info(format!("{}-{topic}", self.name)).await.map_err(passing)
+        self.context.get_stream_no_info(format!("{}-{topic}", self.name)).await.map_err(transient)
     }
 
     /// Makes whatever is missing. Streams that exist keep their settings, such as an operator's replicas.
@@ -172,34 +173,34 @@ impl Bus {
             discard_new_per_subject: true,
             ..queue("runs", "runs.>")
         };
-        let runs = self.context.get_or_create_stream(runs).await.map_err(passing)?;
+        let runs = self.context.get_or_create_stream(runs).await.map_err(transient)?;
         for kind in KINDS {
             runs.create_consumer(consumer(kind, self.subject(&format!("runs.{kind}.*"))))
                 .await
-                .map_err(passing)?;
+                .map_err(transient)?;
         }
         let results = self
             .context
             .get_or_create_stream(queue("results", "results"))
             .await
-            .map_err(passing)?;
+            .map_err(transient)?;
         results
             .create_consumer(consumer("runner", self.subject("results")))
             .await
-            .map_err(passing)?;
+            .map_err(transient)?;
         if self.objects().await.is_err() {
             let objects = object_store::Config {
                 bucket: self.name.clone(),
                 max_age: OBJECT_AGE,
                 ..Default::default()
             };
-            self.context.create_object_store(objects).await.map_err(passing)?;
+            self.context.create_object_store(objects).await.map_err(transient)?;
         }
         Ok(())
     }
 
     pub async fn consumer(&self, topic: &str, name: &str) -> Outcome<PullConsumer> {
-        self.stream(topic).await?.get_consumer(name).await.map_err(passing)
+        self.stream(topic).await?.get_consumer(name).await.map_err(transient)
     }
 
     pub async fn is_queued(&self, run: &RunId) -> Outcome<bool> {
@@ -210,7 +211,7 @@ impl Bus {
             .await
         {
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(false),
-            found => found.map(|_| true).map_err(passing),
+            found => found.map(|_| true).map_err(transient),
         }
     }
 
@@ -221,7 +222,7 @@ impl Bus {
             {
                 Ok(())
             }
-            stored => stored.map_err(passing),
+            stored => stored.map_err(transient),
         }
     }
 
@@ -232,13 +233,13 @@ impl Bus {
             .filter(self.run_subject(run))
             .await
             .map(drop)
-            .map_err(passing)
+            .map_err(transient)
     }
 
     pub async fn answer(&self, result: &[u8]) -> Outcome {
         let mut parcel = self.new_file()?;
         parcel.write_all(result)?;
-        self.publish(self.subject("results"), parcel).await?.map_err(passing)
+        self.publish(self.subject("results"), parcel).await?.map_err(transient)
     }
 
     async fn publish(
@@ -254,7 +255,7 @@ impl Bus {
             self.put(&name, parcel).await?;
             payload = [OBJECT_MARK, name.as_bytes()].concat();
         }
-        Ok(self.context.publish(subject, payload.into()).await.map_err(passing)?.await.map(drop))
+        Ok(self.context.publish(subject, payload.into()).await.map_err(transient)?.await.map(drop))
     }
 
     /// What was published, wherever it is.
@@ -270,13 +271,13 @@ impl Bus {
     }
 
     async fn objects(&self) -> Outcome<ObjectStore> {
-        self.context.get_object_store(&self.name).await.map_err(passing)
+        self.context.get_object_store(&self.name).await.map_err(transient)
     }
 
     pub async fn has(&self, name: &str) -> Outcome<bool> {
         match self.objects().await?.info(name).await {
             Err(error) if matches!(error.kind(), InfoErrorKind::NotFound) => Ok(false),
-            found => found.map(|info| !info.deleted).map_err(passing),
+            found => found.map(|info| !info.deleted).map_err(transient),
         }
     }
 
@@ -287,13 +288,13 @@ impl Bus {
             .put(name, &mut tokio::fs::File::from_std(file))
             .await
             .map(drop)
-            .map_err(passing)
+            .map_err(transient)
     }
 
     pub async fn get(&self, name: &str) -> Outcome<File> {
         let mut result = self.get_once(name).await;
         for _ in 1..READ_TRIES {
-            if let Err(FleetError::Passing(_)) = result {
+            if let Err(FleetError::Transient(_)) = result {
                 result = self.get_once(name).await;
             }
         }
@@ -314,15 +315,15 @@ impl Bus {
             {
                 return Err(unusable("it is gone"));
             }
-            object => object.map_err(passing)?,
+            object => object.map_err(transient)?,
         };
         let (mut copy, mut buffer) =
             (tokio::fs::File::from_std(self.new_file()?), vec![0; 128 << 10]);
         loop {
             match tokio::time::timeout(READ_LIMIT, object.read(&mut buffer))
                 .await
-                .map_err(passing)?
-                .map_err(passing)?
+                .map_err(transient)?
+                .map_err(transient)?
             {
                 0 => break,
                 count => copy.write_all(&buffer[..count]).await?,

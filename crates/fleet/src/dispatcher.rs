@@ -2,7 +2,7 @@
 
 use crate::bus::{Bus, Nats, PAUSE};
 use crate::messages::{Answer, Assignment, Call, Message, News, Presence, VERSION, read_envelope};
-use crate::{FleetError, Outcome, Roster, blocking, packs, passing, unusable};
+use crate::{FleetError, Outcome, Roster, blocking, packs, transient, unusable};
 use gate_checks::{GateError, PublicKey, SecretKey};
 use gate_engine::{Engine, EngineError, OrderWithFiles, Request, RunId};
 use gate_snapshot::{Baseline, Entry, Snapshot, Tree, TreeId, write_content};
@@ -151,7 +151,7 @@ impl Fleet {
                     tokio::time::sleep(self.lease).await;
                     continue;
                 }
-                Err(FleetError::Passing(trouble)) => {
+                Err(FleetError::Transient(trouble)) => {
                     tracing::debug!(%task, attempt, trouble, "a run was not published");
                     tokio::time::sleep(PAUSE).await;
                     continue;
@@ -170,7 +170,7 @@ impl Fleet {
     async fn publish_if_absent(&self, run: &RunId, publications: u32) -> Outcome<bool> {
         let _place = self.publishing.acquire().await;
         if !self.bus.is_connected() {
-            return Err(passing("it does not answer"));
+            return Err(transient("it does not answer"));
         } else if publications > 0
             && (self.bus.is_queued(run).await? || self.has_unread_results().await?)
         {
@@ -244,9 +244,9 @@ impl Fleet {
                 .expires(ROLL_CALL)
                 .messages()
                 .await
-                .map_err(passing)?;
+                .map_err(transient)?;
             while let Some(message) = batch.next().await {
-                let message = message.map_err(passing)?;
+                let message = message.map_err(transient)?;
                 match self.take_result(&message.payload).await {
                     Ok(()) => {}
                     Err(
@@ -261,7 +261,7 @@ impl Fleet {
                         continue;
                     }
                 }
-                message.ack().await.map_err(passing)?;
+                message.ack().await.map_err(transient)?;
             }
         }
     }

@@ -10,18 +10,20 @@ mod keys;
 mod messages;
 mod packs;
 mod worker;
+mod worker_settings;
 
 pub use bus::Nats;
 pub use dispatcher::{Fleet, FleetStatus};
 pub use keys::{Credential, Roster};
 pub use messages::Presence;
-pub use worker::{WorkerSettings, work};
+pub use worker::work;
+pub use worker_settings::WorkerSettings;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FleetError {
     /// NATS is away, or slow.
     #[error("{0}")]
-    Passing(String),
+    Transient(String),
     /// What was sent is gone, damaged or forged, so it must be sent again.
     #[error("{0}")]
     Unusable(String),
@@ -37,8 +39,8 @@ pub enum FleetError {
 
 type Outcome<T = ()> = Result<T, FleetError>;
 
-fn passing(error: impl std::fmt::Display) -> FleetError {
-    FleetError::Passing(format!("NATS: {error}"))
+fn transient(error: impl std::fmt::Display) -> FleetError {
+    FleetError::Transient(format!("NATS: {error}"))
 }
 
 fn unusable(error: impl std::fmt::Display) -> FleetError {

@@ -3,13 +3,12 @@
 use crate::bus::{Bus, KINDS, Nats, PAUSE};
 use crate::execution::Machine;
 use crate::messages::{Answer, Assignment, Call, Message, News, Presence, VERSION, read_envelope};
-use crate::{Credential, FleetError, Outcome, blocking, passing, unusable};
+use crate::{Credential, FleetError, Outcome, WorkerSettings, blocking, transient, unusable};
 use async_nats::jetstream::{self, AckKind};
 use gate_checks::GateError;
 use gate_engine::RunId;
-use gate_sandbox::{Cancel, Confinement};
+use gate_sandbox::Cancel;
 use std::io::BufReader;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tokio::runtime::Handle;
@@ -20,19 +19,6 @@ use tokio_stream::StreamExt;
 const PULL_TIME: Duration = Duration::from_secs(2);
 /// A run that has been taken up this often may be what ends the workers.
 const MOST_DELIVERIES: i64 = 10;
-
-pub struct WorkerSettings {
-    pub nats: Nats,
-    pub credential: Credential,
-    /// Its own, for trees and sandboxes.
-    pub folder: PathBuf,
-    /// What no command may see.
-    pub private: Vec<PathBuf>,
-    pub jobs: usize,
-    pub confinement: Confinement,
-    pub keep: u64,
-    pub drain: Duration,
-}
 
 struct Worker {
     nats: Nats,
@@ -133,7 +119,7 @@ impl Worker {
     async fn heed_calls(&self) -> FleetError {
         let mut calls = match self.bus.client.subscribe(self.bus.subject("calls")).await {
             Ok(calls) => calls,
-            Err(error) => return passing(error),
+            Err(error) => return transient(error),
         };
         self.tell(&self.here()).await;
         while let Some(message) = calls.next().await {
@@ -155,7 +141,7 @@ impl Worker {
                 Err(error) => tracing::debug!(%error, "refused a call"),
             }
         }
-        passing("the connection has ended")
+        transient("the connection has ended")
     }
 
     /// One run at a time, so that no run waits here while another worker is idle.
@@ -202,7 +188,7 @@ impl Worker {
         is_stopping: &watch::Receiver<bool>,
     ) -> Outcome {
         if !self.bus.is_connected() {
-            return Err(passing("it does not answer"));
+            return Err(transient("it does not answer"));
         }
         let consumer = self.bus.consumer("runs", kind).await?;
         let mut batch = consumer
@@ -211,10 +197,12 @@ impl Worker {
             .expires(PULL_TIME)
             .messages()
             .await
-            .map_err(passing)?;
-        let Some(message) = batch.next().await.transpose().map_err(passing)? else { return Ok(()) };
+            .map_err(transient)?;
+        let Some(message) = batch.next().await.transpose().map_err(transient)? else {
+            return Ok(());
+        };
         if *is_stopping.borrow() {
-            return message.ack_with(AckKind::Nak(None)).await.map_err(passing);
+            return message.ack_with(AckKind::Nak(None)).await.map_err(transient);
         }
         let keep_leased = async {
             loop {
@@ -229,7 +217,7 @@ impl Worker {
         let reply = match handled {
             Ok(true) => AckKind::Ack,
             Ok(false) => AckKind::Nak(None),
-            Err(error @ (FleetError::Passing(_) | FleetError::Io(_))) => {
+            Err(error @ (FleetError::Transient(_) | FleetError::Io(_))) => {
                 tracing::warn!(%error, "a run goes back to the queue");
                 AckKind::Nak(Some(PULL_TIME))
             }
@@ -239,7 +227,7 @@ impl Worker {
                 AckKind::Ack
             }
         };
-        message.ack_with(reply).await.map_err(passing)
+        message.ack_with(reply).await.map_err(transient)
     }
 
     /// Returns whether the run has its result, which it hasn't if it was cancelled.
@@ -303,9 +291,9 @@ impl Worker {
             match if self.bus.is_connected() {
                 self.bus.answer(answer).await
             } else {
-                Err(passing("it does not answer"))
+                Err(transient("it does not answer"))
             } {
-                Err(FleetError::Passing(_)) => tokio::time::sleep(PAUSE).await,
+                Err(FleetError::Transient(_)) => tokio::time::sleep(PAUSE).await,
                 sent => return sent.map(|()| true),
             }
         }

@@ -185,7 +185,7 @@ pub(crate) fn uploaded_tests(
     }
     Ok(Some(UploadedTests {
         tree: tree.parse()?,
-        warning: (!warning.is_empty()).then(|| warning.to_owned()),
+        warning: if warning.is_empty() { None } else { Some(warning.to_owned()) },
     }))
 }
 
