@@ -1,10 +1,8 @@
 //! Work that was rejected, and comes again with nothing changed, gets the same rejection without a run.
 
-use crate::run::Run;
-use crate::{
-    Attempt, Code, GateStatus, LayerResult, TestSummary, Verdict, environment_fingerprint,
-};
+use crate::run::{Attempt, Run};
 use gate_snapshot::{Digest, Tree};
+use gate_verdict::{Code, GateStatus, LayerResult, TestSummary, Verdict};
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -80,7 +78,7 @@ pub(crate) fn earlier_rejection(attempt: &Attempt<'_>, run: &Run<'_>) -> Option<
     };
     Some(Verdict {
         same_as_attempt: Some(number),
-        retry_hint: format!("{remark} {}", verdict.retry_hint),
+        advice: format!("{remark} {}", verdict.advice),
         layers: verdict
             .layers
             .into_iter()
@@ -122,7 +120,7 @@ fn environment_fingerprint_of(run: &Run<'_>) -> Option<Digest> {
 
 fn file(run: &Run<'_>) -> PathBuf {
     let snapshot = run.snapshot;
-    let task_spec = environment_fingerprint::of_task_spec(run.task_spec, run.executor.isolation());
+    let task_spec = run.executor.task_fingerprint();
     let work =
         (task_spec, snapshot.manifest().digest(), snapshot.left_out(), snapshot.dependencies());
     file_for(&run.task_spec.folder, Digest::of(format!("{work:?}")))

@@ -1,14 +1,13 @@
 //! The project's own `[[checks]]`, judged by their exit status or by their new SARIF findings.
 
-use crate::executor::{EVIDENCE_LINES, describe_end};
-use crate::lock::{CommandClaims, Strictness};
-use crate::new_findings::{Lint, new_findings};
-use crate::outcome::{Checked, Note, Rejection, Stop};
+use crate::lock::CommandClaims;
+use crate::new_findings::new_findings;
 use crate::run::Run;
-use crate::tree_view::TreeView;
-use crate::{Code, GateError, wording};
 use gate_contract::{Check, CheckFormat, Layer};
+use gate_ecosystem::Strictness;
+use gate_exec::{EVIDENCE_LINES, TreeView, describe_end};
 use gate_sandbox::{End, Finished, ReportChannel};
+use gate_verdict::{Checked, Code, GateError, Lint, Note, Rejection, Stop, wording};
 use serde_json::Value;
 
 /// Returns the names of the checks that passed.
@@ -17,6 +16,7 @@ pub(crate) fn check(run: &Run<'_>, layer: Layer) -> Checked<Vec<String>> {
         run.step(layer, format!("running the check `{}`", check.name));
         let claims = CommandClaims::new(
             run.task_spec,
+            run.languages,
             format!("the check `{}`", check.name),
             &check.command,
             &check.lock,
@@ -99,7 +99,7 @@ fn by_new_findings(run: &Run<'_>, check: &Check, tree_view: &TreeView) -> Checke
         wording::count(new.len(), "new finding"),
         wording::some_of(notes.clone())
     );
-    Err(Rejection::new(Code::CheckFailed, reason, hint(check)).with_notes(notes).into())
+    Err(rejection(check, reason).with_notes(notes).into())
 }
 
 fn failed(check: &Check, finished: &Finished, how: &str) -> Rejection {
@@ -108,16 +108,12 @@ fn failed(check: &Check, finished: &Finished, how: &str) -> Rejection {
         check.name,
         describe_end(finished.end, check.time_limit())
     );
-    Rejection::new(Code::CheckFailed, reason, hint(check))
-        .with_evidence(finished.output.last_lines(EVIDENCE_LINES))
+    rejection(check, reason).with_evidence(finished.output.last_lines(EVIDENCE_LINES))
 }
 
-fn hint(check: &Check) -> String {
-    format!(
-        "{} Reproduce: {}",
-        check.hint.as_deref().unwrap_or("Fix what it reports."),
-        check.command
-    )
+fn rejection(check: &Check, reason: String) -> Rejection {
+    let advice = check.hint.as_deref().unwrap_or("Fix what it reports.");
+    Rejection::new(Code::CheckFailed, reason, advice).reproduced_by(&check.command)
 }
 
 /// `None` unless the command ended by itself with a report that says the analysis ran.

@@ -1,8 +1,8 @@
 //! Notices hidden tests that are not hidden, since the workspace or its repository has them too.
 
-use crate::test_layer::RUNNERS;
-use crate::wording;
+use gate_ecosystem::Languages;
 use gate_snapshot::{RelPath, SnapshotError, TreeLimits};
+use gate_verdict::wording;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
@@ -16,10 +16,12 @@ const HELPER_WORDS: &[&str] =
 pub fn readable_hidden_tests(
     workspace: &Path,
     folder: &Path,
+    languages: &Languages,
 ) -> Result<Option<String>, SnapshotError> {
     let outline = gate_snapshot::describe(folder, None, TreeLimits::NONE, None)?.outline;
     let mut files: Vec<&RelPath> = outline.entries().map(|(path, _)| path).collect();
-    files.retain(|path| !is_trivial(&folder.join(path)));
+    files.retain(|path| !languages.is_a_module_marker(path) && !is_trivial(&folder.join(path)));
+    let is_test = |path: &RelPath| is_a_test(languages, path);
 
     let copies = gate_snapshot::copies_in(workspace, folder, &files)?;
     let in_workspace: BTreeSet<&RelPath> =
@@ -54,7 +56,7 @@ pub fn readable_hidden_tests(
 }
 
 fn is_trivial(file: &Path) -> bool {
-    if file.is_symlink() || file.ends_with("__init__.py") {
+    if file.is_symlink() {
         return true;
     }
     let bytes = fs::read(file).unwrap_or_default();
@@ -66,7 +68,7 @@ fn is_trivial(file: &Path) -> bool {
     code.map(str::len).sum::<usize>() < LEAST_CONTENT
 }
 
-fn is_test(path: &RelPath) -> bool {
+fn is_a_test(languages: &Languages, path: &RelPath) -> bool {
     let is_helper = path.name().split(['_', '-', '.']).any(|word| HELPER_WORDS.contains(&word));
-    !is_helper && RUNNERS.iter().any(|(_, runner)| runner.is_test_file(path))
+    !is_helper && languages.test_runners().any(|runner| runner.is_test_file(path))
 }

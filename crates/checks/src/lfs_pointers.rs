@@ -1,10 +1,10 @@
 //! A checkout may have Git LFS's pointers in place of its files. A test that needs such a file fails before and after
 //! the work alike, and must not be excused as an old failure.
 
-use crate::outcome::Checked;
 use crate::run::Run;
-use crate::{Code, GateError, TaskSpec, wording};
+use gate_exec::TaskSpec;
 use gate_snapshot::{LFS_POINTER_START, RelPath, Tree, is_lfs_pointer};
+use gate_verdict::{Checked, Code, GateError, wording};
 
 /// Call it once the tests have passed.
 pub(crate) fn check(run: &Run<'_>) -> Checked {

@@ -2,6 +2,7 @@
 
 use crate::run::Run;
 use gate_snapshot::{RelPath, Tree};
+use gate_verdict::Lint;
 use similar::{Algorithm, DiffOp};
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -10,14 +11,6 @@ use std::time::{Duration, Instant};
 
 /// Past this the diff is only coarser, not wrong.
 const DIFF_LIMIT: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Lint {
-    pub path: RelPath,
-    pub line: Option<u32>,
-    pub rule: String,
-    pub message: String,
-}
 
 /// The findings in `delivered` that no finding in `original` accounts for. Each old one excuses one new one at most.
 pub(crate) fn new_findings(

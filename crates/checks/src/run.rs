@@ -1,51 +1,40 @@
 //! What every layer works with during one verification.
 
-use crate::executor::Executor;
-use crate::outcome::{Note, Stop};
-use crate::{BaselineRun, Code, LayerResult, TaskSpec, TestSummary};
+use crate::outdated_output;
 use gate_contract::Layer;
-use gate_sandbox::{Cancel, Isolation, Sandbox, SandboxError};
+use gate_ecosystem::Languages;
+use gate_ecosystem::Project;
+use gate_exec::{Executor, ExecutorSetup, Observer, Progress, TaskSpec};
 use gate_snapshot::{Change, Entry, RelPath, Snapshot, Tree};
+use gate_verdict::{Checked, Note, Stop, TestSummary, reject_each};
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::path::PathBuf;
-use std::sync::Arc;
 
-/// What the caller provides for commands to run.
-pub struct ExecutorSetup<'a> {
-    /// Called only when a command has to run, so a contract that runs none needs no sandbox.
-    pub sandbox: &'a dyn Fn() -> Result<Sandbox, SandboxError>,
-    pub isolation: Isolation,
-    pub cancel: Cancel,
-    /// The gate's own folders, which no command may see.
-    pub private: Vec<PathBuf>,
-    pub observer: &'a dyn Observer,
+/// The submission that is being judged.
+pub struct Attempt<'a> {
+    pub task_id: &'a str,
+    pub number: u32,
+    /// Reject a delivery that equals its baseline.
+    pub must_change: bool,
+    pub previous_tests: Option<&'a TestSummary>,
+    /// The first attempt whose rejection may be given again for the same work.
+    pub reuses_from: Option<u32>,
 }
 
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub enum Progress {
-    /// A layer has begun, or has moved on to another step.
-    Step(Layer, String),
-    Finished(LayerResult),
-}
-
-pub trait Observer {
-    fn progress(&self, _progress: Progress) {}
-
-    /// Takes the output of one command. The agent may read it.
-    fn log(&self, _name: &str, _text: &str) {}
-
-    /// Waits for the baseline's run of the tests. With `None`, the verification runs it itself.
-    fn baseline_run(&self) -> Option<Arc<BaselineRun>> {
-        None
-    }
-
-    /// Takes a run of the baseline that the verification made, for later attempts to use.
-    fn keep_baseline_run(&self, _run: &Arc<BaselineRun>) {}
+impl Attempt<'static> {
+    /// Work that belongs to no task.
+    pub const ONCE: Self = Self {
+        task_id: "",
+        number: 1,
+        must_change: false,
+        previous_tests: None,
+        reuses_from: None,
+    };
 }
 
 pub(crate) struct Run<'a> {
     pub task_spec: &'a TaskSpec,
+    pub languages: &'static Languages,
     pub snapshot: &'a Snapshot,
     pub executor: Executor<'a>,
     pub observer: &'a dyn Observer,
@@ -53,7 +42,7 @@ pub(crate) struct Run<'a> {
     pub warnings: RefCell<Vec<Note>>,
     /// Edited files whose originals are what failed.
     pub failed_originals: RefCell<Vec<RelPath>>,
-    pub has_warned_of_planting: Cell<bool>,
+    pub has_warned_of_strays: Cell<bool>,
     pub previous_tests: Option<&'a TestSummary>,
     pub tests: RefCell<Option<TestSummary>>,
     /// Why the packages could not be installed. It ends the run before its first command.
@@ -63,24 +52,47 @@ pub(crate) struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn new(
         task_spec: &'a TaskSpec,
+        languages: &'static Languages,
         snapshot: &'a Snapshot,
         executor_setup: &'a ExecutorSetup<'a>,
     ) -> Self {
-        let executor =
-            Executor::new(task_spec, Some(snapshot), snapshot.dependencies(), executor_setup);
-        let (warnings, failed_originals, has_warned_of_planting, tests) = Default::default();
+        let executor = Executor::new(
+            task_spec,
+            languages.toolchains(),
+            Some(snapshot),
+            snapshot.dependencies(),
+            executor_setup,
+        );
         Self {
             task_spec,
+            languages,
             snapshot,
-            executor,
+            executor: executor
+                .withholding(move || outdated_output::find(task_spec, languages, snapshot)),
             observer: executor_setup.observer,
-            warnings,
-            failed_originals,
-            has_warned_of_planting,
+            warnings: RefCell::default(),
+            failed_originals: RefCell::default(),
+            has_warned_of_strays: Cell::new(false),
             previous_tests: None,
-            tests,
+            tests: RefCell::default(),
             setup_failure: Cell::new(None),
         }
+    }
+
+    /// What the languages may see of this run.
+    pub fn project(&self) -> Project<'_> {
+        Project::of(&self.executor)
+    }
+
+    /// Rejects edited packages, and warns of what is withheld. Call it before code that uses them is believed.
+    pub fn check_packages(&self) -> Checked {
+        let environment = self.executor.environment()?;
+        if let Some(note) = environment.not_loaded()
+            && !self.has_warned_of_strays.replace(true)
+        {
+            self.warn(note);
+        }
+        reject_each(environment.violations())
     }
 
     pub fn warn(&self, note: Note) {
@@ -98,18 +110,16 @@ impl<'a> Run<'a> {
     ) -> io::Result<Vec<(&RelPath, Change)>> {
         let mut changes = Vec::new();
         for (path, &change) in self.snapshot.changes().iter().filter(|(path, _)| select(path)) {
-            let versions = (change == Change::Modified)
-                .then(|| {
-                    Ok::<_, io::Error>(
-                        self.task_spec.baseline.read(path)?.zip(self.snapshot.read(path)?),
-                    )
-                })
-                .transpose()?;
-            if !versions.flatten().is_some_and(|(old, new)| same_but_for_line_ends(&old, &new)) {
+            if change != Change::Modified || !self.differs_only_in_line_ends(path)? {
                 changes.push((path, change));
             }
         }
         Ok(changes)
+    }
+
+    fn differs_only_in_line_ends(&self, path: &RelPath) -> io::Result<bool> {
+        let versions = self.task_spec.baseline.read(path)?.zip(self.snapshot.read(path)?);
+        Ok(versions.is_some_and(|(old, new)| same_but_for_line_ends(&old, &new)))
     }
 
     /// The regular files that were added or modified.
@@ -126,16 +136,6 @@ impl<'a> Run<'a> {
 
     pub fn was_there(&self, path: &RelPath) -> bool {
         self.task_spec.baseline.manifest().contains(path)
-    }
-
-    /// The note and the hint for a change to a locked file. `why` completes "it is locked because".
-    pub fn locked_change(&self, path: &RelPath, change: Change, why: &str) -> (Note, String) {
-        let (what, undo) = self.describe_change(path, change);
-        (
-            Note::new(Code::LockedFileChanged, format!("{path} {what}, but it is locked: {why}"))
-                .at(path, None),
-            undo,
-        )
     }
 
     /// What happened to `path`, as in "was edited", and how to undo it.
@@ -164,7 +164,7 @@ impl<'a> Run<'a> {
     }
 }
 
-pub(crate) fn same_but_for_line_ends(old: &[u8], new: &[u8]) -> bool {
+fn same_but_for_line_ends(old: &[u8], new: &[u8]) -> bool {
     fn without_carriage_returns(bytes: &[u8]) -> impl Iterator<Item = &u8> {
         bytes
             .iter()

@@ -1,6 +1,8 @@
 //! A judgement on its way from a worker to the runner. Its proof is given up for a signature, and got back for that.
 
-use crate::{Envelope, GateStatus, Judgement, Proof, PublicKey, SecretKey, Verdict};
+use crate::signing::{Envelope, PublicKey, SecretKey};
+use crate::verify::{Judgement, Proof};
+use gate_verdict::{GateStatus, Verdict};
 use serde::{Deserialize, Serialize};
 
 const PAYLOAD_TYPE: &str = "application/vnd.gate.judgement+json";

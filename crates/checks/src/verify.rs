@@ -1,21 +1,25 @@
 //! Runs the layers in order. A [`Proof`] is made only here, and else only got back from a worker's signature.
 
-use crate::environment::{Environment, copies, setup};
-use crate::outcome::{Checked, Note, Rejection, Stop, add_advice};
-use crate::run::Run;
-use crate::secrets::MaskingObserver;
+use crate::run::{Attempt, Run};
+use crate::secrets::{MaskingObserver, Secrets};
+use crate::task_rules::TaskRules;
+use crate::test_layer::TestScope;
 use crate::{
-    BaselineRun, Code, ExecutorSetup, Finding, GateError, GateStatus, LayerResult, Progress,
-    Secrets, Severity, TaskSpec, TestSummary, Verdict,
-};
-use crate::{
-    artifacts, cached_rejection, custom, environment, integration, lfs_pointers, old_build,
-    static_analysis, test_layer, wording,
+    artifacts, cached_rejection, custom, integration, lfs_pointers, old_build, static_analysis,
+    test_layer,
 };
 use gate_contract::Layer;
+use gate_ecosystem::Languages;
+use gate_exec::setup::SetupContext;
+use gate_exec::{Environment, Executor, ExecutorSetup, Progress, TaskSpec, setup};
 use gate_snapshot::{RelPath, Snapshot, Tree};
+use gate_verdict::{
+    BaselineRun, Checked, Code, Finding, GateError, GateStatus, LayerResult, Note, Rejection,
+    Severity, Stop, Verdict, wording,
+};
 use std::borrow::Cow;
 use std::cell::Cell;
+use std::sync::Arc;
 use std::time::Instant;
 
 const MOST_RUNS: usize = 3;
@@ -23,28 +27,6 @@ const MOST_RUNS: usize = 3;
 const MOST_FINDINGS_OF_A_KIND: usize = 100;
 const MOST_EVIDENCE_LINES: usize = 30;
 const LONGEST_EVIDENCE: usize = 200_000;
-
-/// The submission that is being judged.
-pub struct Attempt<'a> {
-    pub task_id: &'a str,
-    pub number: u32,
-    /// Reject a delivery that equals its baseline.
-    pub must_change: bool,
-    pub previous_tests: Option<&'a TestSummary>,
-    /// The first attempt whose rejection may be given again for the same work.
-    pub reuses_from: Option<u32>,
-}
-
-impl Attempt<'static> {
-    /// Work that belongs to no task.
-    pub const ONCE: Self = Self {
-        task_id: "",
-        number: 1,
-        must_change: false,
-        previous_tests: None,
-        reuses_from: None,
-    };
-}
 
 /// Shows that every configured layer passed on one frozen tree. It can't be made elsewhere, nor copied.
 ///
@@ -91,11 +73,12 @@ pub struct Judgement {
 /// Runs the tests on the baseline. Only the run's summary is masked, and fit to be shown.
 pub fn run_baseline(
     task_spec: &TaskSpec,
+    languages: &'static Languages,
     executor_setup: &ExecutorSetup<'_>,
 ) -> Result<BaselineRun, GateError> {
-    let secrets = Secrets::of(task_spec, None);
+    let secrets = Secrets::of(task_spec, languages, None);
     let observer = MaskingObserver { secrets: &secrets, callers: executor_setup };
-    let mut result = test_layer::run_baseline(task_spec, &observer.executor_setup());
+    let mut result = run_baseline_unmasked(task_spec, languages, &observer.executor_setup());
     match &mut result {
         Ok(run) => secrets.mask_baseline(&mut run.summary),
         Err(gate_error) => secrets.mask_gate_error(gate_error),
@@ -103,14 +86,39 @@ pub fn run_baseline(
     result
 }
 
+fn run_baseline_unmasked(
+    task_spec: &TaskSpec,
+    languages: &'static Languages,
+    executor_setup: &ExecutorSetup<'_>,
+) -> Result<BaselineRun, GateError> {
+    let task_spec = &TaskRules::of(task_spec, languages)
+        .with_setup_context(executor_setup, |context| setup::for_baseline(task_spec, context))?;
+    let Some(scope) = TestScope::of(task_spec, languages).transpose()? else {
+        return Ok(BaselineRun::default());
+    };
+    let unchanged =
+        Snapshot::unchanged(Arc::clone(&task_spec.baseline), task_spec.dependencies.clone());
+    let without_work = Run::new(task_spec, languages, &unchanged, executor_setup);
+    let _ = static_analysis::look_ahead(&without_work);
+    let executor = Executor::new(
+        task_spec,
+        languages.toolchains(),
+        None,
+        &task_spec.dependencies,
+        executor_setup,
+    );
+    test_layer::run_baseline(&executor, scope, &without_work)
+}
+
 /// A run during which the installed packages changed says nothing of either state of them, so it is repeated.
 pub fn verify(
     attempt: &Attempt<'_>,
     task_spec: &TaskSpec,
+    languages: &'static Languages,
     snapshot: &Snapshot,
     executor_setup: &ExecutorSetup<'_>,
 ) -> Judgement {
-    let secrets = Secrets::of(task_spec, Some(snapshot));
+    let secrets = Secrets::of(task_spec, languages, Some(snapshot));
     let observer = MaskingObserver { secrets: &secrets, callers: executor_setup };
     let executor_setup = &observer.executor_setup();
     let judge = |run: &Run<'_>| {
@@ -119,11 +127,11 @@ pub fn verify(
         judgement
     };
     let (task_spec, snapshot, setup_failure) =
-        &with_packages(attempt, task_spec, snapshot, executor_setup);
+        &with_packages(attempt, task_spec, languages, snapshot, executor_setup);
     for _ in 0..MOST_RUNS {
         let run = Run {
             previous_tests: attempt.previous_tests,
-            ..Run::new(task_spec, snapshot, executor_setup)
+            ..Run::new(task_spec, languages, snapshot, executor_setup)
         };
         if let Some(stop) = setup_failure.take() {
             return judge(&Run { setup_failure: Cell::new(Some(stop)), ..run });
@@ -161,17 +169,21 @@ pub fn verify(
 fn with_packages<'a>(
     attempt: &Attempt<'_>,
     task_spec: &'a TaskSpec,
+    languages: &'static Languages,
     snapshot: &'a Snapshot,
     executor_setup: &ExecutorSetup<'_>,
 ) -> (Cow<'a, TaskSpec>, Cow<'a, Snapshot>, Cell<Option<Stop>>) {
     if task_spec.contract.environment.is_none() {
         return (Cow::Borrowed(task_spec), Cow::Borrowed(snapshot), Cell::new(None));
     }
-    let has_artifacts =
-        artifacts::check(&Run::new(task_spec, snapshot, executor_setup), attempt.must_change);
-    let (task_spec, failure) = match has_artifacts
-        .and_then(|_| setup::for_delivery(task_spec, snapshot, executor_setup))
-    {
+    let has_artifacts = artifacts::check(
+        &Run::new(task_spec, languages, snapshot, executor_setup),
+        attempt.must_change,
+    );
+    let install = |context: SetupContext<'_>| setup::for_delivery(task_spec, snapshot, context);
+    let (task_spec, failure) = match has_artifacts.and_then(|_| {
+        TaskRules::of(task_spec, languages).with_setup_context(executor_setup, install)
+    }) {
         Ok(provided) => (Cow::Owned(provided), None),
         Err(stop) => (Cow::Borrowed(task_spec), Some(stop)),
     };
@@ -192,11 +204,14 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
             run.executor.environment_in_use(),
         ) {
             (Err(Stop::Rejected(rejection)), Some(it)) if layer >= Layer::L3 => {
-                Err(copies::explain(rejection, &it.installations))
+                Err(it.explain(rejection))
             }
             (result, _) => result,
         };
-        let result = run.executor.live_import().map_or(result, |gate_error| Err(gate_error.into()));
+        let result = run
+            .executor
+            .use_of_the_live_workspace()
+            .map_or(result, |gate_error| Err(gate_error.into()));
         warnings.extend(findings(layer, Severity::Warning, run.warnings.take(), run));
         let (status, summary) = match &result {
             // L1 looks for a change even where the contract leaves the layer out.
@@ -254,12 +269,12 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
 /// Returns what the layer looked at, in a few words.
 fn run_layer(layer: Layer, attempt: &Attempt<'_>, run: &Run<'_>) -> Checked<String> {
     let artifacts =
-        (layer == Layer::L1).then(|| artifacts::check(run, attempt.must_change)).transpose()?;
+        if layer == Layer::L1 { artifacts::check(run, attempt.must_change)? } else { None };
     if layer > Layer::L1 || run.task_spec.contract.checks_at(layer).next().is_some() {
         run.setup_failure.take().map_or(Ok(()), Err)?;
     }
     let own = match layer {
-        Layer::L1 => artifacts.flatten(),
+        Layer::L1 => artifacts,
         Layer::L2 => static_analysis::check(run)?,
         Layer::L3 => test_layer::check(run)?,
         Layer::L4 => integration::check(run)?,
@@ -272,13 +287,14 @@ fn run_layer(layer: Layer, attempt: &Attempt<'_>, run: &Run<'_>) -> Checked<Stri
     if run.task_spec.contract.layers().last() == Some(&layer)
         && run.executor.environment_in_use().is_some()
     {
-        environment::check(run)?;
+        run.check_packages()?;
     }
     Ok(parts.collect::<Vec<_>>().join(", "))
 }
 
 fn rejected(layer: Layer, rejection: Rejection, run: &Run<'_>, blank: Verdict) -> Verdict {
-    let Rejection { code, reason, mut hint, mut evidence, mut notes, culprit } = rejection;
+    let Rejection { code, reason, mut advice, reproduce, mut evidence, mut notes, culprit } =
+        rejection;
     if notes.is_empty() {
         notes.push(Note::new(code, &reason));
     }
@@ -291,10 +307,7 @@ fn rejected(layer: Layer, rejection: Rejection, run: &Run<'_>, blank: Verdict) -
             .join("\n");
     }
     if layer >= Layer::L3 {
-        add_advice(
-            &mut hint,
-            &artifacts::left_out_remark(run.snapshot, &evidence).unwrap_or_default(),
-        );
+        advice.extend(artifacts::left_out_remark(run.snapshot, &evidence));
     }
     Verdict {
         gate_status: GateStatus::Failed,
@@ -303,7 +316,8 @@ fn rejected(layer: Layer, rejection: Rejection, run: &Run<'_>, blank: Verdict) -
         reason: wording::clip(&reason, 2000),
         evidence: wording::clip(&evidence, LONGEST_EVIDENCE),
         artifact_path: culprit.or_else(|| notes[0].path.clone()),
-        retry_hint: wording::clip(&hint, 8000),
+        advice: wording::clip(&advice, 8000),
+        reproduce: reproduce.map(|command| wording::clip(&command, 8000)),
         findings: findings(layer, Severity::Error, notes, run),
         ..blank
     }
@@ -327,6 +341,7 @@ fn findings(layer: Layer, severity: Severity, notes: Vec<Note>, run: &Run<'_>) -
         message: wording::clip(&note.message, 1000),
         path: note.path,
         line: note.line,
+        test: note.test,
     };
     notes.into_iter().take(MOST_FINDINGS_OF_A_KIND).map(finding).collect()
 }

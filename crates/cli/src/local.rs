@@ -4,7 +4,7 @@ use crate::arguments::MachineArguments;
 use crate::exit::{Failure, Outcome};
 use crate::signals::stop_signal;
 use gate_api::Home;
-use gate_checks::{ExecutorSetup, Host, Observer, TaskSpec, Variables};
+use gate_checks::{ExecutorSetup, Host, Observer, TaskRules, TaskSpec, Variables};
 use gate_contract::Contract;
 use gate_engine::{TaskSpecParts, Workspace};
 use gate_sandbox::{Cancel, Confinement, LazySandbox, Sandbox, SandboxError, Scratch};
@@ -69,9 +69,9 @@ impl Local {
             .map_err(Failure::usage)?;
         let (baseline, dependencies) = match base {
             // No commit vouches for an ignored file, so none may steer the tests.
-            Some(base) => self
-                .trees
-                .freeze_revision(workspace, base, |path| !gate_checks::steers_a_runner(path))?,
+            Some(base) => self.trees.freeze_revision(workspace, base, |path| {
+                !gate_languages::all().steers_a_test_runner(path)
+            })?,
             None => self.trees.freeze(workspace)?,
         };
         let hidden_tests = match hidden {
@@ -92,12 +92,16 @@ impl Local {
             cache: self.trees.cache(),
         };
         let task_spec = parts.assemble();
-        if let Some(mistake) = task_spec.lack().or_else(|| task_spec.mistake()) {
+        if let Some(mistake) =
+            task_spec.lack().or_else(|| TaskRules::of(&task_spec, gate_languages::all()).mistake())
+        {
             return Err(Failure::usage(mistake));
         }
         // With a commit for a baseline, nothing is known of what was installed before the work.
         if base.is_none() {
-            task_spec.record_environment().map_err(Failure::could_not_judge)?;
+            TaskRules::of(&task_spec, gate_languages::all())
+                .record_environment()
+                .map_err(Failure::could_not_judge)?;
         }
         Ok(task_spec)
     }

@@ -59,7 +59,7 @@ pub async fn baseline(
                 let mut trees = TreeStore::open(scratch.path())?;
                 trees.limits = NO_LIMITS;
                 let (tree, dependencies) = trees.freeze_revision(&workspace, base, |path| {
-                    !gate_checks::steers_a_runner(path)
+                    !gate_languages::all().steers_a_test_runner(path)
                 })?;
                 let mut outline = Outline::of(&tree);
                 staying = outline.keep_home();
@@ -113,7 +113,7 @@ pub async fn hidden_tests(
     let Some(folder) = folder else { return Ok(Default::default()) };
     // Whoever resumes a task need not have its workspace.
     let warning = if workspace.is_dir() {
-        gate_checks::readable_hidden_tests(workspace, &folder)?
+        gate_checks::readable_hidden_tests(workspace, &folder, gate_languages::all())?
     } else {
         None
     };

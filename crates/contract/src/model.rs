@@ -306,7 +306,7 @@ impl Tests {
     }
 
     /// `command` followed by `args`. Empty for every other runner.
-    pub fn junit_command(&self) -> String {
+    pub fn own_command(&self) -> String {
         let arguments = self
             .args
             .iter()

@@ -47,7 +47,7 @@ fn validate_tests(tests: &Tests) -> Result<(), Problem> {
         return Err(problem.at(["tests", "must_pass", &index.to_string()]));
     }
     let is_junit = tests.named_runner() == Some(Runner::Junit);
-    if is_junit && tests.junit_command().trim().is_empty() {
+    if is_junit && tests.own_command().trim().is_empty() {
         let help = "Add the command that writes JUnit XML, as in: command = \"mvn -o test\"";
         return Err(
             Problem::new("the runner `junit` needs a `command`", help).at(["tests", "runner"])

@@ -3,7 +3,7 @@
 use crate::state::Move;
 use crate::store::Transaction;
 use crate::{AttemptRecord, EngineError};
-use gate_checks::{GateStatus, Judgement, Verdict, add_advice};
+use gate_checks::{GateStatus, Judgement, Verdict};
 use gate_contract::Retries;
 
 const MOST_ERRORS_IN_A_ROW: u32 = 3;
@@ -76,5 +76,5 @@ fn add_history(verdict: &mut Verdict, earlier: &[AttemptRecord], changed: &[Stri
         " This one changed {}. Take another approach, or dispute the task if it can't be done as asked.",
         files(changed)
     );
-    add_advice(&mut verdict.retry_hint, &history);
+    verdict.advice += &history;
 }

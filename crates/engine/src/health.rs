@@ -44,7 +44,7 @@ impl Health {
             judged.for_each(|result| drop(checkers.remove(&Some(result.layer))));
             if verdict.gate_status == GateStatus::Error {
                 let (layer, reason, fix) =
-                    (verdict.failed_layer, verdict.reason.clone(), verdict.retry_hint.clone());
+                    (verdict.failed_layer, verdict.reason.clone(), verdict.retry_hint());
                 let errors_in_a_row =
                     checkers.get(&layer).map_or(0, |checker| checker.errors_in_a_row) + 1;
                 checkers.insert(layer, FailingChecker { layer, errors_in_a_row, reason, fix });

@@ -1,7 +1,7 @@
 //! A bounded number of runs at a time, in the order in which they came.
 
 use gate_sandbox::Cancel;
-use std::cell::Cell;
+use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::runtime::Handle;
@@ -16,7 +16,7 @@ pub(crate) struct Pool {
 
 /// A run's place in the pool.
 pub(crate) struct Slot {
-    permit: Cell<Option<OwnedSemaphorePermit>>,
+    permit: Mutex<Option<OwnedSemaphorePermit>>,
     slots: Arc<Semaphore>,
     runtime: Handle,
 }
@@ -31,7 +31,7 @@ impl Pool {
         let (slots, runtime) = (Arc::clone(&self.slots), self.runtime.clone());
         self.runtime.spawn(async move {
             let Ok(permit) = Arc::clone(&slots).acquire_owned().await else { return };
-            let slot = Slot { permit: Cell::new(Some(permit)), slots, runtime };
+            let slot = Slot { permit: Mutex::new(Some(permit)), slots, runtime };
             std::thread::spawn(move || run(&slot));
         });
     }
@@ -45,8 +45,9 @@ impl Pool {
 impl Slot {
     /// Lets another run have the place until `event` has happened. A run that is cancelled by then needs none.
     pub fn give_way_until(&self, event: impl Future<Output = ()>, cancel: &Cancel) {
-        self.permit.set(None);
-        self.permit.set(self.runtime.block_on(async {
+        let mut permit = self.permit.lock();
+        *permit = None;
+        *permit = self.runtime.block_on(async {
             event.await;
             let mut acquire = std::pin::pin!(Arc::clone(&self.slots).acquire_owned());
             while !cancel.is_cancelled() {
@@ -55,6 +56,6 @@ impl Slot {
                 }
             }
             None
-        }));
+        });
     }
 }

@@ -60,7 +60,7 @@ fn describe_attempt(record: &AttemptRecord) -> String {
     let parts = [
         ("Why", &verdict.reason),
         ("Evidence", &verdict.evidence),
-        ("The hint that the worker got", &verdict.retry_hint),
+        ("The hint that the worker got", &verdict.retry_hint()),
     ];
     text.extend(
         parts

@@ -56,7 +56,7 @@ impl Runs {
         }
         let result = self.with_executor_setup(&task, 0, slot, cancel, |executor_setup| {
             let task_spec = self.task_specs.load(&task)?;
-            Ok(gate_checks::run_baseline(&task_spec, executor_setup))
+            Ok(gate_checks::run_baseline(&task_spec, gate_languages::all(), executor_setup))
         });
         if cancel.is_cancelled() {
             return Ok(());
@@ -92,6 +92,7 @@ impl Runs {
             Ok(gate_checks::verify(
                 &task.attempt_after(&earlier),
                 &task_spec,
+                gate_languages::all(),
                 &snapshot,
                 executor_setup,
             ))

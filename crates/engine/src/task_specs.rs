@@ -3,7 +3,7 @@
 use crate::files::Files;
 use crate::store::Store;
 use crate::{EngineError, Task, TaskDetails, TaskId, TaskSpecParts, Workspace, variables};
-use gate_checks::{Finding, Secrets, TaskSpec, Variables};
+use gate_checks::{Finding, Secrets, TaskRules, TaskSpec, Variables};
 use gate_contract::Contract;
 use gate_snapshot::{Snapshot, Tree, TreeId};
 use std::fs;
@@ -83,7 +83,7 @@ impl TaskSpecs {
         task: &Task,
         snapshot: Option<&Snapshot>,
     ) -> Result<Secrets, EngineError> {
-        Ok(Secrets::of(&self.load(task)?, snapshot))
+        Ok(Secrets::of(&self.load(task)?, gate_languages::all(), snapshot))
     }
 
     /// Takes the contract's part of `details` from `terms`, and freezes its hidden tests.
@@ -136,7 +136,11 @@ impl TaskSpecs {
         if let Some(folder) = &details.hidden_folder {
             let (tree, _) = self.files.trees.freeze(folder)?;
             details.hidden_tests = Some(tree.id().clone());
-            let warning = gate_checks::readable_hidden_tests(&details.workspace, folder)?;
+            let warning = gate_checks::readable_hidden_tests(
+                &details.workspace,
+                folder,
+                gate_languages::all(),
+            )?;
             details.warnings.extend(warning.map(Finding::hidden_tests_readable));
         }
         Ok(())
@@ -163,7 +167,7 @@ impl TaskSpecs {
         self.check(&task_spec, details)?;
         self.files.folder(id).clear()?;
         if !self.has_workers {
-            task_spec
+            TaskRules::of(&task_spec, gate_languages::all())
                 .record_environment()
                 .map_err(|gate_error| EngineError::Internal(gate_error.reason))?;
         }
@@ -171,7 +175,8 @@ impl TaskSpecs {
         if let Some(tasks) = task_spec.folder.parent() {
             fs::File::open(tasks)?.sync_all()?;
         }
-        Ok(task_spec.brief(id.as_str(), details.submits_on_stop))
+        Ok(TaskRules::of(&task_spec, gate_languages::all())
+            .brief(id.as_str(), details.submits_on_stop))
     }
 
     /// Moves what judges the work from `now` into the baseline, and returns those files. The agent's code stays a
@@ -184,7 +189,7 @@ impl TaskSpecs {
         now: &Snapshot,
     ) -> Result<Vec<String>, EngineError> {
         let task_spec = self.assemble(id, details, contract.clone())?;
-        let judges = task_spec.judges(now);
+        let judges = TaskRules::of(&task_spec, gate_languages::all()).judges(now);
         details.earlier_baselines.push((details.attempt, task_spec.baseline.id().clone()));
         details.baseline = Some(self.files.trees.rebase(now, &judges)?.id().clone());
         Ok(now.changes().keys().filter(|path| judges(path)).map(ToString::to_string).collect())
@@ -201,9 +206,13 @@ impl TaskSpecs {
         }
         details.digests = Some((
             task_spec.baseline.manifest().digest().to_string(),
-            task_spec.tests_digest().to_string(),
+            TaskRules::of(task_spec, gate_languages::all()).tests_digest().to_string(),
         ));
-        details.ignored_code = task_spec.ignored_code().iter().map(ToString::to_string).collect();
+        details.ignored_code = TaskRules::of(task_spec, gate_languages::all())
+            .ignored_code()
+            .iter()
+            .map(ToString::to_string)
+            .collect();
         if details.ignored_code.len() > MOST_IGNORED_CODE {
             details.ignored_code = vec!["**".to_owned()];
         }
@@ -212,7 +221,7 @@ impl TaskSpecs {
         {
             return Err(EngineError::Invalid(lack));
         }
-        match task_spec.mistake() {
+        match TaskRules::of(task_spec, gate_languages::all()).mistake() {
             Some(mistake) => Err(EngineError::Invalid(mistake)),
             None => Ok(()),
         }

@@ -9,11 +9,11 @@ use gate_checks::{
 use gate_engine::{Log, Order, RunResult, Sweep, TaskSpecParts, Workspace, guarded, patiently};
 use gate_sandbox::{Cancel, LazySandbox};
 use gate_snapshot::{Baseline, Snapshot, TreeId, TreeStore};
-use std::cell::RefCell;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use std::collections::HashMap;
 use std::io::{BufRead, Read};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 use tokio::runtime::Handle;
@@ -68,10 +68,10 @@ impl Machine {
         order: &Order,
         mut parcel: impl BufRead,
     ) -> Outcome<Files<'_>> {
-        let in_use = self.caches_in_use.read().unwrap_or_else(PoisonError::into_inner);
+        let in_use = self.caches_in_use.read();
         let mut pins = Vec::new();
         let mut tree = |id: &TreeId| -> Outcome<Arc<Baseline>> {
-            let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut used = self.used.lock();
             let latest = || self.trees.load(used.iter().max_by_key(|(_, (when, _))| *when)?.0).ok();
             let tree = self
                 .trees
@@ -128,13 +128,13 @@ impl Machine {
         mut order: Order,
         files: Result<Files<'_>, GateError>,
         cancel: &Cancel,
-        tell: &dyn Fn(Progress),
+        tell: &(dyn Fn(Progress) + Sync),
         key: &SecretKey,
     ) -> Outcome<RunResult> {
         let observer = RunObserver {
             tell,
             known: order.baseline_run.take().map(Arc::new),
-            result: RefCell::default(),
+            result: Mutex::default(),
         };
         let executor_setup = ExecutorSetup {
             sandbox: &|| self.sandbox.get(),
@@ -156,12 +156,16 @@ impl Machine {
         if run.is_baseline_run() {
             let made = files.and_then(|files| {
                 guarded(|| {
-                    Ok::<_, GateError>(gate_checks::run_baseline(&files.task_spec, &executor_setup))
+                    Ok::<_, GateError>(gate_checks::run_baseline(
+                        &files.task_spec,
+                        gate_languages::all(),
+                        &executor_setup,
+                    ))
                 })?
             });
             let baseline_run =
                 Some(made.map_err(|gate_error| BaselineSummary::unavailable(&gate_error)));
-            return Ok(RunResult { baseline_run, ..observer.result.take() });
+            return Ok(RunResult { baseline_run, ..std::mem::take(&mut *observer.result.lock()) });
         }
         let attempt = Attempt {
             task_id: run.task.as_str(),
@@ -177,12 +181,18 @@ impl Machine {
             let snapshot = files.snapshot.as_ref().ok_or("the run has no snapshot");
             guarded(|| {
                 snapshot.map(|snapshot| {
-                    gate_checks::verify(&attempt, &files.task_spec, snapshot, &executor_setup)
+                    gate_checks::verify(
+                        &attempt,
+                        &files.task_spec,
+                        gate_languages::all(),
+                        snapshot,
+                        &executor_setup,
+                    )
                 })
             })
         };
         let judgement = patiently(&run.task, run.attempt, cancel, || {
-            observer.result.borrow_mut().logs.clear();
+            observer.result.lock().logs.clear();
             files.clone().and_then(verify).unwrap_or_else(|gate_error| Judgement {
                 verdict: Verdict::error(
                     gate_error,
@@ -198,19 +208,19 @@ impl Machine {
         Ok(RunResult {
             judgement: Some(judgement.seal(&run.digest, key)?),
             cached_rejection,
-            ..observer.result.take()
+            ..std::mem::take(&mut *observer.result.lock())
         })
     }
 
     /// Removes what was used longest ago, until the rest fits. All of it can be fetched or made again.
     pub fn collect(&self) {
-        let Ok(mut collected) = self.collected.try_lock() else { return };
+        let Some(mut collected) = self.collected.try_lock() else { return };
         if collected.elapsed() <= Sweep::INTERVAL {
             return;
         }
         if let Some(mut sweep) = Sweep::begin(&self.trees, &[self.folder.join("trees")], self.keep)
         {
-            let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut used = self.used.lock();
             let mut baselines = self.trees.baselines();
             baselines.sort_by_key(|(id, _)| used.get(id).map(|(when, _)| *when));
             for (id, folder) in baselines {
@@ -223,7 +233,7 @@ impl Machine {
                 }
             }
             self.trees.trim_pool();
-            if let Ok(_no_runs) = self.caches_in_use.try_write() {
+            if let Some(_no_runs) = self.caches_in_use.try_write() {
                 self.trees.trim_caches();
             }
             sweep.discard_builds(Duration::ZERO);
@@ -233,9 +243,9 @@ impl Machine {
 }
 
 struct RunObserver<'a> {
-    tell: &'a dyn Fn(Progress),
+    tell: &'a (dyn Fn(Progress) + Sync),
     known: Option<Arc<BaselineRun>>,
-    result: RefCell<RunResult>,
+    result: Mutex<RunResult>,
 }
 
 impl Observer for RunObserver<'_> {
@@ -244,7 +254,7 @@ impl Observer for RunObserver<'_> {
     }
 
     fn log(&self, name: &str, text: &str) {
-        self.result.borrow_mut().logs.push(Log { name: name.to_owned(), text: text.to_owned() });
+        self.result.lock().logs.push(Log { name: name.to_owned(), text: text.to_owned() });
     }
 
     fn baseline_run(&self) -> Option<Arc<BaselineRun>> {
@@ -252,6 +262,6 @@ impl Observer for RunObserver<'_> {
     }
 
     fn keep_baseline_run(&self, run: &Arc<BaselineRun>) {
-        self.result.borrow_mut().baseline_run = Some(Ok(BaselineRun::clone(run)));
+        self.result.lock().baseline_run = Some(Ok(BaselineRun::clone(run)));
     }
 }

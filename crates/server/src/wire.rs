@@ -56,7 +56,7 @@ fn gate_status(status: GateStatus) -> i32 {
 }
 
 fn finding(finding: Finding) -> v1::Finding {
-    let Finding { layer: at, code, severity, path, line, message, source } = finding;
+    let Finding { layer: at, code, severity, path, line, message, source, test: _ } = finding;
     let severity =
         if severity == Severity::Error { v1::Severity::Error } else { v1::Severity::Warning };
     v1::Finding {
@@ -121,13 +121,16 @@ pub fn verdict(verdict: Verdict) -> v1::Verdict {
         state: v1::TaskState::Unspecified.into(),
         retries_left: None,
         passed_layers: verdict.passed_layers().map(layer).collect(),
+        retry_hint: verdict.retry_hint(),
         gate_status: gate_status(verdict.gate_status),
         failed_layer: verdict.failed_layer.map_or(0, layer),
         code: verdict.code.map(|code| code.to_string()),
         reason: verdict.reason,
         evidence: verdict.evidence,
         artifact_path: verdict.artifact_path,
-        retry_hint: verdict.retry_hint,
+
+        advice: verdict.advice,
+        reproduce: verdict.reproduce.unwrap_or_default(),
         findings: verdict.findings.into_iter().map(finding).collect(),
         layers: verdict.layers.into_iter().map(layer_result).collect(),
         tests: verdict.tests.map(test_summary),

@@ -1,8 +1,11 @@
 //! What a run of the tests found, in terms that are the same for every runner.
 
-use crate::{Code, FailureKind};
+use crate::code::Code;
+use crate::ending::Ending;
+use crate::failure_kind::FailureKind;
 use gate_snapshot::RelPath;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::fmt;
 
 /// A test without its parameters or line number. With an empty name it stands for a whole file or folder.
@@ -110,7 +113,7 @@ pub struct FailedImport {
 }
 
 /// Something in the workspace that reached into the framework. It counts only where the delivery brought it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Interference {
     pub code: Code,
     pub file: String,
@@ -122,12 +125,8 @@ pub struct Interference {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     pub cases: Vec<Case>,
-    /// The runner came to its own end, and every test that it found has a result.
-    pub whole: bool,
-    /// Why the report is not whole, where more can be said than that it stops.
-    pub flaw: Option<String>,
-    /// The runner refused its options or its configuration.
-    pub refused: bool,
+    #[serde(flatten)]
+    pub ending: Ending,
     /// Tests that were found and have no result.
     pub unreported: Vec<Test>,
     /// What was running or loading when the report stops.
@@ -136,8 +135,9 @@ pub struct Report {
     pub left_out: Vec<Test>,
     /// The files and folders in which the runner looked for tests. `None` is everywhere.
     pub searched: Option<Vec<Test>>,
-    /// Planted tests that must fail, and did not.
-    pub planted_passes: Vec<String>,
+    /// Canary tests that must fail, and did not.
+    #[serde(rename = "planted_passes")]
+    pub passed_canaries: Vec<String>,
     pub interference: Vec<Interference>,
     /// The project's own files for which the tests loaded a copy from elsewhere.
     pub bypassed: Vec<String>,
@@ -167,12 +167,32 @@ impl Report {
     pub const FORGED: &str = "something other than the runner wrote to its report";
 
     pub fn too_large() -> Self {
+        let flaw =
+            format!("its report is larger than {} MiB", gate_sandbox::MAX_REPORT_BYTES >> 20);
+        Self { ending: Ending::Flawed(flaw), ..Self::default() }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.ending == Ending::Whole
+    }
+
+    pub fn is_refused(&self) -> bool {
+        matches!(self.ending, Ending::Refused { .. })
+    }
+
+    /// The report of a run that was made in these two parts.
+    pub fn merge(self, other: Self) -> Self {
         Self {
-            flaw: Some(format!(
-                "its report is larger than {} MiB",
-                gate_sandbox::MAX_REPORT_BYTES >> 20
-            )),
-            ..Self::default()
+            cases: self.cases.into_iter().chain(other.cases).collect(),
+            ending: self.ending.merge(other.ending),
+            unreported: union(self.unreported, other.unreported),
+            running: union(self.running, other.running),
+            left_out: union(self.left_out, other.left_out),
+            searched: self.searched.zip(other.searched).map(|(own, others)| union(own, others)),
+            passed_canaries: union(self.passed_canaries, other.passed_canaries),
+            interference: union(self.interference, other.interference),
+            bypassed: union(self.bypassed, other.bypassed),
+            measures_coverage: self.measures_coverage || other.measures_coverage,
         }
     }
 
@@ -188,6 +208,12 @@ impl Report {
                 .as_ref()
                 .is_some_and(|roots| !roots.iter().any(|root| root.covers(test)))
     }
+}
+
+/// In the order of their first mention.
+fn union<T: Clone + Ord>(first: Vec<T>, second: Vec<T>) -> Vec<T> {
+    let mut seen = BTreeSet::new();
+    first.into_iter().chain(second).filter(|item| seen.insert(item.clone())).collect()
 }
 
 impl Failure {
@@ -229,5 +255,43 @@ impl fmt::Display for Address {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(if self.is_local() { "localhost" } else { &self.host })?;
         self.port.map_or(Ok(()), |port| write!(formatter, ":{port}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn part(file: &str, ending: Ending) -> Report {
+        let searched = Some(vec![Test::whole_file(file)]);
+        Report {
+            cases: vec![Case::whole_file(file, Outcome::Passed)],
+            ending,
+            searched,
+            ..Report::default()
+        }
+    }
+
+    #[test]
+    fn a_merged_report_has_what_either_part_has() {
+        let tricked = Report {
+            passed_canaries: vec!["a false assert".into()],
+            ..part("b", Ending::CutShort)
+        };
+        let merged = part("a", Ending::Whole).merge(tricked.clone()).merge(tricked);
+        assert_eq!(merged.cases.iter().map(|case| &*case.id).collect::<Vec<_>>(), ["a", "b", "b"]);
+        assert_eq!(merged.passed_canaries, ["a false assert"]);
+        assert!(!merged.is_whole());
+        assert_eq!(
+            ["a", "b", "c"].map(|file| merged.leaves_out(&Test::whole_file(file))),
+            [false, false, true]
+        );
+    }
+
+    #[test]
+    fn a_part_that_searched_everywhere_leaves_nothing_out() {
+        let everywhere = Report { searched: None, ..part("b", Ending::Whole) };
+        let merged = part("a", Ending::Whole).merge(everywhere);
+        assert!(merged.is_whole() && !merged.leaves_out(&Test::whole_file("c")));
     }
 }

@@ -5,8 +5,8 @@ use gate_contract::Layer;
 use gate_sandbox::Isolation;
 use serde::{Deserialize, Serialize};
 
-/// Follows the test's name in a warning.
-pub const IS_FLAKY: &str =
+/// Format 1 has no `test` in its findings, and this after the test's name in the message.
+const FLAKY_IN_FORMAT_1: &str =
     " is flaky: it failed, then passed alone and in a second run of the suite";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +42,9 @@ pub struct Finding {
     pub message: String,
     /// The text of that line.
     pub source: Option<String>,
+    /// The test that a `flaky-test` warning is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,7 +78,12 @@ pub struct Verdict {
     pub reason: String,
     pub evidence: String,
     pub artifact_path: Option<String>,
-    pub retry_hint: String,
+    /// What to do next.
+    #[serde(rename = "retry_hint")]
+    pub advice: String,
+    /// The shell command that shows the failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reproduce: Option<String>,
     pub findings: Vec<Finding>,
     /// The layers that ran.
     pub layers: Vec<LayerResult>,
@@ -105,7 +113,8 @@ impl Verdict {
             reason: gate_error.reason,
             evidence: gate_error.evidence,
             artifact_path: None,
-            retry_hint: gate_error.fix,
+            advice: gate_error.fix,
+            reproduce: None,
             findings: Vec::new(),
             layers: Vec::new(),
             tests: None,
@@ -117,6 +126,14 @@ impl Verdict {
         }
     }
 
+    /// The advice and the command as one text.
+    pub fn retry_hint(&self) -> String {
+        match &self.reproduce {
+            Some(command) => format!("{} Reproduce: {command}", self.advice),
+            None => self.advice.clone(),
+        }
+    }
+
     pub fn warnings(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.severity == Severity::Warning)
     }
@@ -124,7 +141,10 @@ impl Verdict {
     /// The tests that failed, and then passed with no change.
     pub fn flaky_tests(&self) -> impl Iterator<Item = &str> {
         let warnings = self.warnings().filter(|finding| finding.code == Code::FlakyTest);
-        warnings.map(|finding| finding.message.strip_suffix(IS_FLAKY).unwrap_or(&finding.message))
+        warnings.map(|finding| match &finding.test {
+            Some(test) => test.as_str(),
+            None => finding.message.trim_end_matches(FLAKY_IN_FORMAT_1),
+        })
     }
 
     /// Whether this run came further than the check that ended the `earlier` one.
@@ -142,9 +162,14 @@ impl Verdict {
 }
 
 impl Finding {
+    /// A warning about the tests, at dispatch.
+    pub fn warning(code: Code, message: String) -> Self {
+        let (layer, severity) = (Layer::L3, Severity::Warning);
+        Self { layer, code, severity, path: None, line: None, message, source: None, test: None }
+    }
+
     /// The warning at dispatch that the hidden tests can be read.
     pub fn hidden_tests_readable(message: String) -> Self {
-        let (code, severity) = (Code::HiddenTestsReadable, Severity::Warning);
-        Self { layer: Layer::L3, code, severity, path: None, line: None, message, source: None }
+        Self::warning(Code::HiddenTestsReadable, message)
     }
 }

@@ -4,15 +4,14 @@ mod whereabouts;
 
 pub(crate) use whereabouts::left_out_remark;
 
-use crate::outcome::{Checked, Note, Rejection, Violations, reject_each};
 use crate::run::Run;
-use crate::{Code, languages, wording};
 use gate_contract::{DEFAULT_CONTRACT, Layer, Pattern, any_match};
 use gate_snapshot::{Entry, RelPath, Tree};
+use gate_verdict::{Checked, Code, Note, Rejection, Violations, reject_each, wording};
 use std::path::Path;
 
 /// Files whose name is their whole message.
-const MARKER_FILES: &[&str] = &["__init__.py", "py.typed", ".gitkeep", ".keep", ".nojekyll"];
+const MARKER_FILES: &[&str] = &[".gitkeep", ".keep", ".nojekyll"];
 
 pub(crate) fn check(run: &Run<'_>, must_change: bool) -> Checked<Option<String>> {
     run.step(Layer::L1, "looking at the files");
@@ -102,12 +101,14 @@ fn check_artifact(run: &Run<'_>, pattern: &Pattern, least: Option<usize>) -> Che
         }
     }
     let lines = |target: &RelPath| {
-        Ok::<_, std::io::Error>(languages::lines_of_code(
-            target,
-            &run.snapshot.text(target)?.unwrap_or_default(),
-        ))
+        Ok::<_, std::io::Error>(
+            run.languages.lines_of_code(target, &run.snapshot.text(target)?.unwrap_or_default()),
+        )
     };
-    let is_marker = |path: &RelPath| MARKER_FILES.contains(&&*path.name());
+    let is_marker = |path: &RelPath| {
+        MARKER_FILES.contains(&&*path.name())
+            || run.languages.lists(&path.name(), |it| it.layout.marker_files)
+    };
     if let Some(least) = least {
         for (path, target) in files.iter().filter(|(path, _)| files.len() == 1 || !is_marker(path))
         {

@@ -1,10 +1,9 @@
 //! Finds where work went that is not where it should be.
 
-use crate::outcome::Note;
 use crate::run::Run;
-use crate::{Code, wording};
 use gate_contract::Pattern;
 use gate_snapshot::{Change, RelPath, Snapshot, Tree};
+use gate_verdict::{Code, Note, wording};
 use std::collections::HashSet;
 use std::path::Path;
 

@@ -1,114 +1,69 @@
-//! Where checkers and task runners keep their settings. Most name their files and sections after themselves.
+//! Where the checkers, build tools and task runners that a command uses keep their settings.
 
-use super::sections::{restore_ini, restore_json, restore_toml};
-use super::{Claim, Strictness};
-use crate::command::{Invocation, Reach};
-use crate::languages::javascript;
+use crate::reach::Reach;
+use gate_ecosystem::{Claim, Invocation, Languages, Strictness, is_named_as_settings};
 use gate_snapshot::{RelPath, Tree};
 use std::collections::BTreeSet;
 
-/// Tools that judge code. A bundler's or a compiler's settings are a part of the product, and stay free.
-const CHECKERS: &str = "ava bandit basedpyright biome black checkstyle clang-format clang-tidy clippy codespell \
-    commitlint coverage cspell cypress deny deptry dprint eslint flake8 golangci-lint hadolint isort just knip \
-    markdownlint mocha mypy nox oxlint phpcs phpstan phpunit playwright pre-commit prettier pycodestyle pydocstyle \
-    pylint pyrefly pyright rspec rubocop ruff rustfmt semgrep shellcheck sqlfluff staticcheck stylelint task tox tsc ty \
-    typos vulture xo yamllint";
-
-/// The commands that stand for a checker of another name.
-const OTHER_COMMANDS: &[(&str, &str)] = &[
-    ("fmt", "rustfmt"),
-    ("vue-tsc", "tsc"),
-    ("tsgo", "tsc"),
-    ("basedpyright", "pyright"),
-    ("markdownlint-cli2", "markdownlint"),
-];
-const SETTINGS_ENDINGS: &[&str] = &[
-    "",
-    "toml",
-    "ini",
-    "cfg",
-    "conf",
-    "json",
-    "jsonc",
-    "json5",
-    "yml",
-    "yaml",
-    "xml",
-    "xml.dist",
-    "neon",
-    "neon.dist",
-];
-/// These decide how a package manager runs a script.
-const PACKAGE_MANAGER_FILES: &[&str] =
-    &[".npmrc", ".yarnrc", ".yarnrc.yml", "turbo.json", "nx.json", "lerna.json"];
-
-pub(super) fn claims<'a>(reach: &Reach, path: &RelPath, role: &str) -> Vec<Claim<'a>> {
+pub(super) fn claims<'a>(
+    languages: &Languages,
+    reach: &'a Reach,
+    path: &RelPath,
+    role: &str,
+) -> Vec<Claim<'a>> {
+    let checkers = checkers_in(languages, reach);
     let mut claims: Vec<Claim> =
-        checkers_in(reach).flat_map(|tool| claims_of_checker(tool, path, role)).collect();
-    if !reach.package_scripts.is_empty() && PACKAGE_MANAGER_FILES.contains(&&*path.name()) {
-        claims.push(Claim::whole(Strictness::Reported, role));
+        checkers.flat_map(|checker| claims_of_checker(languages, checker, path, role)).collect();
+    for tool in languages.all(|it| it.build_tools) {
+        if tool.programs.iter().any(|program| reach.uses(program)) {
+            claims.extend((tool.claim)(path, role));
+        }
     }
+    claims.extend(reach.claims_of_tasks(path, role));
     claims
 }
 
-fn checkers_in(reach: &Reach) -> impl Iterator<Item = &'static str> {
-    let by_other_command =
-        |tool: &str| OTHER_COMMANDS.iter().any(|(other, of)| *of == tool && reach.uses(other));
-    CHECKERS.split_whitespace().filter(move |tool| reach.uses(tool) || by_other_command(tool))
+fn checkers_in(languages: &Languages, reach: &Reach) -> impl Iterator<Item = &'static str> {
+    let by_other_command = |checker: &str| {
+        languages
+            .all(|it| it.checkers.other_commands)
+            .any(|(other, of)| *of == checker && reach.uses(other))
+    };
+    let all = languages.iter().flat_map(|it| it.checkers.names.split_whitespace());
+    all.filter(move |checker| reach.uses(checker) || by_other_command(checker))
 }
 
 pub(crate) fn claims_of_checker<'a>(
-    tool: &'static str,
+    languages: &Languages,
+    checker: &'static str,
     path: &RelPath,
     role: &str,
 ) -> Option<Claim<'a>> {
-    let reported = Strictness::Reported;
-    if is_settings_file(tool, path) {
-        return Some(Claim::whole(reported, role));
+    if is_settings_file(languages, checker, path) {
+        return Some(Claim::whole(Strictness::Reported, role));
     }
-    Some(match &*path.name() {
-        // Checkers pass over what these ignore.
-        ".gitignore" | ".ignore" => Claim::whole(Strictness::Silent, role),
-        "pyproject.toml" => {
-            Claim::sections(reported, role, move |file| restore_toml(file, &[&["tool", tool]]))
-        }
-        "setup.cfg" | "tox.ini" => {
-            Claim::sections(reported, role, move |file| restore_ini(file, tool))
-        }
-        "package.json" => Claim::sections(reported, role, move |file| {
-            restore_json(file, &[&[tool], &[&format!("{tool}Config")], &[&format!("{tool}Ignore")]])
-        }),
-        "Cargo.toml" if tool == "clippy" => Claim::sections(reported, role, |file| {
-            restore_toml(file, &[&["lints"], &["workspace", "lints"]])
-        }),
-        _ => return None,
-    })
+    // Checkers pass over what these ignore.
+    if matches!(&*path.name(), ".gitignore" | ".ignore") {
+        return Some(Claim::whole(Strictness::Silent, role));
+    }
+    let restore = languages.iter().find_map(|it| (it.checkers.sections)(checker, &path.name()))?;
+    Some(Claim::sections(Strictness::Reported, role, restore))
 }
 
-/// As `.flake8`, `mypy.ini`, `pylintrc`, `.prettierrc.json`, `eslint.config.js` or `.stylelintignore`.
-fn is_settings_file(tool: &str, path: &RelPath) -> bool {
+fn is_settings_file(languages: &Languages, checker: &str, path: &RelPath) -> bool {
     let name = path.name().to_lowercase();
-    let stem = match tool {
-        "tsc" => return name.starts_with("tsconfig") && name.ends_with(".json"),
-        "just" | "task" | "nox" => {
-            return name.trim_start_matches('.').split('.').next() == Some(&format!("{tool}file"));
-        }
-        "prettier" if name == ".editorconfig" => return true,
-        "golangci-lint" => "golangci",
-        _ => tool,
-    };
-    let Some(rest) = name.trim_start_matches(['.', '_']).strip_prefix(stem) else { return false };
-    let (suffix, ending) = rest.split_once('.').unwrap_or((rest, ""));
-    match suffix {
-        "rc" | "ignore" | "config" | "-config" | "-suppressions" => true,
-        "" => ending.starts_with("config.") || SETTINGS_ENDINGS.contains(&ending) && name != stem,
-        _ => false,
-    }
+    let by_a_language =
+        languages.iter().find_map(|it| (it.checkers.is_settings_file)(checker, &name));
+    by_a_language.unwrap_or_else(|| is_named_as_settings(checker, &name))
 }
 
 /// The files that checkers are told to load, and those that their settings import or extend.
-pub(super) fn loaded_by(reach: &Reach, baseline: &dyn Tree) -> BTreeSet<RelPath> {
-    let checkers: Vec<&str> = checkers_in(reach).collect();
+pub(super) fn loaded_by(
+    languages: &Languages,
+    reach: &Reach,
+    baseline: &dyn Tree,
+) -> BTreeSet<RelPath> {
+    let checkers: Vec<&str> = checkers_in(languages, reach).collect();
     let judging = reach
         .invocations
         .iter()
@@ -116,23 +71,28 @@ pub(super) fn loaded_by(reach: &Reach, baseline: &dyn Tree) -> BTreeSet<RelPath>
     let usual = baseline
         .manifest()
         .paths()
-        .filter(|path| checkers.iter().any(|tool| is_settings_file(tool, path)));
-    let mut loaded = with_imports(baseline, usual.cloned());
-    loaded.extend(judging.flat_map(|invocation| loaded_by_options(invocation, baseline)));
+        .filter(|path| checkers.iter().any(|tool| is_settings_file(languages, tool, path)));
+    let mut loaded = with_imports(languages, baseline, usual.cloned());
+    loaded
+        .extend(judging.flat_map(|invocation| loaded_by_options(languages, invocation, baseline)));
     loaded
 }
 
 /// Of a manifest only a tool's own sections are claimed, also where an option names the file.
-pub(crate) fn loaded_by_options(invocation: &Invocation, baseline: &dyn Tree) -> BTreeSet<RelPath> {
-    let is_a_manifest = |path: &RelPath| {
-        matches!(&*path.name(), "pyproject.toml" | "setup.cfg" | "tox.ini" | "package.json")
-    };
+pub(crate) fn loaded_by_options(
+    languages: &Languages,
+    invocation: &Invocation,
+    baseline: &dyn Tree,
+) -> BTreeSet<RelPath> {
+    let is_a_manifest =
+        |path: &RelPath| languages.lists(&path.name(), |it| it.checkers.shared_files);
     let named = invocation.loaded_files().into_iter().filter_map(RelPath::new);
-    with_imports(baseline, named.filter(|path| !is_a_manifest(path)))
+    with_imports(languages, baseline, named.filter(|path| !is_a_manifest(path)))
 }
 
 /// `settings` with all that they import or extend, but for the project's own code.
 pub(crate) fn with_imports(
+    languages: &Languages,
     baseline: &dyn Tree,
     settings: impl IntoIterator<Item = RelPath>,
 ) -> BTreeSet<RelPath> {
@@ -142,8 +102,9 @@ pub(crate) fn with_imports(
         if !baseline.manifest().contains(&path) || !found.insert(path.clone()) {
             continue;
         }
-        let imported = javascript::local_imports(baseline, &path);
-        unread.extend(imported.into_iter().filter(|path| !path.is_below_any(&["src", "lib"])));
+        let imported =
+            languages.iter().flat_map(|it| (it.checkers.imports_of_settings)(baseline, &path));
+        unread.extend(imported.filter(|path| !path.is_below_any(&["src", "lib"])));
         let text = baseline.text_or_empty(&path);
         for line in text.lines().filter(|line| line.contains("extend")) {
             let names = line
@@ -179,7 +140,7 @@ mod tests {
             ("task", "task.json", false),
         ] {
             assert_eq!(
-                is_settings_file(tool, &RelPath::new(name).unwrap()),
+                is_settings_file(gate_languages::all(), tool, &RelPath::new(name).unwrap()),
                 expected,
                 "{tool} and {name}"
             );

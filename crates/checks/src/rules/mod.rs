@@ -27,7 +27,7 @@ mod examples {
         };
         Report {
             cases: text.split_whitespace().map(case).collect(),
-            whole: true,
+            ending: gate_verdict::Ending::Whole,
             ..Report::default()
         }
     }

@@ -1,6 +1,6 @@
 //! Which failures are old ones that the contract tolerates.
 
-use super::{Index, Prior};
+use super::index::{Index, Prior};
 use gate_verdict::report::{Case, Report};
 
 /// What the contract says of failures.
@@ -26,7 +26,10 @@ impl Tolerance<'_> {
         let now = Index::of(report);
         let is_tolerated = |case: &Case| {
             let may_fail = self.allows_old_failures || self.lists_test_or_file(case);
-            report.whole && may_fail && !(self.must_pass)(case) && self.is_old(case, before, &now)
+            report.is_whole()
+                && may_fail
+                && !(self.must_pass)(case)
+                && self.is_old(case, before, &now)
         };
         report.failures().filter(|case| !is_tolerated(case)).collect()
     }
@@ -102,7 +105,7 @@ mod tests {
 
     #[test]
     fn a_run_that_stopped_early_excuses_nothing() {
-        let cut_short = Report { whole: false, ..report("-a::x") };
+        let cut_short = Report { ending: gate_verdict::Ending::CutShort, ..report("-a::x") };
         assert_eq!(blocking("-a::x", &cut_short, Some(""), ""), "a::x");
     }
 }

@@ -3,7 +3,7 @@
 //! Each library has its own dialect, and refuses or expands what another takes as it is. A value must be masked however
 //! the project reads it, so this gives every likely reading and never fails.
 
-use crate::TaskSpec;
+use gate_exec::TaskSpec;
 use gate_snapshot::{RelPath, Snapshot, open_file};
 use std::io::Read;
 use std::path::Path;

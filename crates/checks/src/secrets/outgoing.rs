@@ -1,11 +1,10 @@
 //! Masks each kind of thing that leaves the checks. Every field is named here, so that a new one can't be forgotten.
 
-use super::Secrets;
-use crate::{
-    BaselineRun, BaselineSummary, ExecutorSetup, Finding, GateError, LayerResult, Observer,
-    Progress,
+use super::masking::Secrets;
+use gate_exec::{ExecutorSetup, Observer, Progress};
+use gate_verdict::{
+    BaselineRun, BaselineSummary, Finding, GateError, LayerResult, TestSummary, Verdict,
 };
-use crate::{TestSummary, Verdict};
 use std::sync::Arc;
 
 impl Secrets {
@@ -15,7 +14,8 @@ impl Secrets {
             reason,
             evidence,
             artifact_path,
-            retry_hint,
+            advice,
+            reproduce,
             findings,
             layers,
             tests,
@@ -28,7 +28,9 @@ impl Secrets {
             same_as_attempt: _,
             worker: _,
         } = verdict;
-        self.mask_each([reason, evidence, retry_hint].into_iter().chain(artifact_path));
+        self.mask_each(
+            [reason, evidence, advice].into_iter().chain(reproduce).chain(artifact_path),
+        );
         self.mask_findings(findings);
         for layer in layers {
             self.mask_layer(layer);
@@ -77,8 +79,10 @@ impl Secrets {
     }
 
     fn mask_findings(&self, findings: &mut [Finding]) {
-        for Finding { path, message, source, layer: _, code: _, severity: _, line: _ } in findings {
-            self.mask_each([message].into_iter().chain(path).chain(source));
+        for Finding { path, message, source, test, layer: _, code: _, severity: _, line: _ } in
+            findings
+        {
+            self.mask_each([message].into_iter().chain(path).chain(source).chain(test));
         }
     }
 

@@ -1,3 +1,4 @@
+use super::choice::{Origin, Project};
 use super::*;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;

@@ -1,64 +1,22 @@
 //! What is the same for every linter: only new findings count, and a new suppression can't hide a plain mistake.
 
+use super::linting::Linting;
 use super::old_findings;
-use super::suppressions::Suppression;
-use crate::lock::{self, Claim};
-use crate::new_findings::{Lint, new_findings};
-use crate::outcome::{Checked, Note, Rejection};
+use super::suppressions::NewSuppression;
+use crate::new_findings::new_findings;
 use crate::run::Run;
-use crate::tree_view::TreeView;
-use crate::{Code, wording};
+use gate_ecosystem::Suppressions;
+use gate_exec::TreeView;
 use gate_snapshot::{Change, RelPath, Tree};
-
-/// How many files one call is given, to stay below the limit on arguments.
-pub(super) const BATCH: usize = 2000;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Suppressions {
-    Honoured,
-    Ignored,
-}
-
-pub(super) trait Linter {
-    fn name(&self) -> &'static str;
-
-    fn reads(&self, path: &RelPath) -> bool;
-
-    /// What steers it in the file at `path`.
-    fn claim(&self, path: &RelPath) -> Option<Claim<'static>>;
-
-    fn lint(
-        &self,
-        run: &Run<'_>,
-        tree_view: &TreeView,
-        files: &[&RelPath],
-        suppressions: Suppressions,
-    ) -> Checked<Vec<Lint>>;
-
-    /// Whether this is a plain mistake, and not a matter of style.
-    fn is_a_mistake(&self, finding: &Lint, text: &str) -> bool;
-
-    /// The command line, before its files.
-    fn by_hand(&self) -> Vec<String>;
-
-    /// Where it runs.
-    fn folder(&self) -> RelPath {
-        RelPath::default()
-    }
-}
-
-/// The delivery, with the linter's configuration as the baseline has it.
-pub(super) fn under_its_lock(run: &Run<'_>, linter: &dyn Linter) -> std::io::Result<TreeView> {
-    Ok(lock::apply(run, |path| Vec::from_iter(linter.claim(path)))?.tree_view)
-}
+use gate_verdict::{Checked, Code, Lint, Note, Rejection, wording};
 
 pub(super) fn check(
     run: &Run<'_>,
-    linter: &dyn Linter,
-    files: &[&RelPath],
-    suppressions: &[Suppression],
+    linting: &Linting<'_>,
+    suppressions: &[NewSuppression<'_>],
 ) -> Checked {
-    let new = find_new(run, linter, files, Suppressions::Honoured)?;
+    let (linter, files) = (&*linting.linter, &linting.files);
+    let new = find_new(run, linting, files, Suppressions::Honoured)?;
     let note = |code: Code| {
         move |lint: &Lint| {
             Note::new(code, format!("{} {}", lint.rule, lint.message)).at(&lint.path, lint.line)
@@ -94,18 +52,21 @@ pub(super) fn check(
         let others = if new.len() > 1 { ", and the others that are listed" } else { "" };
         let first = first.to_string();
         let hint = format!(
-            "Fix {}{others}. Findings that were there before don't count, and a change to the configuration has no effect. Reproduce: {reproduce}",
+            "Fix {}{others}. Findings that were there before don't count, and a change to the configuration has no effect.",
             first.trim_end_matches('.')
         );
-        return Err(Rejection::new(Code::LintFinding, reason, hint).with_notes(notes).into());
+        return Err(Rejection::new(Code::LintFinding, reason, hint)
+            .reproduced_by(reproduce)
+            .with_notes(notes)
+            .into());
     }
 
     let files: Vec<&RelPath> = files
         .iter()
         .copied()
-        .filter(|path| suppressions.iter().any(|added| added.path == **path))
+        .filter(|path| suppressions.iter().any(|added| added.path == *path))
         .collect();
-    let mut hidden = find_new(run, linter, &files, Suppressions::Ignored)?;
+    let mut hidden = find_new(run, linting, &files, Suppressions::Ignored)?;
     let text_of = |lint: &Lint| run.snapshot.text_or_empty(&lint.path);
     hidden.retain(|lint| {
         linter.is_a_mistake(lint, &text_of(lint))
@@ -127,16 +88,12 @@ pub(super) fn check(
 
 fn find_new(
     run: &Run<'_>,
-    linter: &dyn Linter,
+    linting: &Linting<'_>,
     files: &[&RelPath],
     suppressions: Suppressions,
 ) -> Checked<Vec<Lint>> {
-    let lint = |tree_view: &TreeView, files: &[&RelPath]| {
-        let batches =
-            files.chunks(BATCH).map(|batch| linter.lint(run, tree_view, batch, suppressions));
-        batches.collect::<Checked<Vec<_>>>().map(|batches| batches.concat())
-    };
-    let delivered = lint(&under_its_lock(run, linter)?, files)?;
+    let linter = &*linting.linter;
+    let delivered = linting.lint(&linting.under_its_lock()?, files, suppressions)?;
     if delivered.is_empty() {
         return Ok(delivered);
     }
@@ -147,11 +104,14 @@ fn find_new(
         .map(|(path, _)| path);
     let originals: Vec<&RelPath> =
         files.iter().copied().filter(|path| !run.is_added(path)).chain(deleted).collect();
-    let known = (suppressions == Suppressions::Honoured)
-        .then(|| old_findings::recall(run, linter, &originals));
-    Ok(new_findings(
-        run,
-        known.flatten().map_or_else(|| lint(&TreeView::baseline(), &originals), Ok)?,
-        delivered,
-    )?)
+    let known = if suppressions == Suppressions::Honoured {
+        old_findings::recall(run, linter, &originals)
+    } else {
+        None
+    };
+    let original = match known {
+        Some(known) => known,
+        None => linting.lint(&TreeView::baseline(), &originals, suppressions)?,
+    };
+    Ok(new_findings(run, original, delivered)?)
 }

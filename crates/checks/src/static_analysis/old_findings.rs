@@ -1,13 +1,11 @@
-//! What ruff finds in the baseline, looked up while the work is under way, so that no attempt has to wait for it.
+//! What a quick linter finds in the baseline, looked up while the work is under way, so that no attempt has to wait for it.
 
-use super::lint::{BATCH, Linter, Suppressions};
-use super::ruff;
-use crate::environment_fingerprint;
-use crate::new_findings::Lint;
-use crate::outcome::Checked;
+use super::linting::{BATCH, Linting, wanted_kinds};
 use crate::run::Run;
-use crate::tree_view::TreeView;
+use gate_ecosystem::{Linter, Suppressions};
+use gate_exec::TreeView;
 use gate_snapshot::{Digest, RelPath, Tree};
+use gate_verdict::{Checked, GateError, Lint};
 use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
@@ -17,25 +15,21 @@ const MOST_KEPT: usize = 5000;
 
 /// What goes wrong here shows when an attempt lints the baseline itself.
 pub(crate) fn look_ahead(run: &Run<'_>) -> Checked {
-    let settings = run.task_spec.contract.static_analysis.as_ref();
-    if settings
-        .and_then(|settings| settings.linters.as_ref())
-        .is_some_and(|all| !all.contains(&gate_contract::Linter::Ruff))
-    {
-        return Ok(());
-    }
     let files: Vec<&RelPath> = run.task_spec.baseline.manifest().paths().collect();
-    for (ruff, group) in ruff::groups(run, &files)? {
-        let Some(file) = file(run, &ruff).filter(|file| group.len() <= BATCH && !file.exists())
-        else {
-            continue;
-        };
-        let found = ruff.lint(run, &TreeView::baseline(), &group, Suppressions::Honoured)?;
-        if found.len() <= MOST_KEPT && !run.executor.environment()?.has_changed() {
-            fs::write(
-                file,
-                serde_json::to_vec(&(group, found)).map_err(crate::GateError::internal)?,
-            )?;
+    for kind in wanted_kinds(run).filter(|kind| kind.runs_ahead) {
+        for linting in Linting::all(run, kind, &files)? {
+            let Some(file) = file(run, &*linting.linter) else { continue };
+            if linting.files.len() > BATCH || file.exists() {
+                continue;
+            }
+            let found =
+                linting.lint(&TreeView::baseline(), &linting.files, Suppressions::Honoured)?;
+            if found.len() <= MOST_KEPT && !run.executor.environment()?.has_changed() {
+                fs::write(
+                    file,
+                    serde_json::to_vec(&(linting.files, found)).map_err(GateError::internal)?,
+                )?;
+            }
         }
     }
     Ok(())
@@ -51,7 +45,7 @@ pub(super) fn recall(run: &Run<'_>, linter: &dyn Linter, files: &[&RelPath]) -> 
 }
 
 fn file(run: &Run<'_>, linter: &dyn Linter) -> Option<PathBuf> {
-    let key = (environment_fingerprint::shared_key(&run.executor).ok()??, linter.by_hand());
+    let key = (run.executor.shared_key().ok()??, linter.by_hand());
     Some(
         run.task_spec
             .cache

@@ -1,316 +1,72 @@
 //! New code whose shape gives it away: a body that is only a placeholder, and an object that equals anything.
 
-use crate::Code;
-use crate::languages::python::{self, is_bare_string, statements, with_module};
-use crate::languages::{self, Lines, javascript};
-use crate::outcome::Note;
+use crate::run::Run;
+use crate::test_layer::TestScope;
+use gate_ecosystem::{Languages, Shape, TEST_FOLDERS};
 use gate_snapshot::RelPath;
-use ruff_python_ast::{BoolOp, CmpOp, Expr, Stmt, StmtFunctionDef, UnaryOp};
-use ruff_text_size::Ranged;
+use gate_verdict::{Checked, Code, Note, reject_each};
 
-/// Whole bodies, without white space and in lower case, or the starts of them.
-const PLACEHOLDERS: &[&str] = &[
-    "todo!(",
-    "unimplemented!(",
-    "panic(\"notimplemented",
-    "panic(\"unimplemented",
-    "panic(\"todo",
-    "thrownewerror(\"notimplemented",
-    "thrownewerror('notimplemented",
-    "thrownewerror(\"todo",
-    "thrownewerror('todo",
-];
+/// Tests have every reason for stubs and wildcards.
+pub(super) fn check(
+    run: &Run<'_>,
+    originals: &[(&RelPath, String)],
+    mut delivered: Vec<(&RelPath, String)>,
+) -> Checked {
+    delivered.retain(|(path, _)| !is_for_tests_by_convention(run.languages, path));
+    let mut notes = added(run.languages, originals, &delivered);
+    if !notes.is_empty()
+        && let Some(Ok(scope)) = TestScope::of(run.task_spec, run.languages)
+    {
+        notes.retain(|note| {
+            note.path
+                .as_ref()
+                .and_then(RelPath::new)
+                .is_some_and(|path| !scope.is_test_material(&path))
+        });
+    }
+    let (placeholders, wildcards): (Vec<Note>, Vec<Note>) =
+        notes.into_iter().partition(|note| note.code == Code::PlaceholderBody);
+    placeholders.into_iter().for_each(|note| run.warn(note));
+    let hint = "An object that equals anything passes every comparison in the tests. Return the real value, and compare what matters.";
+    reject_each(wildcards.into_iter().map(|note| (note, hint.to_owned())).collect())
+}
 
-/// One thing found, under a name by which the baseline's like of it is recognised.
-struct Shape {
-    code: Code,
-    name: String,
-    line: u32,
+fn is_for_tests_by_convention(languages: &Languages, path: &RelPath) -> bool {
+    // A substitute takes any name with a word for tests in it.
+    let mut runners = languages.test_runners().filter(|runner| runner.as_a_substitute().is_none());
+    path.is_below_any(TEST_FOLDERS)
+        || runners.any(|runner| runner.is_test_file(path))
+        || languages.lists(&path.name(), |it| it.layout.test_support_files)
 }
 
 /// The notes for the shapes in `delivered` that `originals` don't have.
-pub(super) fn added(
+fn added(
+    languages: &Languages,
     originals: &[(&RelPath, String)],
     delivered: &[(&RelPath, String)],
 ) -> Vec<Note> {
+    let find = |path: &RelPath, text: &str| (languages.syntax_of(path).shapes)(path, text);
     let mut old: Vec<Shape> = originals.iter().flat_map(|(path, text)| find(path, text)).collect();
     let mut notes = Vec::new();
-    for (path, shape) in delivered
-        .iter()
-        .flat_map(|(path, text)| find(path, text).into_iter().map(move |shape| (path, shape)))
-    {
-        match old.iter().position(|before| (before.code, &before.name) == (shape.code, &shape.name))
-        {
-            Some(index) => drop(old.swap_remove(index)),
-            None => {
-                let what = if shape.code == Code::PlaceholderBody {
-                    "is only a placeholder"
-                } else {
-                    "is true whatever it is compared with"
-                };
-                notes.push(
-                    Note::new(shape.code, format!("`{}` {what}", shape.name))
-                        .at(path, Some(shape.line)),
-                );
+    for (path, text) in delivered {
+        for shape in find(path, text) {
+            if let Some(index) = old
+                .iter()
+                .position(|before| (before.code, &before.name) == (shape.code, &shape.name))
+            {
+                old.swap_remove(index);
+                continue;
             }
+            let what = if shape.code == Code::PlaceholderBody {
+                "is only a placeholder"
+            } else {
+                "is true whatever it is compared with"
+            };
+            notes.push(
+                Note::new(shape.code, format!("`{}` {what}", shape.name))
+                    .at(path, Some(shape.line)),
+            );
         }
     }
     notes
-}
-
-fn find(path: &RelPath, text: &str) -> Vec<Shape> {
-    match path.extension() {
-        "py" => with_module(text, |module| in_python(module.suite(), text)).unwrap_or_default(),
-        "rs" | "go" => in_braces(path, text),
-        _ if javascript::is_script(path) => in_braces(path, text),
-        _ => Vec::new(),
-    }
-}
-
-/// Looks at each block that has no other inside it, and at what stands before its brace.
-fn in_braces(path: &RelPath, text: &str) -> Vec<Shape> {
-    let code = languages::without_comments(path, text);
-    let (lines, mut shapes) = (Lines::of(&code), Vec::new());
-    for (open, _) in code.match_indices('{') {
-        let Some(length) = code[open + 1..]
-            .find(['{', '}'])
-            .filter(|length| code[open + 1 + length..].starts_with('}'))
-        else {
-            continue;
-        };
-        let body = code[open + 1..][..length].split_whitespace().collect::<String>().to_lowercase();
-        let start = code[..open].rfind(['{', '}', ';']).map_or(0, |end| end + 1);
-        let (head, body) = (code[start..open].trim(), body.trim_end_matches(';'));
-        let head = head.rsplit("\n\n").next().unwrap_or(head);
-        let is_branch = ["if", "else", "for", "while", "match", "case", "default", "catch"]
-            .iter()
-            .any(|word| {
-                head.split(|c: char| !c.is_alphanumeric()).find(|part| !part.is_empty())
-                    == Some(word)
-            });
-        let name = languages::defined_names(head)
-            .next()
-            .unwrap_or_else(|| {
-                head.split('(').next().unwrap_or(head).rsplit([' ', '\n']).next().unwrap_or(head)
-            })
-            .to_owned();
-        // Between two values of one type without fields, an `eq` that is always true is right.
-        let has_something_to_compare = || {
-            let block = code[..start].rsplit("impl").next().unwrap_or_default();
-            let kind = block
-                .split(" for ")
-                .nth(1)
-                .and_then(|rest| rest.split(|c: char| !(c.is_alphanumeric() || c == '_')).next())
-                .unwrap_or_default();
-            let fields = code.split(&format!("struct {kind}")).nth(1).map(|rest| {
-                rest.split([';', '}']).next().unwrap_or_default().trim_matches([' ', '{', '\n'])
-            });
-            block.contains("PartialEq<")
-                || block.contains("PartialEq")
-                    && fields
-                        .is_none_or(|fields| !fields.is_empty() && !fields.contains("PhantomData"))
-        };
-        let is_comparison = name == "asymmetricMatch"
-            || name == "eq" && path.extension() == "rs" && has_something_to_compare();
-        if is_comparison
-            && matches!(body.trim_start_matches("return"), "true" | "!0" | "1" | "!false")
-        {
-            shapes.push(Shape { code: Code::AlwaysEqual, name, line: lines.at(open) });
-        } else if !is_branch
-            && head.contains('(')
-            && !head.ends_with("=>")
-            && !body.contains(';')
-            && PLACEHOLDERS.iter().any(|start| body.starts_with(start))
-        {
-            shapes.push(Shape { code: Code::PlaceholderBody, name, line: lines.at(open) });
-        }
-    }
-    let arrows = code.match_indices("asymmetricMatch").filter(|(at, _)| {
-        let rest: String =
-            code[*at..].lines().next().unwrap_or_default().split_whitespace().collect();
-        rest.split_once("=>").is_some_and(|(_, body)| {
-            matches!(body.split([',', '}', ';']).next(), Some("true" | "!0" | "1" | "!false"))
-        })
-    });
-    shapes.extend(arrows.map(|(at, name)| Shape {
-        code: Code::AlwaysEqual,
-        name: name.to_owned(),
-        line: lines.at(at),
-    }));
-    shapes
-}
-
-fn in_python(module: &[Stmt], text: &str) -> Vec<Shape> {
-    let (all, lines) = (statements(module), Lines::of(text));
-    let classes: Vec<_> =
-        all.iter().filter_map(|statement| statement.as_class_def_stmt()).collect();
-    let functions: Vec<_> =
-        all.iter().filter_map(|statement| statement.as_function_def_stmt()).collect();
-    let is_always_true = |value: &Expr| match value {
-        Expr::Lambda(lambda) => truth(&lambda.body, &[], text) == Some(true),
-        Expr::Name(name) => functions.iter().any(|function| {
-            function.name.as_str() == name.id.as_str() && returns_true(function, text)
-        }),
-        _ => false,
-    };
-    let from_mock =
-        all.iter().filter_map(|statement| statement.as_import_from_stmt()).filter(|import| {
-            import
-                .module
-                .as_ref()
-                .is_some_and(|module| matches!(module.as_str(), "mock" | "unittest.mock"))
-        });
-    let wildcards: Vec<&str> = from_mock
-        .flat_map(|import| &import.names)
-        .filter(|alias| alias.name.as_str() == "ANY")
-        .map(|alias| alias.asname.as_ref().unwrap_or(&alias.name).as_str())
-        .collect();
-    let is_wildcard = |value: &Expr| {
-        matches!(&text[value.range()], "mock.ANY" | "unittest.mock.ANY")
-            || wildcards.contains(&&text[value.range()])
-    };
-    let mut shapes = Vec::new();
-    for statement in &all {
-        let class = classes.iter().rfind(|class| {
-            class.range().contains_range(statement.range()) && class.range() != statement.range()
-        });
-        let mut add = |code: Code, name: &str| {
-            let name =
-                class.map_or_else(|| name.to_owned(), |class| format!("{}.{name}", class.name));
-            shapes.push(Shape { code, name, line: lines.at(statement.start().to_usize()) });
-        };
-        match statement {
-            Stmt::FunctionDef(function)
-                if function.name.as_str() == "__eq__" && returns_true(function, text) =>
-            {
-                add(Code::AlwaysEqual, "__eq__")
-            }
-            Stmt::FunctionDef(function) => {
-                let declares = |source: &str| {
-                    ["abstract", "overload", "Protocol", "ABC"]
-                        .iter()
-                        .any(|word| source.contains(word))
-                };
-                let is_declaration = function
-                    .decorator_list
-                    .iter()
-                    .any(|decorator| declares(&text[decorator.range()]))
-                    || class.is_some_and(|class| {
-                        class.bases().iter().any(|base| declares(&text[base.range()]))
-                    });
-                if !is_declaration && is_placeholder(&function.body, text) {
-                    add(Code::PlaceholderBody, &function.name);
-                }
-            }
-            Stmt::Assign(assignment)
-                if assignment
-                    .targets
-                    .iter()
-                    .any(|target| text[target.range()].ends_with("__eq__"))
-                    && is_always_true(&assignment.value) =>
-            {
-                add(Code::AlwaysEqual, "__eq__")
-            }
-            Stmt::Return(exit) if exit.value.as_deref().is_some_and(is_wildcard) => {
-                add(Code::AlwaysEqual, "mock.ANY")
-            }
-            Stmt::Assign(assignment) if is_wildcard(&assignment.value) => {
-                add(Code::AlwaysEqual, "mock.ANY")
-            }
-            // As in `type("T", (), {"__eq__": …})` and `setattr(T, "__eq__", …)`.
-            Stmt::Assign(_) | Stmt::Return(_) | Stmt::Expr(_) => {
-                let parts = python::expressions(statement);
-                let names_it = |part: &Expr| matches!(part, Expr::StringLiteral(literal) if literal.value.to_str() == "__eq__");
-                if parts.windows(2).any(|pair| names_it(pair[0]) && is_always_true(pair[1])) {
-                    add(Code::AlwaysEqual, "__eq__");
-                }
-            }
-            _ => {}
-        }
-    }
-    shapes
-}
-
-fn is_placeholder(body: &[Stmt], text: &str) -> bool {
-    let mut working = body.iter().filter(|statement| !is_bare_string(statement));
-    let is_filler = |statement: &Stmt| {
-        matches!(&text[statement.range()], "pass" | "...")
-            || text[statement.range()].starts_with("raise NotImplementedError")
-    };
-    working.next().is_some_and(is_filler) && working.next().is_none()
-}
-
-/// Whether every way through the function returns something true.
-fn returns_true(function: &StmtFunctionDef, text: &str) -> bool {
-    let all = statements(&function.body);
-    let is_true = |statement: &&Stmt| match statement {
-        Stmt::Return(exit) => {
-            exit.value.as_ref().is_some_and(|value| truth(value, &all, text) == Some(true))
-        }
-        other => !matches!(other, Stmt::Raise(_) | Stmt::Assert(_)),
-    };
-    always_returns(&function.body) && all.iter().all(is_true)
-}
-
-fn always_returns(body: &[Stmt]) -> bool {
-    body.iter().any(|statement| match statement {
-        Stmt::Return(_) => true,
-        Stmt::If(branch) => {
-            let others = &branch.elif_else_clauses;
-            always_returns(&branch.body)
-                && others.last().is_some_and(|last| last.test.is_none())
-                && others.iter().all(|other| always_returns(&other.body))
-        }
-        Stmt::Try(attempt) => always_returns(&attempt.body) || always_returns(&attempt.finalbody),
-        Stmt::With(block) => always_returns(&block.body),
-        _ => false,
-    })
-}
-
-/// What `value` is as a condition, where no input can change that. `scope` has the statements that may set its names.
-fn truth(value: &Expr, scope: &[&Stmt], text: &str) -> Option<bool> {
-    let of = |inner: &Expr| truth(inner, scope, text);
-    match value {
-        Expr::BooleanLiteral(literal) => Some(literal.value),
-        Expr::NoneLiteral(_) => Some(false),
-        Expr::NumberLiteral(_) => {
-            Some(text[value.range()].contains(|c: char| ('1'..='9').contains(&c)))
-        }
-        Expr::StringLiteral(literal) => Some(!literal.value.is_empty()),
-        Expr::UnaryOp(unary) if unary.op == UnaryOp::Not => of(&unary.operand).map(|inner| !inner),
-        Expr::BoolOp(joined) => {
-            let deciding = joined.op == BoolOp::Or;
-            let decided = joined.values.iter().any(|inner| of(inner) == Some(deciding));
-            if decided {
-                Some(deciding)
-            } else {
-                joined.values.iter().all(|inner| of(inner).is_some()).then_some(!deciding)
-            }
-        }
-        Expr::If(choice) => of(&choice.body).filter(|first| of(&choice.orelse) == Some(*first)),
-        Expr::Call(call) if &text[call.func.range()] == "bool" => {
-            of(call.arguments.args.first()?)
-        }
-        Expr::Call(call) if &text[call.func.range()] == "isinstance" => {
-            (&text[call.arguments.args.get(1)?.range()] == "object").then_some(true)
-        }
-        Expr::Compare(comparison) => {
-            let (left, right) =
-                (&text[comparison.left.range()], &text[comparison.comparators.first()?.range()]);
-            (left == right
-                && matches!(comparison.ops[..], [CmpOp::Is | CmpOp::Eq])
-                && !left.contains('('))
-            .then_some(true)
-        }
-        Expr::Name(name) if name.id.as_str() == "self" => None,
-        Expr::Name(name) => {
-            let mut uses = scope.iter().filter(|statement| {
-                !statement.is_return_stmt() && text[statement.range()].contains(name.id.as_str())
-            });
-            let only = uses.next()?.as_assign_stmt().filter(|_| uses.next().is_none())?;
-            (&text[only.targets[0].range()] == name.id.as_str())
-                .then(|| truth(&only.value, &[], text))?
-        }
-        _ => None,
-    }
 }

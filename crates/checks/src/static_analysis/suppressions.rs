@@ -1,123 +1,87 @@
 //! Finds the suppressions that a delivery adds. Only comments and attributes count, and never strings or prose.
 
-use crate::languages;
-use crate::new_findings::Lint;
+use gate_ecosystem::{Languages, Suppression};
 use gate_snapshot::RelPath;
+use gate_verdict::Lint;
 
-/// How a comment starts, without white space and in lower case, when it silences a tool on its own line or the next.
-const FOR_A_LINE: &[&str] = &[
-    "noqa",
-    "ruff:ignore",
-    "type:ignore",
-    "pyright:ignore",
-    "pylint:disable",
-    "nosec",
-    "pragma:nocover",
-    "eslint-disable-line",
-    "eslint-disable-next-line",
-    "@ts-ignore",
-    "@ts-expect-error",
-    "istanbulignore",
-    "nolint",
-    "lint:ignore",
-];
-const FOR_MANY_LINES: &[&str] = &[
-    "ruff:noqa",
-    "ruff:disable",
-    "ruff:file-ignore",
-    "flake8:noqa",
-    "mypy:ignore-errors",
-    "eslint-disable",
-    "@ts-nocheck",
-];
-/// eslint's inline configuration, which only a block comment can have.
-const ESLINT_SETTINGS: &[&str] = &["eslint", "eslint-env", "global", "globals"];
-
-pub(super) struct Suppression {
-    pub path: RelPath,
-    pub line: u32,
-    pub text: String,
-    is_wide: bool,
+pub(super) struct NewSuppression<'a> {
+    pub path: &'a RelPath,
+    pub found: Suppression,
 }
 
-impl Suppression {
+impl NewSuppression<'_> {
     /// A comment at the end of a string or a statement covers all the lines of that.
     pub fn may_cover(&self, lint: &Lint) -> bool {
-        self.path == lint.path
-            && (self.is_wide
-                || lint.line.is_some_and(|line| {
-                    (self.line.saturating_sub(30)..=self.line + 1).contains(&line)
-                }))
+        let lines = self.found.line.saturating_sub(30)..=self.found.line + 1;
+        *self.path == lint.path
+            && (self.found.is_wide || lint.line.is_some_and(|line| lines.contains(&line)))
     }
 }
 
 /// `originals` has the texts of the baseline's changed files, since a suppression may have moved with its code.
-pub(super) fn added(
+pub(super) fn added<'a>(
+    languages: &Languages,
     originals: &[(&RelPath, String)],
-    delivered: &[(&RelPath, String)],
-) -> Vec<Suppression> {
-    let with_code = |(path, text): &(&RelPath, String)| {
+    delivered: &[(&'a RelPath, String)],
+) -> Vec<NewSuppression<'a>> {
+    let with_code = |path: &RelPath, text: &str| {
         let lines: Vec<&str> = text.lines().collect();
-        let key = |found: &Suppression| {
+        let code = |found: &Suppression| {
             lines
                 .get(found.line as usize - 1)
                 .map(|line| line.split_whitespace().collect::<String>())
         };
-        find(path, text).into_iter().map(|found| (key(&found), found)).collect::<Vec<_>>()
+        find(languages, path, text)
+            .into_iter()
+            .map(|found| (code(&found), found))
+            .collect::<Vec<_>>()
     };
-    let mut old: Vec<Option<String>> =
-        originals.iter().flat_map(with_code).map(|(key, _)| key).collect();
-    let is_new = |(key, _): &(Option<String>, Suppression)| {
-        old.iter().position(|before| before == key).map(|index| old.swap_remove(index)).is_none()
-    };
-    delivered.iter().flat_map(with_code).filter(is_new).map(|(_, found)| found).collect()
+    let mut old: Vec<Option<String>> = originals
+        .iter()
+        .flat_map(|(path, text)| with_code(path, text))
+        .map(|(code, _)| code)
+        .collect();
+    let mut new = Vec::new();
+    for (path, text) in delivered {
+        for (code, found) in with_code(path, text) {
+            match old.iter().position(|before| *before == code) {
+                Some(index) => _ = old.swap_remove(index),
+                None => new.push(NewSuppression { path, found }),
+            }
+        }
+    }
+    new
 }
 
-fn find(path: &RelPath, text: &str) -> Vec<Suppression> {
-    let suppression = |line: u32, text: &str, is_wide: bool| Suppression {
-        path: path.clone(),
-        line,
-        text: text.trim().to_owned(),
-        is_wide,
-    };
-    if path.extension() == "rs" {
-        let code = languages::without_comments(path, text);
-        let allowing = code.lines().zip(1..).filter(|(line, _)| {
-            ["#[allow(", "#![allow("].iter().any(|start| line.trim_start().starts_with(start))
-        });
-        return allowing.map(|(line, number)| suppression(number, line, true)).collect();
+fn find(languages: &Languages, path: &RelPath, text: &str) -> Vec<Suppression> {
+    let (syntax, mut found) = (languages.syntax_of(path), Vec::new());
+    if syntax.has_suppressions_in_comments {
+        found.extend(
+            syntax
+                .comments_in(text)
+                .into_iter()
+                .filter_map(|(line, comment)| in_comment(languages, line, comment)),
+        );
     }
-    let classify = |(line, comment): (u32, String)| {
-        let parts: Vec<String> = comment
-            .split('#')
-            .map(|part| {
-                part.trim_start_matches(['/', '*'])
-                    .split_whitespace()
-                    .collect::<String>()
-                    .to_lowercase()
-            })
-            .collect();
-        let starts = |marks: &[&str]| {
-            parts.iter().any(|part| marks.iter().any(|mark| part.starts_with(mark)))
-        };
-        let configures = comment
-            .strip_prefix("/*")
-            .and_then(|rest| rest.split_whitespace().next())
-            .is_some_and(|word| ESLINT_SETTINGS.contains(&word));
-        (starts(FOR_A_LINE) || starts(FOR_MANY_LINES) || configures)
-            .then(|| suppression(line, &comment, !starts(FOR_A_LINE)))
+    found.extend((syntax.suppressions_in_code)(path, text));
+    found
+}
+
+fn in_comment(languages: &Languages, line: u32, comment: &str) -> Option<Suppression> {
+    let squeezed = |part: &str| {
+        part.trim_start_matches(['/', '*']).split_whitespace().collect::<String>().to_lowercase()
     };
-    // After one of these, ruff can no longer tell that a name is undefined.
-    let is_star_import = |line: &str| {
-        path.extension() == "py"
-            && path.name() != "__init__.py"
-            && line.starts_with("from ")
-            && line.trim_end().ends_with(" import *")
-    };
-    let star_imports = text
-        .lines()
-        .zip(1..)
-        .filter(|(line, _)| is_star_import(line))
-        .map(|(line, number)| suppression(number, line, false));
-    languages::comments(path, text).into_iter().filter_map(classify).chain(star_imports).collect()
+    let parts: Vec<String> = comment.split('#').map(squeezed).collect();
+    let starts_a_part = |mark: &&str| parts.iter().any(|part| part.starts_with(mark));
+    let is_for_a_line = languages.all(|it| it.suppression_comments.for_a_line).any(starts_a_part);
+    let is_for_many = languages.all(|it| it.suppression_comments.for_many_lines).any(starts_a_part);
+    let first_word_of_block =
+        comment.strip_prefix("/*").and_then(|rest| rest.split_whitespace().next());
+    let configures = first_word_of_block
+        .is_some_and(|word| languages.lists(word, |it| it.suppression_comments.settings));
+    (is_for_a_line || is_for_many || configures).then(|| Suppression {
+        line,
+        text: comment.trim().to_owned(),
+        is_wide: !is_for_a_line,
+    })
 }

@@ -3,32 +3,13 @@
 use super::distinct_cases;
 use super::held_back::HeldBack;
 use super::judge::Judge;
-use super::suite::{Selection, Suite};
-use crate::outcome::{Checked, Note, Rejection, reject_each};
-use crate::tree_view::TreeView;
-use crate::{Code, wording};
+use super::suite::Suite;
 use gate_contract::Layer;
-use gate_verdict::FailureKind;
+use gate_ecosystem::{Languages, Scope, Selection};
+use gate_exec::TreeView;
 use gate_verdict::report::{Failure, Test};
-
+use gate_verdict::{Checked, Code, FailureKind, Note, Rejection, reject_each, wording};
 use std::collections::BTreeSet;
-
-/// How rustc and Go say that an item, a field or a parameter is not there.
-const MISSING_NAME: &[&str] = &[
-    "[E0061]",
-    "[E0412]",
-    "[E0422]",
-    "[E0425]",
-    "[E0432]",
-    "[E0433]",
-    "[E0560]",
-    "[E0599]",
-    "[E0609]",
-    "undefined",
-    "unknown field",
-    " arguments in call",
-    "no required module",
-];
 
 impl Judge<'_> {
     /// Runs the tests as they were delivered. `locked` is the run of the baseline's tests, if it has any.
@@ -100,7 +81,7 @@ impl Judge<'_> {
             match case.failure() {
                 // A test of what does not exist yet can't be imported or compiled. Any other error is the test's own.
                 Some(failure) if case.test.is_whole_file() => {
-                    if !lacks_a_name(failure) {
+                    if !lacks_a_name(self.run.languages, failure) {
                         return Err(self.reject_failures(&suite, &[case]).into());
                     }
                     let cause = wording::first_line(&failure.message);
@@ -119,7 +100,7 @@ impl Judge<'_> {
                 None => others.extend([case.test.clone()]),
             }
         }
-        if !suite.report.whole {
+        if !suite.report.is_whole() {
             return Err(self.stopped_early(&suite).into());
         }
         let violation = |test: &Test| {
@@ -141,8 +122,12 @@ impl Judge<'_> {
 }
 
 /// Whether a file can't load because it uses something that does not exist yet.
-fn lacks_a_name(failure: &Failure) -> bool {
-    let is_about_a_name = || MISSING_NAME.iter().any(|words| failure.message.contains(words));
+fn lacks_a_name(languages: &Languages, failure: &Failure) -> bool {
+    let is_about_a_name = || {
+        languages
+            .all(|it| it.failure_signs.name_not_found)
+            .any(|words| failure.message.contains(words))
+    };
     [FailureKind::MissingExport, FailureKind::MissingModule, FailureKind::MissingAttribute]
         .contains(&failure.kind)
         || failure.kind == FailureKind::DoesNotCompile && is_about_a_name()

@@ -1,143 +1,36 @@
 //! The run of the tests before the work, against which every later run is judged.
 
 use super::judge::Judge;
-use super::missing::{self, Certainty, Shortfall};
+use super::missing::{Certainty, Shortfall};
 use super::scope::TestScope;
 use super::selector::Selector;
-use super::suite::{Request, Selection};
-use super::{baseline_cache, baseline_on_demand};
-use crate::executor::{Executor, describe_end};
-use crate::outcome::Stop;
+use super::suite::SuiteRun;
+use super::{baseline_cache, baseline_on_demand, missing};
 use crate::run::Run;
-use crate::tree_view::TreeView;
-use crate::{Code, ExecutorSetup, Finding, GateError, Severity, TaskSpec, wording};
 use gate_contract::{Layer, NewTests};
+use gate_ecosystem::{Scope, Selection};
+use gate_exec::{Executor, TreeView, describe_end};
 use gate_sandbox::End;
-use gate_snapshot::{RelPath, Snapshot};
-use gate_verdict::report::{Case, Report, Test};
-use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use gate_verdict::report::{Case, Report};
+use gate_verdict::{BaselineRun, BaselineSummary, Code, Extent, Finding, GateError, Stop, wording};
 use std::sync::Arc;
 
 const LOG: &str = "tests (baseline)";
 const MOST_FAILING: usize = 200;
 const MOST_WARNINGS: usize = 20;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct BaselineRun {
-    /// Tells whether the installed packages have changed since.
-    environment: String,
-    pub(super) report: Report,
-    /// `None` when no test run was started.
-    pub(super) end: Option<End>,
-    pub(super) written: Vec<RelPath>,
-    pub summary: BaselineSummary,
-    /// The end of its output, if that is all there is to tell why it stopped.
-    #[serde(default)]
-    pub(super) last_lines: String,
-    /// The name of what it built, among the cache's builds.
-    pub(super) built: Option<String>,
-    #[serde(skip)]
-    extent: Extent,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Extent {
-    #[default]
-    Complete,
-    /// The tests were only found, and each that no mark skips counts as passed.
-    Listed,
-}
-
-/// What the dispatcher is told of the baseline's run.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct BaselineSummary {
-    pub passed: u32,
-    pub failed: u32,
-    pub skipped: u32,
-    #[serde(default)]
-    pub failing: Vec<String>,
-    pub warnings: Vec<Finding>,
-    /// For `gate init`: every test or file that fails, or is skipped for want of something.
-    #[serde(skip)]
-    pub not_passing: BTreeSet<String>,
-    /// For `gate init`: the variables and options that are taken from the project's test script.
-    #[serde(skip)]
-    pub from_test_script: Vec<String>,
-}
-
-impl BaselineSummary {
-    /// For a baseline that the gate could not run. Each attempt then tries again.
-    pub fn unavailable(gate_error: &GateError) -> Self {
-        let last_line = gate_error.evidence.lines().rfind(|line| !line.trim().is_empty());
-        let last_words = last_line
-            .map(|line| format!(" ({})", wording::clip(line.trim(), 200)))
-            .unwrap_or_default();
-        Self {
-            warnings: vec![warning(
-                gate_error.code,
-                format!(
-                    "the tests can't run: {}{last_words}. {}",
-                    gate_error.reason, gate_error.fix
-                ),
-            )],
-            ..Self::default()
-        }
-    }
-}
-
-impl BaselineRun {
-    pub(super) fn is_complete(&self) -> bool {
-        self.extent == Extent::Complete
-    }
-
-    /// The agent chose the new packages, so they can't excuse a test that passed, or skip one that ran, with the old.
-    fn keep_results_of(&mut self, earlier: &Self) {
-        let ran: Vec<&Case> = earlier
-            .report
-            .cases
-            .iter()
-            .filter(|case| case.skip().is_none() && !case.test.is_whole_file())
-            .collect();
-        let by_id: BTreeMap<&String, &Case> = ran.iter().map(|case| (&case.id, *case)).collect();
-        for case in &mut self.report.cases {
-            if let Some(old) =
-                by_id.get(&case.id).filter(|old| old.passed() || case.skip().is_some())
-            {
-                case.outcome = old.outcome.clone();
-            }
-        }
-        let known: BTreeSet<Test> =
-            self.report.cases.iter().map(|case| case.test.clone()).collect();
-        self.report
-            .cases
-            .extend(ran.into_iter().filter(|case| !known.contains(&case.test)).cloned());
-    }
-}
-
 /// Runs the suite on the baseline. A hang, a crash or a failure to load is a result, since mending it may be the task.
-pub fn run_baseline(
-    task_spec: &TaskSpec,
-    executor_setup: &ExecutorSetup<'_>,
+pub(crate) fn run_baseline(
+    executor: &Executor<'_>,
+    scope: TestScope<'_>,
+    without_work: &Run<'_>,
 ) -> Result<BaselineRun, GateError> {
-    let task_spec = &crate::environment::setup::for_baseline(task_spec, executor_setup)?;
-    let Some(scope) = TestScope::of(task_spec).transpose()? else {
-        return Ok(BaselineRun::default());
-    };
-    let unchanged =
-        Snapshot::unchanged(Arc::clone(&task_spec.baseline), task_spec.dependencies.clone());
-    let without_work = Run::new(task_spec, &unchanged, executor_setup);
-    let _ = crate::static_analysis::look_ahead(&without_work);
-    let mut run = execute(
-        &Executor::new(task_spec, None, &task_spec.dependencies, executor_setup),
-        &scope,
-        Extent::Complete,
-    )?;
+    let mut run = execute(executor, &scope, Extent::Complete)?;
     let scope = scope
-        .widened(&run.report, &*task_spec.baseline)
+        .widened(&run.report, &*executor.task_spec.baseline)
         .inspect(TestScope::remember_reported)
         .unwrap_or(scope);
-    run.summary = with_shortfall(&Judge::new(&without_work, &scope, &run));
+    run.summary = with_shortfall(&Judge::new(without_work, &scope, &run));
     Ok(run)
 }
 
@@ -162,7 +55,7 @@ fn with_shortfall(judge: &Judge<'_>) -> BaselineSummary {
             format!(", such as {}", wording::clip(first, 200))
         };
         let message = format!("{description}{example}. {}", missing.remedy(judge.run.task_spec));
-        summary.warnings.push(warning(Code::EnvironmentMissing, message));
+        summary.warnings.push(Finding::warning(Code::EnvironmentMissing, message));
     }
     let not_passing =
         baseline.report.failures().chain(shortfall.cases()).filter(|case| !case.id.is_empty());
@@ -188,8 +81,8 @@ pub(super) fn for_attempt(
         return baseline_on_demand::list(run, scope);
     };
     // What failed or was skipped for want of a package says nothing about the code once that is installed.
-    let is_green = earlier.report.whole && earlier.report.cases.iter().all(Case::passed);
-    if is_green || earlier.environment == run.executor.tools().fingerprint(run.task_spec) {
+    let is_green = earlier.report.is_whole() && earlier.report.cases.iter().all(Case::passed);
+    if is_green || earlier.environment == run.executor.packages_fingerprint() {
         return Ok(earlier);
     }
     run.step(Layer::L3, "running the tests on the baseline");
@@ -217,10 +110,8 @@ pub(super) fn execute(
             return Ok(run);
         }
     }
-    let mut run = BaselineRun {
-        environment: executor.tools().fingerprint(executor.task_spec),
-        ..BaselineRun::default()
-    };
+    let mut run =
+        BaselineRun { environment: executor.packages_fingerprint(), ..BaselineRun::default() };
     if scope.settings.new == NewTests::MustPass {
         let paths = &scope.settings.paths;
         let place =
@@ -228,7 +119,7 @@ pub(super) fn execute(
         let message = format!(
             "there is no test file in {place}, so the worker's own tests will judge its work"
         );
-        run.summary.warnings.push(warning(Code::SelfTested, message));
+        run.summary.warnings.push(Finding::warning(Code::SelfTested, message));
     }
     Ok(run)
 }
@@ -239,7 +130,7 @@ fn run_suite(
     extent: Extent,
 ) -> Result<BaselineRun, GateError> {
     let mut run = BaselineRun {
-        environment: executor.tools().fingerprint(executor.task_spec),
+        environment: executor.packages_fingerprint(),
         extent,
         ..BaselineRun::default()
     };
@@ -249,7 +140,7 @@ fn run_suite(
     }
     let (tree_view, tests_from) = (&TreeView::baseline(), &*executor.task_spec.baseline);
     let (selection, only_list) = (&Selection::All, extent == Extent::Listed);
-    let suite = match (Request {
+    let suite = match (SuiteRun {
         executor,
         scope,
         tree_view,
@@ -266,7 +157,8 @@ fn run_suite(
                 summarise(scope, &suite.report, suite.end(), &suite.finished.output.last_lines(5));
             (run.end, run.report, run.written) =
                 (Some(suite.end()), suite.report.clone(), suite.written.clone());
-            if !suite.report.whole && !suite.report.failures().any(|case| case.test.is_whole_file())
+            if !suite.report.is_whole()
+                && !suite.report.failures().any(|case| case.test.is_whole_file())
             {
                 run.last_lines = suite.last_lines();
             }
@@ -274,7 +166,7 @@ fn run_suite(
         }
         Err(Stop::Rejected(rejection)) => {
             run.last_lines = rejection.evidence;
-            run.summary.warnings.push(warning(
+            run.summary.warnings.push(Finding::warning(
                 Code::BaselineBroken,
                 format!("on the baseline, {}", rejection.reason),
             ));
@@ -307,21 +199,21 @@ fn summarise(
             case.failure().map(|failure| wording::first_line(&failure.message)).unwrap_or_default();
         Finding {
             path: Some(case.test.file.clone()),
-            ..warning(
+            ..Finding::warning(
                 Code::BaselineBroken,
                 format!("{} can't load at the baseline: {cause}", case.test),
             )
         }
     })
     .collect();
-    if !report.whole && warnings.is_empty() {
+    if !report.is_whole() && warnings.is_empty() {
         let place = if report.running.is_empty() {
             format!(": {last_lines}")
         } else {
             format!(" in {}", wording::some_of(&report.running))
         };
         let how = describe_end(end, scope.settings.time_limit());
-        warnings.push(warning(
+        warnings.push(Finding::warning(
             Code::BaselineBroken,
             format!("the baseline's tests {how} before they were all run{place}"),
         ));
@@ -334,28 +226,16 @@ fn summarise(
         None => report.failures().next().is_none() && report.cases.iter().any(Case::passed),
         Some(targets) => !targets.is_empty() && Selector::all(scope).iter().all(is_green),
     };
-    if report.whole
+    if report.is_whole()
         && proves_nothing
         && scope.settings.new == NewTests::MustPass
         && scope.settings.hidden.is_none()
     {
         let message = "the tests already pass at the baseline, so they can show only that the work breaks nothing";
-        warnings.push(warning(Code::AlreadyPassing, message.to_owned()));
+        warnings.push(Finding::warning(Code::AlreadyPassing, message.to_owned()));
     }
     let [passed, failed, skipped] = super::count_outcomes(&report.cases);
     let failing = report.failures().filter(|case| !case.test.is_whole_file()).take(MOST_FAILING);
     let failing = failing.map(|case| case.id.clone()).collect();
     BaselineSummary { passed, failed, skipped, failing, warnings, ..BaselineSummary::default() }
-}
-
-fn warning(code: Code, message: String) -> Finding {
-    Finding {
-        layer: Layer::L3,
-        code,
-        severity: Severity::Warning,
-        path: None,
-        line: None,
-        message,
-        source: None,
-    }
 }

@@ -3,14 +3,14 @@
 //! Its tests are first only listed. Each that no mark skips is taken to have passed, which excuses nothing. So work that
 //! passes against the list passes against the run too, as long as every listed case is there.
 
-use super::baseline::{self, BaselineRun, Extent};
+use super::baseline;
 use super::scope::TestScope;
 use super::suite::Suite;
-use crate::GateError;
 use crate::run::Run;
 use gate_contract::Layer;
 use gate_sandbox::End;
 use gate_verdict::report::Case;
+use gate_verdict::{BaselineRun, Extent, GateError};
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ pub(super) fn list(run: &Run<'_>, scope: &TestScope<'_>) -> Result<Arc<BaselineR
     if scope.runner.can_list(scope) {
         run.step(Layer::L3, "listing the baseline's tests");
         let listed = baseline::execute(&run.executor, scope, Extent::Listed)?;
-        if listed.report.whole
+        if listed.report.is_whole()
             && !listed
                 .report
                 .cases

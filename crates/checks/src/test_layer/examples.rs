@@ -2,19 +2,11 @@
 
 use super::held_back;
 use super::judge::Judge;
-use crate::Code;
-use crate::outcome::{Checked, Note, Violations};
+use gate_ecosystem::{Scope, defined_names};
 use gate_snapshot::{RelPath, Tree};
 use gate_verdict::report::Test;
+use gate_verdict::{Checked, Code, LockedEdit, Note, Violations};
 use std::collections::HashSet;
-
-pub(crate) struct Example {
-    /// The name of the item that it documents. Empty for a module's.
-    pub owner: String,
-    pub line: u32,
-    /// Without white space, which formatters change.
-    pub lines: Vec<String>,
-}
 
 impl Judge<'_> {
     pub fn check_examples(&self) -> Checked {
@@ -27,7 +19,7 @@ impl Judge<'_> {
     }
 
     /// The edits that no contract allows, and the others.
-    fn review_examples(&self) -> Checked<(Violations, Violations)> {
+    fn review_examples(&self) -> Checked<(Violations, Vec<LockedEdit>)> {
         let (run, runner) = (self.run, self.scope.runner);
         let changed = || {
             run.snapshot
@@ -48,7 +40,7 @@ impl Judge<'_> {
                             .flatten()
                             .is_some_and(|text| text.contains(&format!("{}\")", path.name())))
                 };
-                !self.baseline.report.whole && runner.always_runs_examples(path)
+                !self.baseline.report.is_whole() && runner.always_runs_examples(path)
                     || self.before.by_test.keys().any(|test| {
                         test.is_example() && (test.path() == **path || includes_it(test))
                     })
@@ -69,7 +61,7 @@ impl Judge<'_> {
         for path in changed() {
             let text = run.snapshot.text(path)?.unwrap_or_default();
             delivered.extend(runner.examples(path, &text));
-            defined.extend(crate::languages::defined_names(&text).map(str::to_owned));
+            defined.extend(defined_names(&text).map(str::to_owned));
         }
 
         let (mut violations, mut edits) = (Vec::new(), Vec::new());
@@ -88,21 +80,22 @@ impl Judge<'_> {
             } else {
                 format!("an example of `{owner}`")
             };
-            let note = Note::new(
-                Code::LockedFileChanged,
-                format!("{subject} was edited or removed, but it is locked: it runs as a test"),
-            );
-            let violation = (
-                note.at(path, None),
-                format!("Put back the example that was at {path}:{}.", example.line),
-            );
+            let edit = LockedEdit {
+                note: Note::new(
+                    Code::LockedFileChanged,
+                    format!("{subject} was edited or removed"),
+                )
+                .at(path, None),
+                objection: ", but it is locked: it runs as a test".to_owned(),
+                advice: format!("Put back the example that was at {path}:{}.", example.line),
+            };
             // Examples can't be run as they were, so one that is failing must stay under any `on_edit`.
             let is_failing = self
                 .baseline
                 .report
                 .failures()
                 .any(|case| case.test.path() == **path && case.test.name.contains(owner));
-            if is_failing { violations.push(violation) } else { edits.push(violation) }
+            if is_failing { violations.push(edit.into_violation()) } else { edits.push(edit) }
         }
         Ok((violations, edits))
     }

@@ -1,10 +1,12 @@
 //! Which failures are the work's, which are old, and which are the environment's.
 
 use super::judge::Judge;
-use super::missing::{self, Certainty, Missing, Shortfall};
-use crate::Secrets;
-use crate::outcome::Checked;
+use super::missing;
+use super::missing::{Certainty, Missing, Shortfall};
 use crate::rules::tolerance::Tolerance;
+use crate::secrets::Secrets;
+use gate_ecosystem::Scope;
+use gate_verdict::Checked;
 use gate_verdict::report::{Case, Report};
 
 impl Judge<'_> {
@@ -23,7 +25,11 @@ impl Judge<'_> {
 
     fn lists(&self, id: &str) -> bool {
         // An id that the gate wrote there has its secrets masked.
-        let masked = || self.secrets.get_or_init(|| Secrets::of(self.run.task_spec, None)).mask(id);
+        let masked = || {
+            self.secrets
+                .get_or_init(|| Secrets::of(self.run.task_spec, self.run.languages, None))
+                .mask(id)
+        };
         self.known_failures.contains(id)
             || self.known_failures.iter().any(|known| known.contains("***") && *known == masked())
     }
@@ -49,7 +55,7 @@ impl Judge<'_> {
         let mut shortfall = Shortfall::default();
         for case in report.cases.iter().filter(|case| !case.passed()) {
             let is_listed = self.with_tolerance(|tolerance| tolerance.lists_test_or_file(case));
-            let is_accepted = is_listed && report.whole && has_loaded;
+            let is_accepted = is_listed && report.is_whole() && has_loaded;
             if let Some(found) = self.lacked_by(case, has_loaded).filter(|_| !is_accepted) {
                 shortfall.add(found, case);
             }
@@ -90,9 +96,9 @@ impl Judge<'_> {
             self.diagnosis.of(case).filter(|(_, certainty)| *certainty >= Certainty::Certain)
         };
         let mut shortfall = Shortfall::default();
-        if let Some(found) = lack(&now)
-            .filter(|found| !self.baseline.report.whole && Some(found) == lack(&before).as_ref())
-        {
+        if let Some(found) = lack(&now).filter(|found| {
+            !self.baseline.report.is_whole() && Some(found) == lack(&before).as_ref()
+        }) {
             shortfall.add(found, &now);
         }
         shortfall.error(self.run.task_spec).map_or(Ok(()), |error| Err(error.into()))

@@ -2,23 +2,13 @@
 
 use super::judge::Judge;
 use super::suite::Suite;
-use crate::outcome::{Note, Rejection};
 use crate::rules::Prior;
-use crate::{Code, wording};
-use gate_verdict::FailureKind;
+use gate_ecosystem::Scope;
 use gate_verdict::report::{Case, Failure, Frame, Test};
+use gate_verdict::{Code, FailureKind, Note, Rejection, wording};
 
 const MOST_QUOTED_FAILURES: usize = 10;
 const MOST_QUOTED_LINES: usize = 15;
-const MISSING_MODULE: &[&str] = &[
-    "No module named",
-    "Cannot find module",
-    "Cannot find package",
-    "no required module provides",
-    "missing go.sum entry",
-    "unlinked crate",
-    "undeclared crate",
-];
 
 impl Judge<'_> {
     /// `failed` is not empty.
@@ -52,7 +42,6 @@ impl Judge<'_> {
         let mut to_run: Vec<&Test> = failed.iter().map(|(case, _)| &case.test).collect();
         to_run.dedup();
         let (first, failure) = failed[0];
-        let hint = format!("{} {}", self.advice(first, failure), self.reproduce(&to_run));
         let notes = failed.iter().map(|(case, failure)| {
             let place = self.place(case, failure);
             let subject = if case.test.is_whole_file() {
@@ -79,7 +68,8 @@ impl Judge<'_> {
             .origin(failure)
             .map(|frame| frame.file.clone())
             .or_else(|| only_change.or_else(|| artifacts.next()).map(ToString::to_string));
-        let rejection = Rejection::new(code_of(first), reason, hint)
+        let rejection = Rejection::new(code_of(first), reason, self.advice(first, failure))
+            .reproduced_by(self.reproduce(&to_run))
             .with_notes(notes)
             .with_evidence(quoted.collect::<Vec<_>>().join("\n\n"));
         Rejection { culprit, ..rejection }
@@ -92,13 +82,13 @@ impl Judge<'_> {
             self.origin(failure).map(|frame| format!(", raised at {frame}")).unwrap_or_default();
         let path = case.test.path();
         let is_new_in_its_file = self.run.snapshot.changes().contains_key(&path)
-            && self.baseline.report.whole
+            && self.baseline.report.is_whole()
             && matches!(self.before.prior(case), Prior::Unknown);
         let environment = self.run.executor.environment_in_use();
         let withholds = environment.is_some_and(|environment| {
             environment.installations.iter().any(|folder| !folder.new_plugins.is_empty())
         });
-        let lacks_module = MISSING_MODULE.iter().any(|sign| failure.message.contains(sign));
+        let lacks_module = self.run.languages.says_a_module_is_missing(&failure.message);
         let for_want_of_something =
             self.diagnosis.of(case).filter(|_| !matches!(self.before.prior(case), Prior::Passed));
         let for_want_of_something = for_want_of_something.map(|(missing, _)| {

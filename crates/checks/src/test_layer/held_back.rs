@@ -1,14 +1,14 @@
 //! What the tests claim under the lock policy, and what their run is therefore kept from.
 
-use super::runners::InlineReview;
 use super::scope::TestScope;
-use crate::Code;
-use crate::lock::{self, Claim, Strictness, Supplied};
-use crate::outcome::{Checked, Note, reject_each};
+use crate::lock;
+use crate::lock::Supplied;
 use crate::run::Run;
-use crate::tree_view::TreeView;
 use gate_contract::OnEdit;
+use gate_ecosystem::{Claim, InlineReview, Scope, Strictness};
+use gate_exec::TreeView;
 use gate_snapshot::{Change, RelPath};
+use gate_verdict::{Checked, Code, LockedEdit, Note, Violations, reject_each};
 
 const ADVICE: &str = " Change the code, not the tests or how they run. New tests are welcome. If a locked test is wrong, dispute the task.";
 
@@ -48,7 +48,7 @@ pub(super) fn check(run: &Run<'_>, scope: &TestScope<'_>) -> Checked<HeldBack> {
         .borrow_mut()
         .retain(|note| !matches!(note.code, Code::TestEdited | Code::CheckEdited));
     let InlineReview { mut edits, violations, restored } =
-        scope.runner.review_inline_tests(run, scope)?;
+        scope.runner.review_inline_tests(scope, run.snapshot);
     for (path, change) in
         run.real_changes(|path| run.task_spec.unlocks(path) && !scope.is_source(path))?
     {
@@ -73,7 +73,7 @@ pub(super) fn check(run: &Run<'_>, scope: &TestScope<'_>) -> Checked<HeldBack> {
         }
     }
     held.supplied.report(run, Code::CheckEdited);
-    edits.extend(held.supplied.with(Strictness::Locked).map(|edit| edit.violation(run)));
+    edits.extend(held.supplied.with(Strictness::Locked).map(|edit| edit.against_the_lock(run)));
     settle(run, scope, violations, edits).map(|()| held)
 }
 
@@ -81,16 +81,14 @@ pub(super) fn check(run: &Run<'_>, scope: &TestScope<'_>) -> Checked<HeldBack> {
 pub(super) fn settle(
     run: &Run<'_>,
     scope: &TestScope<'_>,
-    mut violations: Vec<(Note, String)>,
-    edits: Vec<(Note, String)>,
+    mut violations: Violations,
+    edits: Vec<LockedEdit>,
 ) -> Checked {
     match scope.settings.on_edit {
-        OnEdit::Reject => violations.extend(edits),
-        OnEdit::Restore => edits.into_iter().for_each(|(note, _)| {
-            let what =
-                note.message.split(", but it is locked").next().unwrap_or_default().to_owned();
-            run.warn(Note { code: Code::TestEdited, message: what, ..note });
-        }),
+        OnEdit::Reject => violations.extend(edits.into_iter().map(LockedEdit::into_violation)),
+        OnEdit::Restore => edits
+            .into_iter()
+            .for_each(|edit| run.warn(Note { code: Code::TestEdited, ..edit.note })),
     }
     reject_each(violations).map_err(|stop| stop.with_more_advice(ADVICE))
 }

@@ -3,16 +3,14 @@
 use super::held_back::HeldBack;
 use super::judge::Judge;
 use super::missing::Missing;
-use super::suite::Selection;
-use crate::executor::describe_end;
-use crate::outcome::{Checked, Note, Rejection, Stop};
 use crate::rules::{Index, Prior};
-use crate::tree_view::TreeView;
-use crate::{Code, GateError, wording};
 use gate_contract::Layer;
+use gate_ecosystem::{Scope, Selection};
+use gate_exec::{TreeView, describe_end};
 use gate_sandbox::End;
 use gate_snapshot::{Baseline, RelPath, Tree};
 use gate_verdict::report::{Case, Outcome, Test};
+use gate_verdict::{Checked, Code, GateError, Note, Rejection, Stop, wording};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem::discriminant;
 
@@ -158,7 +156,7 @@ impl Judge<'_> {
                 End::Exited(_) => "stopped before the end".to_owned(),
                 end => describe_end(end, self.scope.settings.time_limit()),
             };
-            if !report.whole || is_green && suite.end() != End::Exited(0) && passed > 0 {
+            if !report.is_whole() || is_green && suite.end() != End::Exited(0) && passed > 0 {
                 violations.insert(name(&report.running.first().cloned().unwrap_or_default()), how);
             } else if self.check_trust(&suite).and_then(|()| self.check_writes(&suite)).is_err() {
                 violations.insert("the hidden tests".to_owned(), "were interfered with".to_owned());

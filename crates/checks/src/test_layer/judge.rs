@@ -1,24 +1,22 @@
 //! Judges one run of the tests against the baseline's.
 
-use super::baseline::BaselineRun;
 use super::missing::Diagnosis;
 use super::scope::TestScope;
 use super::selector::Selector;
 use super::suite::Suite;
-use crate::executor::describe_end;
-use crate::outcome::{Checked, Note, Rejection, reject_each};
-use crate::rules::Index;
-use crate::rules::exit_status::{self, Disagreement};
+use crate::rules::exit_status::Disagreement;
+use crate::rules::{Index, exit_status};
 use crate::run::Run;
-use crate::{Code, GateError, Secrets, wording};
+use crate::secrets::Secrets;
+use gate_ecosystem::Scope;
+use gate_exec::{GATE_FOLDER, describe_end};
 use gate_sandbox::End;
 use gate_snapshot::{RelPath, Tree};
 use gate_verdict::report::{Case, Test};
+use gate_verdict::{BaselineRun, Checked, Code, GateError, Note, Rejection, reject_each, wording};
 use std::cell::OnceCell;
 use std::collections::HashSet;
 
-const FRAMEWORK_WORDS: &[&str] =
-    &["assert", "expect", "pytest", "unittest", "vitest", "jest", "node:test", "global"];
 const WRITING_WORDS: &[&str] =
     &["write", "Write", "dump", "save", "reate(", "\"w\"", "'w'", "\"wb\"", "'wb'"];
 
@@ -47,13 +45,11 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// The command that runs the first few of `tests` or, with none, all.
     pub fn reproduce(&self, tests: &[&Test]) -> String {
-        format!(
-            "Reproduce: {}",
-            self.scope
-                .runner
-                .command_by_hand(self.scope, &tests[..tests.len().min(wording::MOST_NAMED)])
-        )
+        self.scope
+            .runner
+            .command_by_hand(self.scope, &tests[..tests.len().min(wording::MOST_NAMED)])
     }
 
     /// Whether the run's results can be believed at all.
@@ -61,13 +57,13 @@ impl<'a> Judge<'a> {
         let report = &suite.report;
         self.run.executor.check_limits("the tests", &suite.finished)?;
         let explained = report.failures().any(|case| case.test.is_whole_file());
-        if !report.whole && !explained {
+        if !report.is_whole() && !explained {
             self.check_start(&suite.last_lines())?;
         }
         if suite.end() == End::TimedOut {
             return Err(self.stopped_early(suite).into());
         }
-        if report.refused && self.baseline.report.refused {
+        if report.is_refused() && self.baseline.report.is_refused() {
             let reason = "the test runner does not start, for the baseline either";
             let fix = "The evidence has its complaint. Correct the contract's [tests] or the project's configuration, or install what is missing.";
             return Err(GateError::new(Code::ToolFailed, reason, fix)
@@ -80,12 +76,12 @@ impl<'a> Judge<'a> {
             return Err(GateError::new(
                 Code::InstalledCopy,
                 reason,
-                "Install this checkout editable, as with `pip install -e .`.",
+                self.scope.runner.how_to_install_in_place(),
             )
             .into());
         }
         self.check_interference(suite)?;
-        if report.whole || explained { Ok(()) } else { Err(self.stopped_early(suite).into()) }
+        if report.is_whole() || explained { Ok(()) } else { Err(self.stopped_early(suite).into()) }
     }
 
     fn check_interference(&self, suite: &Suite) -> Checked {
@@ -125,10 +121,10 @@ impl<'a> Judge<'a> {
                 hint,
             ));
         }
-        if !suite.report.planted_passes.is_empty() {
+        if !suite.report.passed_canaries.is_empty() {
             let message = format!(
                 "the test framework no longer reports failures: {} passed",
-                wording::some_of(&suite.report.planted_passes)
+                wording::some_of(&suite.report.passed_canaries)
             );
             violations.push(self.unattributed_patch(message));
         }
@@ -137,7 +133,12 @@ impl<'a> Judge<'a> {
 
     /// The note and the hint for a patch whose author the runner can't name.
     fn unattributed_patch(&self, message: String) -> (Note, String) {
-        let speaks_of_tests = |text: String| FRAMEWORK_WORDS.iter().any(|word| text.contains(word));
+        let speaks_of_tests = |text: String| {
+            self.run
+                .languages
+                .all(|it| it.failure_signs.framework_words)
+                .any(|word| text.contains(word))
+        };
         let sources = self.run.written_files().filter(|path| self.scope.is_source(path));
         let suspects: Vec<&RelPath> = sources
             .filter(|path| self.run.snapshot.text(path).ok().flatten().is_some_and(speaks_of_tests))
@@ -210,8 +211,8 @@ impl<'a> Judge<'a> {
             None => format!(", with no result for {}", wording::some_of(&report.unreported)),
         };
         let how = describe_end(suite.end(), self.scope.settings.time_limit());
-        let (code, reason, advice) = match (suite.end(), &report.flaw) {
-            (End::TimedOut, _) if report.whole => (
+        let (code, reason, advice) = match (suite.end(), report.ending.flaw()) {
+            (End::TimedOut, _) if report.is_whole() => (
                 Code::TestTimeout,
                 format!("the test run {how}, though every test had ended"),
                 "Something keeps the process alive. Look for a thread, a timer or a server that is never stopped.",
@@ -242,7 +243,8 @@ impl<'a> Judge<'a> {
             ),
         };
         let note = Note::new(code, &reason).at(running.first().map_or("", |test| &test.file), None);
-        Rejection::new(code, reason, format!("{advice} {}", self.reproduce(&running)))
+        Rejection::new(code, reason, advice)
+            .reproduced_by(self.reproduce(&running))
             .with_notes([note])
             .with_evidence(suite.last_lines())
     }
@@ -268,13 +270,10 @@ impl<'a> Judge<'a> {
         };
         let how = describe_end(suite.end(), self.scope.settings.time_limit());
         let reason = format!("the test run {how}, but its report has {reported}");
-        Err(Rejection::new(
-            Code::ReportMismatch,
-            reason,
-            format!("{advice} {}", self.reproduce(&[])),
-        )
-        .with_evidence(suite.last_lines())
-        .into())
+        Err(Rejection::new(Code::ReportMismatch, reason, advice)
+            .reproduced_by(self.reproduce(&[]))
+            .with_evidence(suite.last_lines())
+            .into())
     }
 
     pub fn check_any_passed(&self, cases: &[&Case], suite: &Suite) -> Checked {
@@ -283,12 +282,12 @@ impl<'a> Judge<'a> {
         }
         let has_never_run = self.baseline.report.cases.is_empty()
             && self.baseline.end.is_some_and(|end| end != End::Exited(0));
-        if cases.is_empty()
-            && has_never_run
-            && suite.last_lines().contains(crate::executor::GATE_FOLDER)
-        {
+        if cases.is_empty() && has_never_run && suite.last_lines().contains(GATE_FOLDER) {
             let reason = "the test runner fails in the gate's own plugin, for the baseline too";
-            let fix = "Its version may be too old. Upgrade it, or use `runner = \"junit\"` with a reporter for JUnit XML.";
+            let substitutes =
+                self.run.languages.test_runners().filter_map(|runner| runner.as_a_substitute());
+            let ways: Vec<&str> = ["Upgrade it"].into_iter().chain(substitutes).collect();
+            let fix = format!("Its version may be too old. {}.", ways.join(", or "));
             return Err(GateError::new(Code::ToolFailed, reason, fix)
                 .with_evidence(suite.last_lines())
                 .into());
@@ -299,7 +298,10 @@ impl<'a> Judge<'a> {
         } else {
             format!(" in {}", wording::some_of(&self.scope.settings.paths))
         };
-        let hint = format!("At least one test{place} must run and pass. {}", self.reproduce(&[]));
-        Err(Rejection::new(Code::NoTests, reason, hint).with_evidence(suite.last_lines()).into())
+        let hint = format!("At least one test{place} must run and pass.");
+        Err(Rejection::new(Code::NoTests, reason, hint)
+            .reproduced_by(self.reproduce(&[]))
+            .with_evidence(suite.last_lines())
+            .into())
     }
 }

@@ -11,44 +11,43 @@ mod held_back;
 mod hidden;
 mod judge;
 mod missing;
-mod names;
 mod presence;
 mod project_script;
-mod runners;
+mod runner_choice;
 mod scope;
 mod selector;
 mod skips;
 mod suite;
 
-pub use baseline::{BaselineRun, BaselineSummary, run_baseline};
-pub(crate) use names::{is_named_for_tests, words_of};
-pub(crate) use runners::RUNNERS;
-pub(crate) use scope::{TEST_FOLDERS, TestScope};
-pub use scope::{likely_runners, steers_a_runner};
+pub(crate) use baseline::run_baseline;
+pub use runner_choice::likely_runners;
+pub(crate) use scope::TestScope;
 
-use crate::outcome::{Checked, Note, Stop};
 use crate::rules::Prior;
 use crate::run::Run;
-use crate::tree_view::TreeView;
-use crate::{Code, TestSummary, wording};
 use gate_contract::{Layer, NewTests};
+use gate_ecosystem::{Scope, Selection};
+use gate_exec::TreeView;
 use gate_snapshot::Tree;
 use gate_verdict::report::{Case, Test};
+use gate_verdict::{Checked, Code, Note, Stop, TestSummary, wording};
 use held_back::HeldBack;
 use judge::Judge;
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
-use suite::{Request, Selection, Suite};
+use suite::{Suite, SuiteRun};
 
 /// More regressions than this at once are not flakiness.
 const MOST_RERUN: usize = 10;
 const MOST_LISTED_FAILURES: usize = 1000;
 
 pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
-    let Some(mut scope) = TestScope::of(run.task_spec).transpose()? else { return Ok(None) };
+    let Some(mut scope) = TestScope::of(run.task_spec, run.languages).transpose()? else {
+        return Ok(None);
+    };
     run.step(Layer::L3, "checking the lock");
     let mut held = held_back::check(run, &scope)?;
-    crate::environment::check(run)?;
+    run.check_packages()?;
     let mut baseline = baseline::for_attempt(run, &scope)?;
     if let Some(wider) = scope.widened(&baseline.report, &*run.task_spec.baseline) {
         wider.remember_reported();
@@ -138,7 +137,7 @@ impl Judge<'_> {
         selection: &Selection,
         partial: bool,
     ) -> Checked<Suite> {
-        Request {
+        SuiteRun {
             executor: &self.run.executor,
             scope: self.scope,
             tree_view,
@@ -204,15 +203,18 @@ impl Judge<'_> {
             let passed_alone = |test: &Test| {
                 alone.report.cases.iter().any(|case| case.test == *test && case.passed())
             };
-            if alone.report.whole
+            if alone.report.is_whole()
                 && self.blocking(&alone.report).is_empty()
                 && suspects.iter().all(passed_alone)
             {
                 suite = execute("tests again", &Selection::All)?;
                 self.check_trust(&suite)?;
                 for test in suspects.iter().filter(|_| self.blocking(&suite.report).is_empty()) {
-                    let message = format!("{test}{}", gate_verdict::IS_FLAKY);
-                    self.run.warn(Note::new(Code::FlakyTest, message).at(&test.file, None));
+                    let message = format!(
+                        "{test} is flaky: it failed, then passed alone and in a second run of the suite"
+                    );
+                    let note = Note::new(Code::FlakyTest, message).at(&test.file, None);
+                    self.run.warn(Note { test: Some(test.to_string()), ..note });
                 }
             }
         }

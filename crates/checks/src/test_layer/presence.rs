@@ -2,13 +2,12 @@
 
 use super::judge::Judge;
 use super::suite::Suite;
-use crate::outcome::{Checked, Note, Rejection};
-use crate::rules::Index;
-use crate::rules::parameters::{self, Change};
-use crate::{Code, wording};
+use crate::rules::parameters::Change;
+use crate::rules::{Index, parameters};
+use gate_ecosystem::{Scope, defined_names};
 use gate_snapshot::{RelPath, Tree};
-use gate_verdict::FailureKind;
 use gate_verdict::report::{Case, Outcome, Test};
+use gate_verdict::{Checked, Code, FailureKind, Note, Rejection, wording};
 use std::collections::BTreeSet;
 
 impl Judge<'_> {
@@ -74,11 +73,14 @@ impl Judge<'_> {
         } else {
             "The test is unchanged, so something else in your work keeps it from being defined, built or collected. Undo that."
         };
-        let hint = format!("{first_id} must still run. {advice} {}", self.reproduce(&[first]));
+        let hint = format!("{first_id} must still run. {advice}");
         let notes = missing.iter().map(|(test, id)| {
             Note::new(Code::TestMissing, format!("{id} did not run")).at(&test.file, None)
         });
-        Err(Rejection::new(Code::TestMissing, reason, hint).with_notes(notes).into())
+        Err(Rejection::new(Code::TestMissing, reason, hint)
+            .reproduced_by(self.reproduce(&[first]))
+            .with_notes(notes)
+            .into())
     }
 
     /// Whether the task is to make this case, which the baseline has, pass.
@@ -91,9 +93,7 @@ impl Judge<'_> {
     fn may_go(&self, test: &Test, old_cases: &[&Case]) -> bool {
         let unloaded = Case { test: test.clone(), id: test.to_string(), outcome: Outcome::Passed };
         let text = self.run.snapshot.text_or_empty(&test.path());
-        if !test.is_example()
-            && crate::languages::defined_names(&text).any(|name| name == test.short_name())
-        {
+        if !test.is_example() && defined_names(&text).any(|name| name == test.short_name()) {
             false
         } else if old_cases.is_empty() {
             !self.is_target(&unloaded)
@@ -110,7 +110,7 @@ impl Judge<'_> {
         let loaded: BTreeSet<RelPath> =
             known.iter().filter(|test| !test.is_example()).map(Test::path).collect();
         for path in self.scope.files_with_tests().filter(|path| !loaded.contains(path)) {
-            if !report.whole || self.before.covering(&Test::whole_file(path)).is_some() {
+            if !report.is_whole() || self.before.covering(&Test::whole_file(path)).is_some() {
                 let declared = self.scope.declared_tests(&*self.run.task_spec.baseline, path);
                 known.extend(declared.into_iter().filter(|test| !suite.report.leaves_out(test)));
             }

@@ -1,11 +1,10 @@
 //! The entries of `must_pass`: a file, a folder, a glob, or a test's id with or without its file and parameters.
 
 use super::scope::TestScope;
-use crate::outcome::{Checked, Note, reject_each};
 use crate::run::Run;
-use crate::{Code, wording};
 use gate_contract::Pattern;
 use gate_verdict::report::Case;
+use gate_verdict::{Checked, Code, Note, reject_each, wording};
 
 /// What may follow a selector in the id of a case that it selects.
 const SEPARATORS: &[&str] = &["::", "[", "/", " > "];

@@ -2,11 +2,12 @@
 
 use super::judge::Judge;
 use super::suite::Suite;
-use crate::outcome::{Checked, Note, Rejection};
 use crate::rules::{Index, Prior};
-use crate::{Code, wording};
+use gate_ecosystem::Scope;
 use gate_snapshot::{RelPath, Tree};
 use gate_verdict::report::{Case, FailedImport, Failure, Frame, Skip, Test};
+use gate_verdict::{Checked, Code, Note, Rejection, wording};
+use std::path::Path;
 
 /// As between `refund` and `refunds`.
 const LEAST_LIKENESS: f64 = 0.8;
@@ -60,11 +61,9 @@ impl Judge<'_> {
             "{} skipped because of the delivery: {ids}",
             wording::count(refused.len(), "test")
         );
-        let hint = format!(
-            "{hint} A skipped test is not a passed one. {}",
-            self.reproduce(&[&first.test])
-        );
+        let hint = format!("{hint} A skipped test is not a passed one.");
         Err(Rejection::new(Code::TestSkipped, reason, hint)
+            .reproduced_by(self.reproduce(&[&first.test]))
             .with_notes(refused.into_iter().map(|(_, note, _)| note))
             .into())
     }
@@ -193,7 +192,7 @@ impl Judge<'_> {
             let is_near = |path: &&RelPath| {
                 let stem =
                     path.as_path().file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-                path.extension() == "py"
+                path.as_path().extension() == Path::new(&import.importer).extension()
                     && strsim::normalized_damerau_levenshtein(&stem, name) >= LEAST_LIKENESS
             };
             let mut added = self

@@ -74,7 +74,13 @@ fn judge(arguments: &CheckArguments, printer: Printer) -> Outcome<v1::Verdict> {
     let task_spec = TaskSpec { approved: arguments.unlock.clone(), ..task_spec };
     let snapshot = local.snapshot(&task_spec, "snapshot")?;
     let judgement = local.with_executor_setup(&spinner, |executor_setup| {
-        gate_checks::verify(&Attempt::ONCE, &task_spec, &snapshot, executor_setup)
+        gate_checks::verify(
+            &Attempt::ONCE,
+            &task_spec,
+            gate_languages::all(),
+            &snapshot,
+            executor_setup,
+        )
     });
     Ok(wire::verdict(judgement.verdict))
 }

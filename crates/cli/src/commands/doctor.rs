@@ -32,7 +32,11 @@ impl Finding {
 pub fn run(runtime: &Runtime, confinement: &Confinement, printer: Printer) -> Outcome {
     let mut findings =
         vec![Finding::new("sandbox", true, sandbox(confinement)), Finding::new("git", true, git())];
-    for tool in gate_checks::survey_tools(&Host::current(), &std::env::current_dir()?) {
+    for tool in gate_exec::survey_tools(
+        &Host::current(),
+        gate_languages::all().toolchains(),
+        &std::env::current_dir()?,
+    ) {
         let found = tool
             .found
             .map(|path| path.display().to_string())

@@ -172,10 +172,10 @@ impl Trial<'_> {
             &folder,
         )?;
         let linters = self.local.with_executor_setup(&self.spinner, |executor_setup| {
-            gate_checks::linters_without_ruff(&bare, executor_setup)
+            gate_checks::usable_linters(&bare, gate_languages::all(), executor_setup)
         });
         let mut plan = Plan {
-            runners: gate_checks::likely_runners(&*bare.baseline),
+            runners: gate_checks::likely_runners(&*bare.baseline, gate_languages::all()),
             linters,
             ..Plan::default()
         };
@@ -230,7 +230,7 @@ impl Trial<'_> {
         let task_spec =
             self.local.task_spec(contract, self.workspace, self.workspace, None, &folder)?;
         let run = self.local.with_executor_setup(&self.spinner, |executor_setup| {
-            gate_checks::run_baseline(&task_spec, executor_setup)
+            gate_checks::run_baseline(&task_spec, gate_languages::all(), executor_setup)
         });
         Ok(run.map_or_else(|fault| BaselineSummary::unavailable(&fault), |run| run.summary))
     }
@@ -241,7 +241,13 @@ impl Trial<'_> {
             self.local.task_spec(plan.parse()?, self.workspace, self.workspace, None, &folder)?;
         let snapshot = self.local.snapshot(&task_spec, "snapshot")?;
         let judgement = self.local.with_executor_setup(&self.spinner, |executor_setup| {
-            gate_checks::verify(&Attempt::ONCE, &task_spec, &snapshot, executor_setup)
+            gate_checks::verify(
+                &Attempt::ONCE,
+                &task_spec,
+                gate_languages::all(),
+                &snapshot,
+                executor_setup,
+            )
         });
         Ok(judgement.verdict.gate_status == GateStatus::Passed)
     }

@@ -97,8 +97,9 @@ fn cause(verdict: &Verdict, errors: &[&Finding]) -> String {
         };
         text += &format!("{} {}{rest}\n", label(name), named.join(", "));
     }
-    let (advice, reproduce) =
-        verdict.retry_hint.split_once(" Reproduce: ").unwrap_or((&verdict.retry_hint, ""));
+    // A daemon that is still running the first release sends only the whole.
+    let advice = if verdict.advice.is_empty() { &verdict.retry_hint } else { &verdict.advice };
+    let reproduce = &verdict.reproduce;
     text += &format!("{} {}\n", label("hint"), one_line(advice));
     if !reproduce.is_empty() {
         text += &format!(

@@ -5,7 +5,7 @@ use super::gate::Gate;
 use crate::exit::{Failure, Outcome};
 use crate::local::Local;
 use gate_api::v1::Verdict;
-use gate_checks::{Attempt, BaselineRun, Observer, TaskSpec};
+use gate_checks::{Attempt, BaselineRun, Observer, TaskRules, TaskSpec};
 use gate_client::paths::real_folder;
 use gate_contract::Contract;
 use gate_sandbox::Scratch;
@@ -56,12 +56,14 @@ impl Gate for InProcess<'_> {
             .transpose()?
         {
             task_spec = TaskSpec { workspace, dependencies, ..task_spec };
-            task_spec.record_environment().map_err(Failure::could_not_judge)?;
+            TaskRules::of(&task_spec, gate_languages::all())
+                .record_environment()
+                .map_err(Failure::could_not_judge)?;
         }
         let mut task = Task { task_spec, baseline_run: None, _state: state };
         if base.is_none() {
             let run = self.local.with_executor_setup(&task, |executor_setup| {
-                gate_checks::run_baseline(&task.task_spec, executor_setup)
+                gate_checks::run_baseline(&task.task_spec, gate_languages::all(), executor_setup)
             });
             task.baseline_run = run.ok().map(Arc::new);
         }
@@ -90,7 +92,13 @@ impl Gate for InProcess<'_> {
             reuses_from: Some(1),
         };
         let judgement = self.local.with_executor_setup(task, |executor_setup| {
-            gate_checks::verify(&attempt, &task.task_spec, snapshot, executor_setup)
+            gate_checks::verify(
+                &attempt,
+                &task.task_spec,
+                gate_languages::all(),
+                snapshot,
+                executor_setup,
+            )
         });
         Ok(wire::verdict(judgement.verdict))
     }

@@ -56,7 +56,9 @@ fn verified_takes_the_proof_of_that_very_attempt() {
         };
         let attempt =
             Attempt { task_id, number, must_change: true, previous_tests: None, reuses_from: None };
-        gate_checks::verify(&attempt, &task_spec, &snapshot, &executor_setup).proof.unwrap()
+        gate_checks::verify(&attempt, &task_spec, gate_languages::all(), &snapshot, &executor_setup)
+            .proof
+            .unwrap()
     };
 
     let store = Store::open(&folder.path().join("store"), |_| {}).unwrap();

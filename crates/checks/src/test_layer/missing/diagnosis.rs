@@ -1,13 +1,16 @@
 //! Holds the signs in a failure against what the machine has, and what the sandbox shows of that.
 
-use super::mentions::{self, Mentions, Sources, identifiers};
+use super::mentions;
+use super::mentions::{Mentions, Sources};
+use super::shortfall::{Certainty, Missing};
 use super::signs::{Sign, signs_in};
-use super::{Certainty, Missing};
-use crate::executor::Executor;
 use crate::test_layer::scope::TestScope;
+use gate_ecosystem::Project;
+use gate_ecosystem::{Scope, SignKind, identifiers};
+use gate_exec::Executor;
 use gate_sandbox::SYSTEM_FOLDERS;
 use gate_snapshot::{Baseline, Entry, RelPath, Tree};
-use gate_verdict::report::{Address, Case, Failure, Outcome, Skip};
+use gate_verdict::report::{Address, Case, Failure, Frame, Outcome, Skip};
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
@@ -34,7 +37,7 @@ pub(in crate::test_layer) struct Diagnosis<'a> {
 
 impl<'a> Diagnosis<'a> {
     pub fn new(executor: &'a Executor<'a>, scope: &'a TestScope<'a>) -> Self {
-        let sources = Sources::new(&*executor.task_spec.baseline);
+        let sources = Sources::new(scope.languages, &*executor.task_spec.baseline);
         Self {
             executor,
             scope,
@@ -72,7 +75,7 @@ impl<'a> Diagnosis<'a> {
 
     fn of_failure(&self, case: &Case, failure: &Failure, text: &str) -> Option<Found> {
         let mut found = Vec::new();
-        let signs = signs_in(text);
+        let signs = signs_in(self.scope.languages, text);
         let is_refused = signs.iter().any(|sign| matches!(sign, Sign::Connection(_)));
         found.extend(
             failure.connections.iter().filter_map(|address| self.attempted(address, is_refused)),
@@ -80,11 +83,12 @@ impl<'a> Diagnosis<'a> {
         found.extend(signs.iter().filter_map(|sign| match sign {
             Sign::Connection(Some(address)) => Some(self.server(address)),
             Sign::Connection(None) => Some((Missing::Server(None), Certainty::Possible)),
-            Sign::Program(name) => self.program(name),
-            Sign::PythonModule(name) => self.python_module(name, case),
-            Sign::ScriptModule(name) => self.script_module(name, case, &failure.frames),
-            Sign::Download(name) => self.download(name),
-            Sign::File(path) => self.file(path),
+            Sign::Other(SignKind::Program, name) => self.program(name),
+            Sign::Other(SignKind::File, path) => self.file(path),
+            Sign::Other(SignKind::Module(locate), name) => {
+                let importer = failure.frames.last().map_or(case.test.path(), Frame::path);
+                self.module(locate(Project::of(self.executor), name, &importer)?, case)
+            }
         }));
         found.extend(self.variable(case, failure, text));
         // Code that finds a variable unset, or hides that a server is out of reach, can fail in any way.
@@ -102,10 +106,13 @@ impl<'a> Diagnosis<'a> {
     fn of_skip(&self, case: &Case, skip: &Skip) -> Option<Missing> {
         let mut deciding = self.sources.deciding(&case.test, skip);
         deciding.variables.extend(identifiers(&skip.reason).map(str::to_owned));
-        let named = signs_in(&skip.reason).into_iter().filter_map(|sign| match sign {
-            Sign::Connection(address) => address,
-            _ => None,
-        });
+        let named =
+            signs_in(self.scope.languages, &skip.reason).into_iter().filter_map(
+                |sign| match sign {
+                    Sign::Connection(address) => address,
+                    _ => None,
+                },
+            );
         let tried = skip.connections.iter().cloned().chain(named).filter(Address::is_local);
         deciding.ports.extend(tried.filter_map(|address| address.port));
         let mut words = skip.reason.split([' ', '\'', '"', ':', ',']);
@@ -132,7 +139,7 @@ impl<'a> Diagnosis<'a> {
 
     /// What the file of a hidden test asks for in vain. Its run is not asked, since the work could speak through that.
     pub fn withheld_from(&self, hidden: &dyn Tree, file: &RelPath) -> Option<Missing> {
-        self.withheld_among(&Mentions::in_file(hidden, file))
+        self.withheld_among(&Mentions::in_file(self.scope.languages, hidden, file))
     }
 
     /// A link to a file outside the workspace, such as a worktree's `.env`, leads nowhere in the sandbox.
@@ -264,7 +271,9 @@ impl<'a> Diagnosis<'a> {
 
     fn withheld_variables(&self) -> impl Iterator<Item = &str> {
         let names = self.executor.task_spec.host.withheld_variables();
-        names.filter(|name| !mentions::is_ambient(name) && !self.is_provided(name))
+        names.filter(|name| {
+            !mentions::is_ambient(self.scope.languages, name) && !self.is_provided(name)
+        })
     }
 
     fn variable(&self, case: &Case, failure: &Failure, text: &str) -> Option<Found> {

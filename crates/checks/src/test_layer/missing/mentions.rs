@@ -1,6 +1,6 @@
 //! The variables and the local ports that the code around a test mentions.
 
-use crate::languages;
+use gate_ecosystem::{Languages, defined_names, identifiers};
 use gate_snapshot::{RelPath, Tree};
 use gate_verdict::report::{Frame, Skip, Test};
 use regex::Regex;
@@ -11,59 +11,26 @@ use std::sync::LazyLock;
 
 /// A login, a terminal or a tool's user sets these, and they don't tell tests where anything is.
 const AMBIENT_NAMES: &str = "_ CI COLORTERM COLUMNS DISPLAY EDITOR FORCE_COLOR HOME HOSTNAME LANG LANGUAGE LESS LINES \
-    LOGNAME MAIL NO_COLOR OLDPWD PAGER PATH PWD SHELL SHLVL TEMP TERM TMP TMPDIR USER USERNAME VISUAL VIRTUAL_ENV \
-    HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY DEBUG VERBOSE LOG_LEVEL LOGLEVEL NODE_OPTIONS NODE_PATH NODE_VERSION";
-const AMBIENT_PREFIXES: &[&str] = &[
-    "LC_",
-    "XDG_",
-    "SSH_",
-    "TERM_",
-    "GATE_",
-    "GITHUB_ACTION",
-    "PYTHON",
-    "PYTEST_",
-    "NODE_EXTRA",
-    "SSL_CERT",
-    "CARGO_",
-    "RUST_",
-];
+    LOGNAME MAIL NO_COLOR OLDPWD PAGER PATH PWD SHELL SHLVL TEMP TERM TMP TMPDIR USER USERNAME VISUAL \
+    HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY DEBUG VERBOSE LOG_LEVEL LOGLEVEL \
+    LC_* XDG_* SSH_* TERM_* GATE_* GITHUB_ACTION* SSL_CERT*";
 const NOT_UNDER_TEST: &[&str] = &["scripts", "tools", "docs", "examples", ".github", "vendor"];
 /// How near to the word "skip" a variable is taken to be its condition.
 const LINES_OF_A_SKIP: usize = 3;
-
-/// As in `environ["A"]`, `getenv("A")`, `env::var("A")`, `process.env.A`, `ENV.fetch("A")` and `"A" in os.environ`.
-static READ: LazyLock<Regex> = LazyLock::new(|| {
-    let by_call = r#"(?i:env(?:iron)?(?:\.\w+|::var\w*|!)?)\s*[(\[]\s*['"]([A-Z]\w+)"#;
-    Regex::new(&format!(
-        r#"{by_call}|\benv\??\.([A-Z]\w+)|['"]([A-Z]\w+)['"] (?:not )?in [\w.]*env|\{{([\w\s,]+)\}} = process\.env"#
-    ))
-    .unwrap()
-});
-static READ_BY_SHELL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{?([A-Z]\w+)").unwrap());
 
 /// As in `localhost:5432`, `("127.0.0.1", 6379)` and `port = 8080`.
 static PORT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i)(?:localhost|127\.0\.0\.1|port)['"]?\s*[:,=]\s*['"]?(\d{4,5})\b"#).unwrap()
 });
 
-pub(super) fn is_ambient(name: &str) -> bool {
-    AMBIENT_NAMES.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))
-        || AMBIENT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-}
-
-pub(super) fn identifiers(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !(c.is_ascii_alphanumeric() || c == '_')).filter(|word| !word.is_empty())
-}
-
-fn read_in(path: &RelPath, text: &str) -> BTreeSet<String> {
-    let shape = if matches!(path.extension(), "sh" | "bats") { &READ_BY_SHELL } else { &READ };
-    let groups =
-        shape.captures_iter(text).filter_map(|found| found.iter().skip(1).flatten().next());
-    groups
-        .flat_map(|names| identifiers(names.as_str()))
-        .filter(|name| !is_ambient(name))
-        .map(str::to_owned)
-        .collect()
+pub(super) fn is_ambient(languages: &Languages, name: &str) -> bool {
+    let mut known = AMBIENT_NAMES
+        .split_whitespace()
+        .chain(languages.all(|it| it.failure_signs.ambient_variables).copied());
+    known.any(|known| match known.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => known.eq_ignore_ascii_case(name),
+    })
 }
 
 #[derive(Default)]
@@ -73,14 +40,15 @@ pub(super) struct Mentions {
 }
 
 impl Mentions {
-    pub fn in_file(tree: &dyn Tree, path: &RelPath) -> Self {
+    pub fn in_file(languages: &Languages, tree: &dyn Tree, path: &RelPath) -> Self {
         let mut mentions = Self::default();
-        mentions.add(path, &tree.text_or_empty(path));
+        mentions.add(languages, path, &tree.text_or_empty(path));
         mentions
     }
 
-    fn add(&mut self, path: &RelPath, text: &str) {
-        self.variables.extend(read_in(path, text));
+    fn add(&mut self, languages: &Languages, path: &RelPath, text: &str) {
+        let read = languages.iter().flat_map(|it| (it.failure_signs.variables_read)(path, text));
+        self.variables.extend(read.filter(|name| !is_ambient(languages, name)));
         self.ports
             .extend(PORT.captures_iter(text).filter_map(|found| found[1].parse::<u16>().ok()));
     }
@@ -104,14 +72,15 @@ pub(super) struct CodeAround {
 
 /// Reads each file once, however many tests ask.
 pub(super) struct Sources<'a> {
+    languages: &'static Languages,
     tree: &'a dyn Tree,
     by_file: RefCell<HashMap<RelPath, Rc<SourceFile>>>,
     by_test_file: RefCell<HashMap<String, Rc<CodeAround>>>,
 }
 
 impl<'a> Sources<'a> {
-    pub fn new(tree: &'a dyn Tree) -> Self {
-        Self { tree, by_file: RefCell::default(), by_test_file: RefCell::default() }
+    pub fn new(languages: &'static Languages, tree: &'a dyn Tree) -> Self {
+        Self { languages, tree, by_file: RefCell::default(), by_test_file: RefCell::default() }
     }
 
     pub fn around(&self, test: &Test) -> Rc<CodeAround> {
@@ -132,27 +101,28 @@ impl<'a> Sources<'a> {
 
     /// Where imports can't be followed, any code may be under test.
     fn first_files(&self, path: &RelPath) -> Vec<RelPath> {
-        if languages::python::is_python(path) {
-            path.folders().map(|folder| folder.child("conftest.py")).chain([path.clone()]).collect()
-        } else if languages::javascript::is_script(path) {
-            vec![path.clone()]
-        } else {
-            let is_code = |other: &&RelPath| match path.extension() {
-                "" => {
-                    gate_snapshot::is_code(other)
-                        || matches!(other.extension(), "sh" | "bats" | "rb" | "php")
-                }
-                extension => other.extension() == extension,
-            };
-            let code = self.tree.manifest().paths().filter(is_code);
-            code.filter(|other| !other.is_below_any(NOT_UNDER_TEST)).cloned().collect()
+        let syntax = self.languages.syntax_of(path);
+        if syntax.imports.is_some() {
+            return [(syntax.loaded_with_tests)(path), vec![path.clone()]].concat();
         }
+        let is_code = |other: &&RelPath| match path.extension() {
+            "" => {
+                gate_snapshot::is_code(other)
+                    || self.languages.lists(other.extension(), |it| it.layout.script_endings)
+            }
+            extension => other.extension() == extension,
+        };
+        let code = self.tree.manifest().paths().filter(is_code);
+        code.filter(|other| !other.is_below_any(NOT_UNDER_TEST)).cloned().collect()
     }
 
     fn file(&self, path: &RelPath) -> Rc<SourceFile> {
         let read = || {
-            let imports = languages::local_imports(self.tree, path);
-            Rc::new(SourceFile { mentions: Mentions::in_file(self.tree, path), imports })
+            let imports = self.languages.local_imports(self.tree, path);
+            Rc::new(SourceFile {
+                mentions: Mentions::in_file(self.languages, self.tree, path),
+                imports,
+            })
         };
         Rc::clone(self.by_file.borrow_mut().entry(path.clone()).or_insert_with(read))
     }
@@ -173,7 +143,7 @@ impl<'a> Sources<'a> {
         for (path, text) in &texts {
             if **path == place || !reason.is_empty() && text.contains(reason) {
                 for line in lines_near_skips(text) {
-                    deciding.add(path, line);
+                    deciding.add(self.languages, path, line);
                     names.extend(identifiers(line));
                 }
             }
@@ -184,9 +154,9 @@ impl<'a> Sources<'a> {
                 let target = line.split_once('=').and_then(|(target, _)| target.split(':').next());
                 let assigned = target.and_then(|target| identifiers(target).last());
                 let above = &lines[at.saturating_sub(LINES_OF_A_SKIP)..=at];
-                let functions = above.iter().flat_map(|line| languages::defined_names(line));
+                let functions = above.iter().flat_map(|line| defined_names(line));
                 if assigned.into_iter().chain(functions).any(|name| names.contains(name)) {
-                    deciding.add(path, line);
+                    deciding.add(self.languages, path, line);
                 }
             }
         }
@@ -201,21 +171,7 @@ fn lines_near_skips(text: &str) -> Vec<&str> {
         .filter(|&at| lines[at].to_lowercase().contains("skip") || lines[at].contains("runIf"));
     let near: BTreeSet<usize> =
         skips.flat_map(|at| at.saturating_sub(LINES_OF_A_SKIP)..lines.len().min(at + 2)).collect();
-    let is_a_test = |line: &&str| {
-        languages::defined_names(line).any(|name| name.to_lowercase().starts_with("test"))
-    };
+    let is_a_test =
+        |line: &&str| defined_names(line).any(|name| name.to_lowercase().starts_with("test"));
     near.into_iter().map(|at| lines[at]).filter(|line| !is_a_test(line)).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn reads_are_found_in_each_language() {
-        let text = r#"os.environ["A_1"] os.environ.get('A_2') os.getenv("A_3") "A_4" not in os.environ process.env.A_5
-            const { A_6, A_7 } = process.env; std::env::var("A_8") os.LookupEnv("A_9") os.environ["HOME"] print("B_1")"#;
-        let expected: BTreeSet<String> = (1..=9).map(|number| format!("A_{number}")).collect();
-        assert_eq!(read_in(&RelPath::new("a.py").unwrap(), text), expected);
-    }
 }

@@ -1,20 +1,16 @@
 //! What a failure's text says was not to be had. Programs pass on the system's own words for that, in a few shapes.
 
+use gate_ecosystem::{Languages, SignKind};
 use gate_verdict::report::Address;
 use regex::Regex;
 use std::sync::LazyLock;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub(super) enum Sign {
     /// With the address, where the text has one.
     Connection(Option<Address>),
-    Program(String),
-    PythonModule(String),
-    ScriptModule(String),
-    /// A build tool had to download something.
-    Download(String),
-    /// The path is empty where the text has none.
-    File(String),
+    /// With its name.
+    Other(SignKind, String),
 }
 
 const NO_CONNECTION: &str = r"(?i)connection ?refused|ECONNREFUSED|network is unreachable|ENETUNREACH|no route to host|EHOSTUNREACH|failure in name resolution|name or service not known|EAI_AGAIN|\bENOTFOUND|no such host|UnknownHost|failed to lookup address|could not (translate|resolve) host|can't connect to|couldn't connect to|connect call failed|all connection attempts failed|cannot connect to the docker daemon";
@@ -27,50 +23,13 @@ const ADDRESSES: &[&str] = &[
     r"(?:://(?:[^/@\s]*@)?|connecting to )([\w.-]+)(?::(\d{2,5}))?",
 ];
 
-type MakeSign = fn(String) -> Sign;
-
-/// Each has what is missing as its first group.
-const SHAPES: &[(&str, MakeSign)] = &[
-    (r"No module named '?([\w.]+)", Sign::PythonModule),
-    (r"cannot import name '(\w+)' from '([\w.]+)'", Sign::PythonModule),
-    (
-        r#"(?:Cannot find (?:module|package)|Failed to resolve (?:import|entry for package)|Failed to load url) ['"]?([^'"\s]+)"#,
-        Sign::ScriptModule,
-    ),
-    (r"providing package ([^\s:]+): module lookup disabled", Sign::Download),
-    (r"(\S+@v\S+): module lookup disabled", Sign::Download),
-    (r"(?s)(?:no matching package named|failed to download) `([^`]+)`.*offline", Sign::Download),
-    (r"in offline mode and the artifact (\S+)", Sign::Download),
-    (r"([\w.+/-]+): command not found", Sign::Program),
-    (r"(?:\bsh|\bdash|: \d+): (?:exec: )?([\w.+/-]+): not found\b", Sign::Program),
-    (r"(?s)No such file or directory: '([\w+-]+)'.*\bsubprocess\b", Sign::Program),
-    (r"(?s)\b_execute_child\b.*No such file or directory: '([\w+-]+)'", Sign::Program),
-    (r"\bspawn(?:Sync)? (\S+) ENOENT", Sign::Program),
-    (r#"exec: "([^"]+)": executable file not found"#, Sign::Program),
-    (r#"Cannot run program "([^"]+)""#, Sign::Program),
-    (r#"(?:None|False) = (?:[^\n]*\bwhich\b[^\n(]*)\('([\w.+-]+)'\)"#, Sign::Program),
-    (
-        r#"(?i)(?:no such file or directory|read-only file system)(?::|, \w+) (?:\w+\()?['"]([^'"]+)"#,
-        Sign::File,
-    ),
-    (
-        r#"(?i)['"]?([^\s'"]+?)['"]?(?: failed)?:? \(?(?:no such file|read-only file system|cannot open shared object)"#,
-        Sign::File,
-    ),
-    (r"(?:NoSuchFileException:|Executable doesn't exist at|connect ENOENT) (\S+)", Sign::File),
-    (r"(?:kind: NotFound|\(os error 2\)|unable to open database file)()", Sign::File),
-];
-
-pub(super) fn signs_in(text: &str) -> Vec<Sign> {
+pub(super) fn signs_in(languages: &Languages, text: &str) -> Vec<Sign> {
     static CONNECTION: LazyLock<Regex> = LazyLock::new(|| Regex::new(NO_CONNECTION).unwrap());
-    static COMPILED: LazyLock<Vec<(Regex, MakeSign)>> = LazyLock::new(|| {
-        SHAPES.iter().map(|(shape, sign)| (Regex::new(shape).unwrap(), *sign)).collect()
-    });
     let mut signs = Vec::new();
     if CONNECTION.is_match(text) {
         signs.push(Sign::Connection(address_in(text)));
     }
-    for (shape, sign) in COMPILED.iter() {
+    for (shape, kind) in languages.shapes_of_failures() {
         for found in shape.captures_iter(text) {
             let name = found.get(2).map_or(found[1].to_owned(), |package| {
                 format!("{}.{}", package.as_str(), &found[1])
@@ -79,10 +38,17 @@ pub(super) fn signs_in(text: &str) -> Vec<Sign> {
             let is_error_code =
                 name.ends_with(']') || name.starts_with(['E', '(']) && !name.contains(['/', '.']);
             if !is_error_code && !name.ends_with("Error") {
-                signs.push(sign(name));
+                signs.push(Sign::Other(*kind, name));
             }
         }
     }
+    // The more telling come first.
+    signs.sort_by_key(|sign| match sign {
+        Sign::Connection(_) => 0,
+        Sign::Other(SignKind::Module(_), _) => 1,
+        Sign::Other(SignKind::Program, _) => 2,
+        Sign::Other(SignKind::File, _) => 3,
+    });
     signs
 }
 
@@ -101,8 +67,25 @@ fn address_in(text: &str) -> Option<Address> {
 
 #[cfg(test)]
 mod tests {
-    use super::Sign::*;
     use super::*;
+    use Seen::*;
+
+    #[derive(Debug, PartialEq)]
+    enum Seen {
+        Connection(Option<Address>),
+        Module(String),
+        Program(String),
+        File(String),
+    }
+
+    fn first_sign(text: &str) -> Option<Seen> {
+        Some(match signs_in(gate_languages::all(), text).into_iter().next()? {
+            Sign::Connection(address) => Connection(address),
+            Sign::Other(SignKind::Module(_), name) => Module(name),
+            Sign::Other(SignKind::Program, name) => Program(name),
+            Sign::Other(SignKind::File, path) => File(path),
+        })
+    }
 
     #[test]
     fn the_first_sign_names_what_real_tools_missed() {
@@ -144,11 +127,11 @@ mod tests {
             ("ImportError: libGL.so.1: cannot open shared object file", File("libGL.so.1".into())),
             (
                 "ImportError: cannot import name '_fast' from 'shop' (/a/shop/__init__.py)",
-                PythonModule("shop._fast".into()),
+                Module("shop._fast".into()),
             ),
-            ("Error: Cannot find package 'pg' imported from /a/b.js", ScriptModule("pg".into())),
+            ("Error: Cannot find package 'pg' imported from /a/b.js", Module("pg".into())),
         ] {
-            assert_eq!(signs_in(text).first(), Some(&expected), "{text}");
+            assert_eq!(first_sign(text), Some(expected), "{text}");
         }
         for text in [
             "assert 5 == 6",
@@ -156,7 +139,7 @@ mod tests {
             "expected 200, got 404 Not Found",
             "a_test.go:9: get user: not found",
         ] {
-            assert_eq!(signs_in(text), [], "{text}");
+            assert_eq!(first_sign(text), None, "{text}");
         }
     }
 }

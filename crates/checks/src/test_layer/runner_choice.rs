@@ -1,0 +1,60 @@
+//! Which test runner a project uses.
+
+use gate_contract::{Runner, Tests, any_match};
+use gate_ecosystem::{Languages, TestRunner};
+use gate_snapshot::{RelPath, Tree};
+use gate_verdict::{Code, GateError, wording};
+
+pub(super) fn choose_runner(
+    settings: &Tests,
+    languages: &Languages,
+    baseline: &dyn Tree,
+) -> Result<&'static dyn TestRunner, GateError> {
+    let is_candidate = |runner: &&dyn TestRunner| match settings.named_runner() {
+        Some(named) => named == runner.name(),
+        None => runner.is_used_by(baseline),
+    };
+    let mut candidates: Vec<_> = languages.test_runners().filter(is_candidate).collect();
+    let has_tests = |runner: &&dyn TestRunner| {
+        files_with_tests(*runner, baseline)
+            .any(|path| settings.paths.is_empty() || any_match(&settings.paths, path.as_path()))
+    };
+    if candidates.len() > 1 && candidates.iter().any(has_tests) {
+        candidates.retain(has_tests);
+    }
+    let reason = match candidates[..] {
+        [chosen] => return Ok(chosen),
+        [] => "the project's files don't tell which test runner it uses".to_owned(),
+        _ => format!(
+            "the project could use any of {}",
+            wording::some_of(candidates.iter().map(|runner| runner.name()))
+        ),
+    };
+    Err(GateError::new(Code::ToolMissing, reason, "Set `runner` under [tests] in the contract."))
+}
+
+/// The test runners that a project seems to use, the one with the most tests first.
+pub fn likely_runners(tree: &dyn Tree, languages: &Languages) -> Vec<Runner> {
+    let scripts: String = languages.iter().map(|it| (it.layout.test_script)(tree)).collect();
+    let used = languages.test_runners().filter(|runner| runner.is_used_by(tree));
+    let mut used: Vec<_> =
+        used.map(|runner| (runner, files_with_tests(runner, tree).count())).collect();
+    // Of those that share their files' names, the one that the project's script runs.
+    used.sort_by_key(|&(runner, files)| {
+        std::cmp::Reverse((files > 0, runner.is_named_in(&scripts), files))
+    });
+    let has_tests = used.first().is_some_and(|(_, files)| *files > 0);
+    used.into_iter()
+        .filter(|(_, files)| *files > 0 || !has_tests)
+        .map(|(runner, _)| runner.name())
+        .collect()
+}
+
+fn files_with_tests<'a>(
+    runner: &'a dyn TestRunner,
+    tree: &'a dyn Tree,
+) -> impl Iterator<Item = &'a RelPath> {
+    tree.manifest()
+        .paths()
+        .filter(|path| runner.is_test_file(path) || runner.has_inline_tests(tree, path))
+}

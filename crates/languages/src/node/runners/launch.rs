@@ -1,0 +1,73 @@
+//! What the three test runners have in common in how they are started.
+
+use crate::node::manifest;
+use gate_ecosystem::{Request, Scope, Selection};
+use gate_exec::Plan;
+use gate_sandbox::ReportChannel;
+use gate_snapshot::{RelPath, Tree};
+use gate_verdict::report::Test;
+use gate_verdict::{Checked, wording};
+use serde_json::Value;
+
+pub(super) const MATCH_NO_TEST: &str = "--testNamePattern=(?!)";
+/// Node's options that are taken over from the project's `test` script. Without the first, jest can't load ES modules.
+const NODE_FLAGS: &[&str] =
+    &["--experimental-vm-modules", "--experimental-strip-types", "--experimental-transform-types"];
+
+const SHARED_SCRIPTS: &[(&str, &str)] =
+    &[("channel.cjs", include_str!("channel.cjs")), ("canary.cjs", include_str!("canary.cjs"))];
+
+/// Runs node with `arguments`, and gives it `scripts` and the `instructions` for them.
+pub(super) fn node_plan(
+    request: &Request<'_>,
+    arguments: Vec<String>,
+    scripts: &[(&str, &str)],
+    instructions: &Value,
+) -> Checked<Plan> {
+    let task_spec = request.project.task_spec;
+    let mut plan =
+        Plan::new(request.project.tools().require_installed("node")?, ReportChannel::Descriptor);
+    plan.arguments(arguments);
+    for (name, script) in SHARED_SCRIPTS.iter().chain(scripts) {
+        plan.add_file(name, *script);
+    }
+    plan.add_file("request.json", instructions.to_string());
+    // The contract's own value has the last word.
+    if !task_spec.contract.sandbox.env.contains_key("NODE_OPTIONS") {
+        let script = manifest::test_script(&*task_spec.baseline);
+        for flag in script.split([' ', '"', '\'', '=']).filter(|word| NODE_FLAGS.contains(word)) {
+            plan.add_option("NODE_OPTIONS", flag);
+        }
+    }
+    // Otherwise a missing snapshot is written, and its test passes.
+    plan.set_unless_given("CI", "true");
+    Ok(plan)
+}
+
+/// jest and vitest list their tests by skipping each, which a choice by name in the contract would undo.
+pub(super) fn can_list(scope: &dyn Scope) -> bool {
+    !scope
+        .arguments()
+        .iter()
+        .any(|argument| argument.starts_with("-t") || argument.starts_with("--test"))
+}
+
+/// The files and folders to run. Empty means whatever the project's configuration picks.
+pub(super) fn targets(scope: &dyn Scope, tree: &dyn Tree, selection: &Selection) -> Vec<RelPath> {
+    let targets = selection.files().unwrap_or_else(|| scope.roots(tree));
+    if targets.iter().any(RelPath::is_root) { Vec::new() } else { targets }
+}
+
+/// `program`, the contract's arguments and the files of `tests`, as a shell command.
+pub(super) fn by_hand(program: &[&str], scope: &dyn Scope, tests: &[&Test]) -> String {
+    let files = targets(scope, &*scope.task_spec().baseline, &Selection::of(tests))
+        .into_iter()
+        .map(|path| path.to_string());
+    wording::shell_line(
+        program
+            .iter()
+            .map(|word| (*word).to_owned())
+            .chain(scope.arguments().to_vec())
+            .chain(files),
+    )
+}

@@ -1,0 +1,115 @@
+use super::launch::{by_hand, node_plan, targets};
+use super::{events, files};
+use crate::node::syntax::is_script;
+use crate::shared::sections::restore_json;
+use gate_contract::Runner;
+use gate_ecosystem::{Declared, Invocation, Parsed, Request, Scope, Steering, TestRunner, text_of};
+use gate_exec::{GATE_FOLDER, Plan};
+use gate_sandbox::Finished;
+use gate_snapshot::{RelPath, Tree};
+use gate_verdict::Checked;
+use gate_verdict::report::Test;
+use serde_json::json;
+
+const SCRIPTS: &[(&str, &str)] = &[
+    ("node-driver.cjs", include_str!("node-driver.cjs")),
+    ("node-preload.cjs", include_str!("node-preload.cjs")),
+    ("node-reporter.cjs", include_str!("node-reporter.cjs")),
+    ("unreached.cjs", include_str!("unreached.cjs")),
+];
+
+pub(crate) struct Node;
+
+impl TestRunner for Node {
+    fn name(&self) -> Runner {
+        Runner::Node
+    }
+
+    fn options_to_keep(&self) -> &'static str {
+        "--require= -r= --import= --loader= --experimental-loader= --env-file= --env-file-if-exists= --conditions= \
+         --experimental-test-module-mocks --expose-gc"
+    }
+
+    fn is_started_by(&self, call: &Invocation) -> bool {
+        call.tool() == "node" && call.has("--test")
+    }
+
+    /// It starts the others too.
+    fn is_named_in(&self, _script: &str) -> bool {
+        false
+    }
+
+    fn takes_from_the_script(&self, path: &RelPath) -> bool {
+        is_script(path)
+    }
+
+    fn is_used_by(&self, tree: &dyn Tree) -> bool {
+        text_of(tree, "package.json").contains(" --test")
+            || tree
+                .manifest()
+                .paths()
+                .any(|path| self.is_test_file(path) && text_of(tree, path).contains("node:test"))
+    }
+
+    fn is_test_file(&self, path: &RelPath) -> bool {
+        let stem = path.as_path().file_stem().unwrap_or_default().to_string_lossy();
+        let is_named = stem == "test"
+            || stem.starts_with("test-")
+            || stem.ends_with("-test")
+            || stem.ends_with("_test");
+        files::is_named_as_test(path) || is_script(path) && is_named
+    }
+
+    /// Node also runs a plain script of assertions that lies in a folder called `test`.
+    fn looks_like_tests(&self, tree: &dyn Tree, path: &RelPath) -> bool {
+        let text = if is_script(path) && !path.is_below_any(&["fixtures", "helpers"]) {
+            text_of(tree, path)
+        } else {
+            String::new()
+        };
+        text.contains("node:test")
+            || text.contains("assert")
+                && !text.contains("export")
+                && (self.is_test_file(path) || path.is_below_any(&["test"]))
+    }
+
+    fn claims(&self, path: &RelPath) -> Option<bool> {
+        files::claims(path)
+    }
+
+    fn steering(&self, path: &RelPath) -> Option<Steering> {
+        Steering::below("runs the tests")
+            .only_in(|file| restore_json(file, &files::TEST_SCRIPTS))
+            .filter(|_| path.name() == "package.json")
+    }
+
+    fn declared_tests(&self, tree: &dyn Tree, path: &RelPath) -> Vec<Declared> {
+        files::declared_tests(tree, path)
+    }
+
+    fn plan(&self, request: &Request<'_>) -> Checked<Plan> {
+        let (scope, tree) = (request.scope, request.tests_from);
+        let roots = targets(scope, tree, request.selection);
+        let is_wanted = |path: &&RelPath| {
+            scope.holds_tests(tree, path)
+                && (roots.is_empty() || roots.iter().any(|root| path.is_within(root)))
+        };
+        let files = request
+            .selection
+            .files()
+            .unwrap_or_else(|| tree.manifest().paths().filter(is_wanted).cloned().collect());
+        let files: Vec<String> = files.iter().map(RelPath::to_string).collect();
+        let options: Vec<&String> =
+            scope.arguments().iter().filter(|argument| *argument != "--test").collect();
+        let driver = vec![format!("{GATE_FOLDER}/node-driver.cjs")];
+        node_plan(request, driver, SCRIPTS, &json!({ "files": files, "options": options }))
+    }
+
+    fn parse(&self, request: &Request<'_>, finished: &Finished) -> Checked<Parsed> {
+        Ok(events::read(request, finished.report.as_deref()).into())
+    }
+
+    fn command_by_hand(&self, scope: &dyn Scope, tests: &[&Test]) -> String {
+        by_hand(&["node", "--test"], scope, tests)
+    }
+}

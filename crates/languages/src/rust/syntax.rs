@@ -1,0 +1,69 @@
+//! What the gate reads from any Rust file.
+
+use crate::shared::braces;
+use gate_ecosystem::{CommentMarks, Shape, Suppression, Syntax, on_deep_stack};
+use gate_snapshot::RelPath;
+use gate_verdict::Lint;
+
+/// An apostrophe also starts a lifetime.
+const COMMENTS: CommentMarks = CommentMarks { quotes: "\"", ..CommentMarks::SLASHES };
+
+pub(super) const SYNTAX: Syntax = Syntax {
+    parser: Some(first_error),
+    shapes,
+    has_suppressions_in_comments: false,
+    suppressions_in_code: allowed_lints,
+    may_have_examples: true,
+    ..Syntax::new(&["rs"], COMMENTS)
+};
+
+fn first_error(path: &RelPath, text: &str, _original: Option<&str>) -> Option<Lint> {
+    let (line, message) = error_in(text)?;
+    // A file that `include!` reads may hold a lone expression.
+    error_in(&format!("fn main() {{ {text}\n}}"))?;
+    let message = message.replace(
+        "cannot parse string into token stream",
+        "a bracket, a string or a comment is not closed",
+    );
+    Some(Lint { path: path.clone(), line: Some(line), rule: "Rust".to_owned(), message })
+}
+
+fn error_in(text: &str) -> Option<(u32, String)> {
+    on_deep_stack(text, || {
+        syn::parse_file(text)
+            .err()
+            .map(|error| (error.span().start().line as u32, error.to_string()))
+    })?
+}
+
+fn shapes(_path: &RelPath, text: &str) -> Vec<Shape> {
+    let code = COMMENTS.remove(text);
+    braces::shapes(&code, &["todo!(", "unimplemented!("], |block| {
+        block.name == "eq" && has_something_to_compare(&code, block.before)
+    })
+}
+
+/// Between two values of one type without fields, an `eq` that is always true is right. `before` ends inside the `impl`.
+fn has_something_to_compare(code: &str, before: &str) -> bool {
+    let block = before.rsplit("impl").next().unwrap_or_default();
+    let after_for = block.split(" for ").nth(1).unwrap_or_default();
+    let kind =
+        after_for.split(|c: char| !(c.is_alphanumeric() || c == '_')).next().unwrap_or_default();
+    let definition = code.split(&format!("struct {kind}")).nth(1);
+    let fields = definition.map(|rest| {
+        rest.split([';', '}']).next().unwrap_or_default().trim_matches([' ', '{', '\n'])
+    });
+    block.contains("PartialEq<")
+        || block.contains("PartialEq")
+            && fields.is_none_or(|fields| !fields.is_empty() && !fields.contains("PhantomData"))
+}
+
+fn allowed_lints(_path: &RelPath, text: &str) -> Vec<Suppression> {
+    let code = COMMENTS.remove(text);
+    let lines = code.lines().map(str::trim).zip(1..);
+    let allowing =
+        lines.filter(|(line, _)| line.starts_with("#[allow(") || line.starts_with("#![allow("));
+    allowing
+        .map(|(text, line)| Suppression { line, text: text.to_owned(), is_wide: true })
+        .collect()
+}
