@@ -25,4 +25,5 @@ mod runner;
 mod states;
 mod stats;
 mod storage;
+mod structure;
 mod support;

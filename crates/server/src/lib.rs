@@ -2,6 +2,7 @@
 
 pub mod attestation;
 mod board;
+mod error;
 mod home;
 mod metrics;
 mod service;
@@ -12,17 +13,17 @@ mod uploads;
 pub mod wire;
 mod workers;
 
+pub use error::ServeError;
 pub use home::claim_for_worker;
 
 use board::Board;
 use gate_api::Home;
 use gate_api::v1::gate_service_server::GateServiceServer;
-use gate_engine::{Engine, EngineError, Settings};
+use gate_engine::{Engine, Settings};
 use gate_fleet::{Fleet, Nats, Roster};
 use metrics::Metrics;
 use service::Service;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
@@ -36,26 +37,6 @@ use workers::Workers;
 
 /// How long calls that are under way get to finish once the runner is told to stop.
 const GRACE: Duration = Duration::from_secs(5);
-
-#[derive(Debug, thiserror::Error)]
-pub enum ServeError {
-    #[error("another gate-runner is serving {}", .0.display())]
-    AlreadyRunning(PathBuf),
-    #[error("can't use {}: {cause}", path.display())]
-    Home { path: PathBuf, cause: std::io::Error },
-    #[error("can't listen on {address}: {cause}")]
-    Listen { address: SocketAddr, cause: std::io::Error },
-    #[error(transparent)]
-    Engine(#[from] EngineError),
-    #[error(transparent)]
-    Fleet(#[from] gate_fleet::FleetError),
-    #[error("can't use the TLS certificate and key: {0}")]
-    Tls(String),
-    #[error(transparent)]
-    Reflection(#[from] tonic_reflection::server::Error),
-    #[error(transparent)]
-    Transport(#[from] tonic::transport::Error),
-}
 
 pub struct Serving {
     /// How long verifications get to end once the runner is told to stop.

@@ -6,6 +6,7 @@ use gate_exec::TreeView;
 use gate_snapshot::Change;
 use gate_snapshot::{RelPath, Tree};
 use gate_verdict::{Checked, Code, LockedEdit, Note, Stop, reject_each, wording};
+use std::collections::HashMap;
 use std::io;
 
 /// A change of the delivery's that a claim holds back.
@@ -31,11 +32,17 @@ pub(crate) fn apply<'a>(
     claims: impl Fn(&RelPath) -> Vec<Claim<'a>>,
 ) -> io::Result<Supplied> {
     let mut supplied = Supplied::default();
-    for (path, change) in
-        run.real_changes(|path| !run.task_spec.unlocks(path) && !claims(path).is_empty())?
-    {
+    let claimed = run
+        .snapshot
+        .changes()
+        .keys()
+        .filter(|path| !run.task_spec.unlocks(path))
+        .map(|path| (path, claims(path)));
+    let mut claimed: HashMap<&RelPath, Vec<Claim>> =
+        claimed.filter(|(_, claims)| !claims.is_empty()).collect();
+    for (path, change) in run.real_changes(|path| claimed.contains_key(path))? {
         let (whole, in_part): (Vec<Claim>, Vec<Claim>) =
-            claims(path).into_iter().partition(|claim| claim.sections.is_none());
+            claimed.remove(path).into_iter().flatten().partition(|claim| claim.sections.is_none());
         let is_partial = whole.is_empty();
         let in_force = if is_partial {
             restore_sections(run, path, in_part, &mut supplied.tree_view)?

@@ -1,34 +1,22 @@
-//! The rules that judge one run of the tests against the baseline's. They are functions of reports, and run nothing.
-
-pub(crate) mod exit_status;
-mod index;
-pub(crate) mod parameters;
-pub(crate) mod tolerance;
-
-pub(crate) use index::{Index, Prior};
+//! The rules that judge one run of the tests against the baseline's. They are functions of reports and of what
+//! [`Files`] says, and run nothing.
 
 #[cfg(test)]
-mod examples {
-    use gate_verdict::report::{Case, Failure, Outcome, Report, Skip, Test};
+mod examples;
+pub(crate) mod exit_status;
+mod files;
+pub(crate) mod flakiness;
+pub(crate) mod hidden;
+mod index;
+pub(crate) mod listing;
+pub(crate) mod must_fail;
+pub(crate) mod must_pass;
+pub(crate) mod parameters;
+pub(crate) mod presence;
+pub(crate) mod skips;
+pub(crate) mod summary;
+pub(crate) mod tolerance;
+pub(crate) mod trust;
 
-    /// A whole report of ids such as `a::b[1]`, each after `+` if it passed, `-` if it failed and `~` if it was skipped.
-    pub fn report(text: &str) -> Report {
-        let case = |word: &str| {
-            let (mark, id) = word.split_at(1);
-            let outcome = match mark {
-                "+" => Outcome::Passed,
-                "-" => Outcome::Failed(Failure::default()),
-                _ => Outcome::Skipped(Skip::default()),
-            };
-            let (file, name) = id.split_once("::").unwrap_or((id, ""));
-            let test =
-                Test { file: file.to_owned(), name: name.split('[').next().unwrap().to_owned() };
-            Case { test, id: id.to_owned(), outcome }
-        };
-        Report {
-            cases: text.split_whitespace().map(case).collect(),
-            ending: gate_verdict::Ending::Whole,
-            ..Report::default()
-        }
-    }
-}
+pub(crate) use files::Files;
+pub(crate) use index::{Index, Prior};

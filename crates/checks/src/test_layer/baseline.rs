@@ -1,19 +1,20 @@
 //! The run of the tests before the work, against which every later run is judged.
 
-use super::judge::Judge;
+use super::judging::{Judge, excuses};
 use super::missing::{Certainty, Shortfall};
 use super::scope::TestScope;
-use super::selector::Selector;
 use super::suite::SuiteRun;
-use super::{baseline_cache, baseline_on_demand, missing};
+use super::{baseline_cache, missing};
+use crate::rules::must_pass::Selector;
+use crate::rules::summary::count_outcomes;
+use crate::rules::trust::stops_unexplained;
 use crate::run::Run;
-use gate_contract::{Layer, NewTests};
+use gate_contract::NewTests;
 use gate_ecosystem::{Scope, Selection};
 use gate_exec::{Executor, TreeView, describe_end};
 use gate_sandbox::End;
 use gate_verdict::report::{Case, Report};
 use gate_verdict::{BaselineRun, BaselineSummary, Code, Extent, Finding, GateError, Stop, wording};
-use std::sync::Arc;
 
 const LOG: &str = "tests (baseline)";
 const MOST_FAILING: usize = 200;
@@ -37,7 +38,7 @@ pub(crate) fn run_baseline(
 /// The baseline's summary, with a warning for each thing that its tests lack.
 fn with_shortfall(judge: &Judge<'_>) -> BaselineSummary {
     let (baseline, stopped) = (judge.baseline, missing::failed_run(&judge.baseline.last_lines));
-    let mut shortfall: Shortfall = judge.shortfall(&baseline.report);
+    let mut shortfall: Shortfall = excuses::shortfall(judge, &baseline.report);
     if let Some(found) =
         judge.diagnosis.of(&stopped).filter(|(_, certainty)| *certainty >= Certainty::Certain)
     {
@@ -69,28 +70,6 @@ fn with_shortfall(judge: &Judge<'_>) -> BaselineSummary {
         .chain(judge.scope.script.options.clone())
         .collect();
     summary
-}
-
-/// The run to judge this attempt against. It is not complete where the attempt has to make it.
-pub(super) fn for_attempt(
-    run: &Run<'_>,
-    scope: &TestScope<'_>,
-) -> Result<Arc<BaselineRun>, GateError> {
-    run.step(Layer::L3, "waiting for the baseline's run");
-    let Some(earlier) = run.observer.baseline_run() else {
-        return baseline_on_demand::list(run, scope);
-    };
-    // What failed or was skipped for want of a package says nothing about the code once that is installed.
-    let is_green = earlier.report.is_whole() && earlier.report.cases.iter().all(Case::passed);
-    if is_green || earlier.environment == run.executor.packages_fingerprint() {
-        return Ok(earlier);
-    }
-    run.step(Layer::L3, "running the tests on the baseline");
-    let mut fresh = execute(&run.executor, scope, Extent::Complete)?;
-    fresh.keep_results_of(&earlier);
-    let fresh = Arc::new(fresh);
-    run.observer.keep_baseline_run(&fresh);
-    Ok(fresh)
 }
 
 pub(super) fn execute(
@@ -157,9 +136,7 @@ fn run_suite(
                 summarise(scope, &suite.report, suite.end(), &suite.finished.output.last_lines(5));
             (run.end, run.report, run.written) =
                 (Some(suite.end()), suite.report.clone(), suite.written.clone());
-            if !suite.report.is_whole()
-                && !suite.report.failures().any(|case| case.test.is_whole_file())
-            {
+            if stops_unexplained(&suite.report) {
                 run.last_lines = suite.last_lines();
             }
             Some(suite)
@@ -224,7 +201,7 @@ fn summarise(
     };
     let proves_nothing = match &scope.settings.must_pass {
         None => report.failures().next().is_none() && report.cases.iter().any(Case::passed),
-        Some(targets) => !targets.is_empty() && Selector::all(scope).iter().all(is_green),
+        Some(targets) => !targets.is_empty() && Selector::all(scope.settings).iter().all(is_green),
     };
     if report.is_whole()
         && proves_nothing
@@ -234,7 +211,7 @@ fn summarise(
         let message = "the tests already pass at the baseline, so they can show only that the work breaks nothing";
         warnings.push(Finding::warning(Code::AlreadyPassing, message.to_owned()));
     }
-    let [passed, failed, skipped] = super::count_outcomes(&report.cases);
+    let [passed, failed, skipped] = count_outcomes(&report.cases);
     let failing = report.failures().filter(|case| !case.test.is_whole_file()).take(MOST_FAILING);
     let failing = failing.map(|case| case.id.clone()).collect();
     BaselineSummary { passed, failed, skipped, failing, warnings, ..BaselineSummary::default() }

@@ -3,31 +3,46 @@
 //! Its tests are first only listed. Each that no mark skips is taken to have passed, which excuses nothing. So work that
 //! passes against the list passes against the run too, as long as every listed case is there.
 
-use super::baseline;
 use super::scope::TestScope;
 use super::suite::Suite;
+use super::{baseline, baseline_cache};
+use crate::rules::listing;
 use crate::run::Run;
 use gate_contract::Layer;
-use gate_sandbox::End;
 use gate_verdict::report::Case;
 use gate_verdict::{BaselineRun, Extent, GateError};
-use std::collections::HashSet;
 use std::sync::Arc;
 
-pub(super) fn list(run: &Run<'_>, scope: &TestScope<'_>) -> Result<Arc<BaselineRun>, GateError> {
+/// The run to judge this attempt against. It is not complete where the attempt has to make it.
+pub(super) fn for_attempt(
+    run: &Run<'_>,
+    scope: &TestScope<'_>,
+) -> Result<Arc<BaselineRun>, GateError> {
+    run.step(Layer::L3, "waiting for the baseline's run");
+    let Some(earlier) = run.observer.baseline_run() else {
+        return list(run, scope);
+    };
+    // What failed or was skipped for want of a package says nothing about the code once that is installed.
+    let is_green = earlier.report.is_whole() && earlier.report.cases.iter().all(Case::passed);
+    if is_green || earlier.environment == run.executor.packages_fingerprint() {
+        return Ok(earlier);
+    }
+    run.step(Layer::L3, "running the tests on the baseline");
+    let mut fresh = baseline::execute(&run.executor, scope, Extent::Complete)?;
+    fresh.keep_results_of(&earlier);
+    let fresh = Arc::new(fresh);
+    run.observer.keep_baseline_run(&fresh);
+    Ok(fresh)
+}
+
+fn list(run: &Run<'_>, scope: &TestScope<'_>) -> Result<Arc<BaselineRun>, GateError> {
     if scope.runner.can_list(scope) {
         run.step(Layer::L3, "listing the baseline's tests");
         let listed = baseline::execute(&run.executor, scope, Extent::Listed)?;
-        if listed.report.is_whole()
-            && !listed
-                .report
-                .cases
-                .iter()
-                .any(|case| case.test.is_whole_file() && case.skip().is_none())
-        {
+        if listing::is_usable(&listed.report) {
             return Ok(Arc::new(listed));
         }
-        super::baseline_cache::build_on(&run.executor, &listed);
+        baseline_cache::build_on(&run.executor, &listed);
     }
     complete(run, scope)
 }
@@ -49,18 +64,10 @@ pub(super) fn enough_for(
     listed: Arc<BaselineRun>,
     locked: &Suite,
 ) -> Result<Arc<BaselineRun>, GateError> {
-    if listed.is_complete() {
-        return Ok(listed);
+    if listed.is_complete() || listing::is_enough_for(&listed.report, &locked.report, locked.end())
+    {
+        Ok(listed)
+    } else {
+        complete(run, scope)
     }
-    let ids = |cases: &[Case], is_picked: fn(&Case) -> bool| -> HashSet<String> {
-        cases.iter().filter(|case| is_picked(case)).map(|case| case.id.clone()).collect()
-    };
-    let (before, now) = (&listed.report.cases, &locked.report.cases);
-    let has_lost_cases =
-        now.len() < before.len() || !ids(before, |_| true).is_subset(&ids(now, |_| true));
-    // Whether it was skipped before may depend on any test that ran ahead of it.
-    let has_other_skips = !ids(now, |case| case.skip().is_some())
-        .is_subset(&ids(before, |case| case.skip().is_some()));
-    let is_green = locked.end() == End::Exited(0) && locked.report.failures().next().is_none();
-    if is_green && !has_lost_cases && !has_other_skips { Ok(listed) } else { complete(run, scope) }
 }

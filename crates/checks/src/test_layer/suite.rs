@@ -26,7 +26,7 @@ pub(super) struct SuiteRun<'a> {
     pub log: Option<&'a str>,
 }
 
-pub(super) struct Suite {
+pub(crate) struct Suite {
     pub finished: Finished,
     pub report: Report,
     /// Locked files that the run wrote to, and files that it made that steer the runner.

@@ -1,6 +1,6 @@
 //! The list of tasks, and what all pages share. Templates escape all that they print.
 
-use super::{Board, Shared};
+use super::state::{Board, Shared};
 use crate::wire;
 use askama::Template;
 use axum::extract::{Query, State};

@@ -1,8 +1,8 @@
 //! The figures of `gate stats`, with charts.
 
-use super::Shared;
 use super::charts::{Timeline, length};
 use super::pages::{number, page};
+use super::state::Shared;
 use crate::{stats, typed, wire};
 use askama::Template;
 use axum::extract::{Query, State};

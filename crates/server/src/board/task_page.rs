@@ -1,7 +1,7 @@
 //! One task: each verdict, and the logs and the diff of one attempt.
 
-use super::Shared;
 use super::pages::{has_escaped, number, page};
+use super::state::Shared;
 use crate::wire;
 use askama::Template;
 use axum::extract::{Path, Query, State};

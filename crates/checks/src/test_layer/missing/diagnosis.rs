@@ -26,7 +26,7 @@ const LISTENING: &str = "0A";
 
 type Found = (Missing, Certainty);
 
-pub(in crate::test_layer) struct Diagnosis<'a> {
+pub(crate) struct Diagnosis<'a> {
     pub(super) executor: &'a Executor<'a>,
     pub(super) scope: &'a TestScope<'a>,
     sources: Sources<'a>,

@@ -6,7 +6,7 @@ use gate_verdict::{Code, GateError, wording};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::test_layer) enum Missing {
+pub(crate) enum Missing {
     /// The project is installed, but from another checkout.
     OwnInstall {
         module: String,
@@ -25,7 +25,7 @@ pub(in crate::test_layer) enum Missing {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::test_layer) enum Certainty {
+pub(crate) enum Certainty {
     /// It looks like what the task is to write.
     PerhapsTheTask,
     /// The code could fail like this by its own fault too.
@@ -84,7 +84,7 @@ impl Missing {
 
 /// The cases that lack something, by what that is.
 #[derive(Default)]
-pub(in crate::test_layer) struct Shortfall<'a> {
+pub(crate) struct Shortfall<'a> {
     pub cases: BTreeMap<Missing, Vec<&'a Case>>,
     /// Those that more than a guess speaks for.
     certain: BTreeSet<Missing>,
@@ -164,7 +164,7 @@ fn quote(case: &Case) -> String {
 }
 
 /// A run that ended without a report, as one failure that has its last lines.
-pub(in crate::test_layer) fn failed_run(last_lines: &str) -> Case {
+pub(crate) fn failed_run(last_lines: &str) -> Case {
     Case::whole_file(
         "",
         Outcome::Failed(Failure { message: last_lines.to_owned(), ..Failure::default() }),
