@@ -66,7 +66,8 @@ pub(crate) fn judge(run: &Run<'_>, layer: impl Fn() -> Checked<String>) -> Check
     }
     // The baseline's tests ran on the work's build, so their failures are old ones only if they don't depend on it.
     let has_excused = run.warnings.borrow().iter().any(|note| note.code == Code::ToleratedFailure);
-    if let Some(output) = shown.first().filter(|_| has_excused)
+    if has_excused
+        && let Some(output) = shown.first()
         && again(run, OldBuildView::Withheld, &layer).ok().as_ref() != Some(&summary)
     {
         let reason = format!(

@@ -88,14 +88,9 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// The delivery, unless the tree view leaves it out.
-    fn delivery(&self) -> Option<&Snapshot> {
-        if self.tree_view.baseline_only { None } else { self.project.snapshot }
-    }
-
     /// The tree whose source files the tree view has.
     pub fn tree(&self) -> &dyn Tree {
-        match self.delivery() {
+        match self.tree_view.delivered(self.project.snapshot) {
             Some(snapshot) => snapshot,
             None => &*self.project.task_spec.baseline,
         }
@@ -103,7 +98,8 @@ impl Request<'_> {
 
     /// The code under test that the tree view has added or modified.
     pub fn changed_source(&self) -> impl Iterator<Item = &RelPath> {
-        let changes = self.delivery().into_iter().flat_map(Snapshot::changes);
+        let changes =
+            self.tree_view.delivered(self.project.snapshot).into_iter().flat_map(Snapshot::changes);
         let written =
             changes.filter(|(_, change)| **change != Change::Deleted).map(|(path, _)| path);
         written.filter(|path| !self.tree_view.reverted.contains(path) && self.scope.is_source(path))

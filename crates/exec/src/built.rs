@@ -110,15 +110,16 @@ impl Built {
             .kept_builds()
             .flat_map(|kept| (kept.in_memory)(&layer, &*task_spec.baseline, differences))
             .collect();
-        let fits =
-            folders.iter().map(|folder| disk_usage(&layer.join(folder))).sum::<u64>() <= room;
+        if folders.iter().map(|folder| disk_usage(&layer.join(folder))).sum::<u64>() > room {
+            return Vec::new();
+        }
         let stack = |folder: &RelPath| Stack {
             at: task_spec.workspace.join(folder),
             layers: vec![Layer::Files(layer.join(folder))],
             keep_writes: false,
             is_large: false,
         };
-        folders.iter().filter(|_| fits).map(stack).collect()
+        folders.iter().map(stack).collect()
     }
 
     pub fn packages(&self, content: Digest) -> Option<Layer> {

@@ -40,16 +40,22 @@ impl TreeView {
         Self { reverted: changes.into_iter().cloned().collect(), ..Self::default() }
     }
 
+    /// The delivery, unless this view leaves it out.
+    pub fn delivered<'a>(&self, snapshot: Option<&'a Snapshot>) -> Option<&'a Snapshot> {
+        if self.baseline_only { None } else { snapshot }
+    }
+
     pub fn differences<'a>(
         &'a self,
         task_spec: &'a TaskSpec,
         snapshot: Option<&'a Snapshot>,
     ) -> Differences<'a> {
-        let snapshot = snapshot.filter(|_| !self.baseline_only);
+        let snapshot = self.delivered(snapshot);
         let delivered = snapshot.into_iter().flat_map(|snapshot| snapshot.changes().keys());
         let delivered = delivered.filter(|path| !self.reverted.contains(path));
-        let hidden = task_spec.hidden_tests.iter().filter(|_| self.with_hidden_tests);
+        let hidden = if self.with_hidden_tests { task_spec.hidden_tests.as_ref() } else { None };
         let laid_over: BTreeSet<&RelPath> = hidden
+            .into_iter()
             .flat_map(|hidden| hidden.manifest().paths().chain(hidden.ignored().paths()))
             .chain(self.replaced.keys())
             .collect();
@@ -82,7 +88,7 @@ impl TreeView {
                 copy(&source, &place(folder, path)?)
             })?);
         }
-        if let Some(snapshot) = snapshot.filter(|_| !self.baseline_only) {
+        if let Some(snapshot) = self.delivered(snapshot) {
             let obsolete = task_spec.installed.iter().flat_map(|installed| &installed.obsolete);
             let obsolete: Vec<PathBuf> = obsolete.map(|path| path.as_path().to_owned()).collect();
             layers.extend((!obsolete.is_empty()).then_some(Layer::Without(obsolete)));

@@ -119,16 +119,12 @@ fn check_artifact(run: &Run<'_>, pattern: &Pattern, least: Option<usize>) -> Che
         && (files.is_empty()
             || !files.iter().all(|(path, _)| is_marker(path) && names_file(pattern, path)))
     {
-        let has_content = files
-            .iter()
-            .map(|(_, target)| lines(target))
-            .find(|lines| !matches!(lines, Ok(0)))
-            .transpose()?;
-        violations.extend(
-            has_content
-                .is_none()
-                .then(|| too_short(run, files.first().map_or(&matched[0], |file| file.0), 0, 1)),
-        );
+        for (_, target) in &files {
+            if lines(target)? > 0 {
+                return Ok(violations);
+            }
+        }
+        violations.push(too_short(run, files.first().map_or(&matched[0], |file| file.0), 0, 1));
     }
     Ok(violations)
 }

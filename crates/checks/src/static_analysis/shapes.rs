@@ -26,7 +26,9 @@ pub(super) fn check(
     }
     let (placeholders, wildcards): (Vec<Note>, Vec<Note>) =
         notes.into_iter().partition(|note| note.code == Code::PlaceholderBody);
-    placeholders.into_iter().for_each(|note| run.warn(note));
+    for note in placeholders {
+        run.warn(note);
+    }
     let hint = "An object that equals anything passes every comparison in the tests. Return the real value, and compare what matters.";
     reject_each(wildcards.into_iter().map(|note| (note, hint.to_owned())).collect())
 }

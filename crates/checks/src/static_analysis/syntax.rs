@@ -53,7 +53,9 @@ pub(super) fn reject(run: &Run<'_>, errors: Vec<Lint>) -> Checked {
         errors.into_iter().partition(|error| is_sample(&error.path));
     let note =
         |error: &Lint| Note::new(Code::SyntaxError, &error.message).at(&error.path, error.line);
-    samples.iter().for_each(|sample| run.warn(note(sample)));
+    for sample in &samples {
+        run.warn(note(sample));
+    }
     let Some(first) = errors.first() else { return Ok(()) };
     let place = first.line.map_or(String::new(), |line| format!(" at line {line}"));
     let others = if errors.len() > 1 { " Then fix the others that are listed." } else { "" };

@@ -155,7 +155,9 @@ fn run_suite(
     let environment = executor.environment()?;
     if environment.is_tampered_with() || environment.has_changed() {
         run.environment.clear();
-    } else if let Some(suite) = suite.filter(|_| !executor.is_building_on_a_run()) {
+    } else if let Some(suite) = suite
+        && !executor.is_building_on_a_run()
+    {
         baseline_cache::keep(executor, &mut run, &suite);
     }
     Ok(run)

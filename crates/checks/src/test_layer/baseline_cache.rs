@@ -48,8 +48,8 @@ fn try_to_keep(
         && (run.report.failures().next().is_some() || suite.end() != gate_sandbox::End::Exited(0));
     let is_settled =
         run.is_complete() && run.report.is_whole() && !excuses_failures && !executor.was_cut_off();
-    let name = match executor.shared_key()?.filter(|_| is_settled) {
-        Some(name) => {
+    let name = match executor.shared_key()? {
+        Some(name) if is_settled => {
             let mut shared = run.clone();
             shared.built = Some(name.clone());
             fs::write(
@@ -59,7 +59,7 @@ fn try_to_keep(
             fs::write(draft.path().join(LOG), suite.finished.output.text())?;
             name
         }
-        None => format!("own-{:016x}", getrandom::u64().map_err(GateError::internal)?),
+        _ => format!("own-{:016x}", getrandom::u64().map_err(GateError::internal)?),
     };
     cache.keep_build(draft, &name)?;
     Ok(name)

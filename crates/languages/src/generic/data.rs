@@ -44,7 +44,9 @@ fn error_in(path: &RelPath, text: &str, original: Option<&str>) -> Option<Syntax
         }
     };
     let is_template = text.contains("{%") || text.replace("${{", "").contains("{{");
-    parse(text).filter(|_| original.map_or(!is_template, |original| parse(original).is_none()))
+    let error = parse(text)?;
+    let is_held_to_its_format = original.map_or(!is_template, |original| parse(original).is_none());
+    is_held_to_its_format.then_some(error)
 }
 
 /// Several documents in a row are fine, as in a log.

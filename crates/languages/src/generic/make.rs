@@ -61,7 +61,7 @@ impl TaskReader for MakeCalls {
 fn restore_makefile(revision: &Revision<'_>, call: &MakeCall) -> Option<String> {
     let (old, new) = (makefile::split(revision.old), makefile::split(revision.new));
     let is_rule = |text: &&&str| matches!(makefile::parse(text), Statement::Rule { targets, .. } if !targets.starts_with('.'));
-    let default_goal = new.iter().find(is_rule).filter(|_| call.takes_the_first_rule);
+    let default_goal = if call.takes_the_first_rule { new.iter().find(is_rule) } else { None };
     let only_adds_sources = |text: &str| match makefile::parse(text) {
         Statement::Assignment { value, appends: true, .. } => {
             statements::are_sources(revision, value)

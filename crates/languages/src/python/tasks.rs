@@ -85,7 +85,10 @@ fn run_by(invocation: &Invocation, tree: &dyn Tree) -> Vec<Task> {
     let mut tasks: Vec<Task> = Vec::new();
     while let Some(name) = names.pop() {
         let is_known = tasks.iter().any(|task| task.keys.last() == Some(&name));
-        let Some(definition) = defined.get(&name).filter(|_| !is_known) else { continue };
+        if is_known {
+            continue;
+        }
+        let Some(definition) = defined.get(&name) else { continue };
         let lines = strings_in(definition);
         // A task may be a list of other tasks.
         names.extend(lines.iter().cloned());

@@ -13,7 +13,7 @@ pub(crate) fn shortfall<'s>(judge: &Judge<'_>, report: &'s Report) -> Shortfall<
     for case in report.cases.iter().filter(|case| !case.passed()) {
         let is_listed = judge.with_tolerance(|tolerance| tolerance.lists_test_or_file(case));
         let is_accepted = is_listed && report.is_whole() && has_loaded;
-        if let Some(found) = lacked_by(judge, case, has_loaded).filter(|_| !is_accepted) {
+        if !is_accepted && let Some(found) = lacked_by(judge, case, has_loaded) {
             shortfall.add(found, case);
         }
     }
@@ -23,7 +23,7 @@ pub(crate) fn shortfall<'s>(judge: &Judge<'_>, report: &'s Report) -> Shortfall<
 fn lacked_by(judge: &Judge<'_>, case: &Case, has_loaded: bool) -> Option<(Missing, Certainty)> {
     let old = judge.before.counterpart(case).filter(|old| !old.passed())?;
     if case.skip().is_some() {
-        return judge.diagnosis.of(case).filter(|_| old.skip().is_some());
+        return if old.skip().is_some() { judge.diagnosis.of(case) } else { None };
     }
     let (before, now) =
         (old.failure().and_then(|_| judge.diagnosis.of(old)), judge.diagnosis.of(case));

@@ -44,20 +44,28 @@ pub(crate) fn reject(judge: &Judge<'_>, suite: &Suite, failed: &[&Case]) -> Reje
     });
     let quoted =
         failed.iter().take(MOST_QUOTED_FAILURES).map(|(case, failure)| quote(judge, case, failure));
-    let mut changed_source = judge.run.written_files().filter(|path| judge.scope.is_source(path));
-    let only_change = changed_source.next().filter(|_| changed_source.next().is_none());
-    let mut artifacts = judge
-        .run
-        .written_files()
-        .filter(|path| judge.scope.is_source(path) && judge.run.task_spec.names_as_artifact(path));
-    let culprit = origin(judge, failure)
-        .map(|frame| frame.file.clone())
-        .or_else(|| only_change.or_else(|| artifacts.next()).map(ToString::to_string));
+    let culprit = culprit(judge, failure);
     let rejection = Rejection::new(code_of(first), reason, advice(judge, first, failure))
         .reproduced_by(judge.reproduce(&to_run))
         .with_notes(notes)
         .with_evidence(quoted.collect::<Vec<_>>().join("\n\n"));
     Rejection { culprit, ..rejection }
+}
+
+/// The file to look at first.
+fn culprit(judge: &Judge<'_>, failure: &Failure) -> Option<String> {
+    if let Some(frame) = origin(judge, failure) {
+        return Some(frame.file.clone());
+    }
+    let changed: Vec<_> =
+        judge.run.written_files().filter(|path| judge.scope.is_source(path)).collect();
+    match changed[..] {
+        [only] => Some(only.to_string()),
+        _ => changed
+            .iter()
+            .find(|path| judge.run.task_spec.names_as_artifact(path))
+            .map(ToString::to_string),
+    }
 }
 
 fn advice(judge: &Judge<'_>, case: &Case, failure: &Failure) -> String {
@@ -74,8 +82,10 @@ fn advice(judge: &Judge<'_>, case: &Case, failure: &Failure) -> String {
         environment.installations.iter().any(|folder| !folder.new_plugins.is_empty())
     });
     let lacks_module = judge.run.languages.says_a_module_is_missing(&failure.message);
-    let for_want_of_something =
-        judge.diagnosis.of(case).filter(|_| !matches!(judge.before.prior(case), Prior::Passed));
+    let for_want_of_something = match judge.before.prior(case) {
+        Prior::Passed => None,
+        _ => judge.diagnosis.of(case),
+    };
     let for_want_of_something = for_want_of_something.map(|(missing, _)| {
         let (name, remedy) = (missing.name(), missing.remedy(judge.run.task_spec));
         format!(
@@ -117,14 +127,15 @@ fn advice(judge: &Judge<'_>, case: &Case, failure: &Failure) -> String {
 
 /// Where it went wrong: the test's own line or, for a file that can't load, the innermost one.
 fn place(case: &Case, failure: &Failure) -> Frame {
-    let mut frames = failure.frames.iter().rev();
-    let own = frames
-        .clone()
-        .find(|frame| frame.file == case.test.file)
-        .filter(|_| !case.test.is_whole_file());
-    own.or_else(|| frames.next())
-        .cloned()
-        .unwrap_or_else(|| Frame { file: case.test.file.clone(), line: None })
+    let own = if case.test.is_whole_file() {
+        None
+    } else {
+        failure.frames.iter().rfind(|frame| frame.file == case.test.file)
+    };
+    match own.or(failure.frames.last()) {
+        Some(frame) => frame.clone(),
+        None => Frame { file: case.test.file.clone(), line: None },
+    }
 }
 
 /// The innermost line of the code under test on the way to the error.
@@ -140,14 +151,15 @@ fn quote(judge: &Judge<'_>, case: &Case, failure: &Failure) -> String {
         .take(MOST_QUOTED_LINES)
         .map(|line| wording::clip(line, 300))
         .collect();
-    let origin = origin(judge, failure)
-        .filter(|_| !case.test.is_whole_file())
-        .map(|frame| format!("\n  raised at {frame}"));
+    let origin = match origin(judge, failure) {
+        Some(frame) if !case.test.is_whole_file() => format!("\n  raised at {frame}"),
+        _ => String::new(),
+    };
     format!(
         "{}: {}{}\n  in {}",
         place(case, failure),
         lines.join("\n  "),
-        origin.unwrap_or_default(),
+        origin,
         wording::clip(&case.id, 300)
     )
 }

@@ -38,7 +38,7 @@ pub(crate) fn check(
 fn check_agreement(judge: &Judge<'_>, suite: &Suite) -> Checked {
     let is_tolerable = judge.scope.settings.must_pass.is_some()
         && judge.baseline.report.failures().next().is_none();
-    let tolerated = judge.baseline.end.filter(|_| is_tolerable);
+    let tolerated = if is_tolerable { judge.baseline.end } else { None };
     let (reported, advice) = match exit_status::disagreement(&suite.report, suite.end(), tolerated)
     {
         None => return Ok(()),

@@ -78,9 +78,10 @@ impl TestRunner for Node {
     }
 
     fn steering(&self, path: &RelPath) -> Option<Steering> {
-        Steering::below("runs the tests")
-            .only_in(|file| restore_json(file, &files::TEST_SCRIPTS))
-            .filter(|_| path.name() == "package.json")
+        if path.name() != "package.json" {
+            return None;
+        }
+        Steering::below("runs the tests").only_in(|file| restore_json(file, &files::TEST_SCRIPTS))
     }
 
     fn declared_tests(&self, tree: &dyn Tree, path: &RelPath) -> Vec<Declared> {

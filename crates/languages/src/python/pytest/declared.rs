@@ -101,11 +101,9 @@ pub(super) fn doctests(path: &RelPath, text: &str) -> Vec<Example> {
             owner = defined_names(line).next().unwrap_or_default();
         }
         is_open &= !content.is_empty();
-        examples
-            .last_mut()
-            .filter(|_| is_open)
-            .into_iter()
-            .for_each(|example| example.lines.push(content.split_whitespace().collect()));
+        if is_open && let Some(example) = examples.last_mut() {
+            example.lines.push(content.split_whitespace().collect());
+        }
         is_open &= !line.ends_with("\"\"\"") && !line.ends_with("'''");
     }
     examples
