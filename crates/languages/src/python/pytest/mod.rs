@@ -2,6 +2,7 @@
 
 mod declared;
 mod events;
+mod settings;
 mod tox;
 
 use super::tools::python;
@@ -90,18 +91,9 @@ impl TestRunner for Pytest {
 
     /// Those that `python_files` makes test files, and the modules of fixtures that `pytest_plugins` names.
     fn configured_files(&self, tree: &dyn Tree) -> Vec<RelPath> {
-        let texts =
-            ["pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini"]
-                .map(|name| text_of(tree, name));
-        let values = texts
+        let patterns: Vec<Pattern> = settings::python_files(tree)
             .iter()
-            .filter_map(|text| text.split_once("\npython_files")?.1.split_once('='))
-            .map(|(_, rest)| rest.split('=').next().unwrap_or_default());
-        let words = values
-            .flat_map(|value| value.split(|c: char| c.is_whitespace() || "[],\"'".contains(c)));
-        let patterns: Vec<Pattern> = words
-            .filter(|word| word.ends_with(".py"))
-            .filter_map(|word| format!("**/{word}").parse().ok())
+            .filter_map(|pattern| format!("**/{pattern}").parse().ok())
             .collect();
         let named = tree
             .manifest()

@@ -1,28 +1,40 @@
 //! What tox sets for the tests.
 
-use gate_snapshot::{RelPath, Tree};
+use super::settings::read_ini;
+use gate_ecosystem::text_of;
+use gate_snapshot::Tree;
 use std::collections::BTreeMap;
 
 /// The `setenv` that holds for every environment of tox.
 pub(super) fn variables(baseline: &dyn Tree) -> BTreeMap<String, String> {
-    let text = baseline.text_or_empty(&RelPath::default().child("tox.ini"));
-    let section = text.lines().skip_while(|line| line.trim_end() != "[testenv]").skip(1);
-    let mut lines = section.take_while(|line| !line.starts_with('['));
-    let first = lines.find(|line| line.starts_with("setenv") || line.starts_with("set_env"));
-    let continued = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));
-    let settings =
-        first.and_then(|line| Some(line.split_once('=')?.1)).into_iter().chain(continued);
-    let pairs = settings
-        .filter_map(|line| line.split_once('='))
-        .map(|(name, value)| (name.trim(), value.trim()));
-    let is_unconditional = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    pairs
-        .filter(|(name, _)| is_unconditional(name))
-        .map(|(name, value)| {
-            (
-                name.to_owned(),
-                value.replace("{toxinidir}", "${PWD}").replace("{tox_root}", "${PWD}"),
-            )
-        })
-        .collect()
+    variables_in(&text_of(baseline, "tox.ini"))
+}
+
+fn variables_in(text: &str) -> BTreeMap<String, String> {
+    let ini = read_ini(text);
+    let setting = ini.get("testenv", "set_env").or_else(|| ini.get("testenv", "setenv"));
+    let mut variables = BTreeMap::new();
+    for line in setting.unwrap_or_default().lines() {
+        let Some((name, value)) = line.split_once('=') else { continue };
+        let name = name.trim();
+        let is_unconditional = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if is_unconditional {
+            let value =
+                value.trim().replace("{toxinidir}", "${PWD}").replace("{tox_root}", "${PWD}");
+            variables.insert(name.to_owned(), value);
+        }
+    }
+    variables
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn setenv_goes_on_after_a_comment() {
+        let text = "[testenv] # All.\ncommands =\n  [ -f x ]\nsetenv =\n  A = 1;2\n# Why.\n  py3: B = 2\n  C={toxinidir}\n";
+        let expected = [("A".to_owned(), "1;2".to_owned()), ("C".to_owned(), "${PWD}".to_owned())];
+        assert_eq!(variables_in(text), expected.into());
+    }
 }
