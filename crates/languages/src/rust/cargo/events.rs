@@ -1,5 +1,7 @@
 //! Reads what cargo, the gate's runner script and libtest print into a report.
 
+use cargo_metadata::diagnostic::DiagnosticLevel;
+use cargo_metadata::{Artifact, CompilerMessage, Message};
 use gate_ecosystem::Request;
 use gate_sandbox::Finished;
 use gate_snapshot::RelPath;
@@ -42,11 +44,14 @@ pub(super) fn read(request: &Request<'_>, finished: &Finished) -> (Report, Strin
         // A test's child process may have left a line unfinished.
         let start = line.rfind("{ \"type\": ").filter(|_| !line.starts_with('{')).unwrap_or(0);
         match serde_json::from_str::<Value>(&line[start..]) {
-            Ok(event) if is_built.is_none() && event["reason"] == "build-finished" => {
-                is_built = event["success"].as_bool()
-            }
             Ok(event) if is_built.is_none() && event["reason"].is_string() => {
-                reader.build_event(&event)
+                match serde_json::from_value(event) {
+                    Ok(Message::BuildFinished(build)) => is_built = Some(build.success),
+                    Ok(Message::CompilerArtifact(artifact)) => reader.add_program(&artifact),
+                    Ok(Message::CompilerMessage(message)) => reader.add_error(&message),
+                    Ok(_) => {}
+                    Err(_) => reader.log += &format!("{line}\n"),
+                }
             }
             Ok(event) if event["type"].is_string() => reader.test_event(&event),
             _ if line.is_empty() => {}
@@ -126,35 +131,33 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn build_event(&mut self, event: &Value) {
-        let root = event["target"]["src_path"]
-            .as_str()
-            .and_then(|path| self.request.project.relative(path));
-        let message = &event["message"];
-        if let Some((program, root)) = event["executable"]
-            .as_str()
-            .zip(root.clone())
-            .filter(|_| event["profile"]["test"] == true)
+    fn add_program(&mut self, artifact: &Artifact) {
+        if artifact.profile.test
+            && let Some(name) = artifact.executable.as_ref().and_then(|path| path.file_name())
+            && let Some(root) = self.request.project.relative(artifact.target.src_path.as_str())
         {
-            self.roots.insert(program.rsplit('/').next().unwrap_or_default().to_owned(), root);
-        } else if message["level"] == "error" {
-            let rendered = message["rendered"].as_str().unwrap_or_default();
-            self.log += rendered;
-            let spans = message["spans"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter(|span| span["is_primary"] == true);
-            let frames = spans.filter_map(|span| {
-                Some(Frame {
-                    file: self.request.project.relative(span["file_name"].as_str()?)?.to_string(),
-                    line: span["line_start"].as_u64().map(|line| line as u32),
-                })
-            });
-            let failure = Failure::new(FailureKind::DoesNotCompile, rendered, frames.collect());
-            let root = root.unwrap_or_else(|| RelPath::default().child("Cargo.toml"));
-            self.broken.entry(root).or_insert((event["target"]["kind"][0] == "test", failure));
+            self.roots.insert(name.to_owned(), root);
         }
+    }
+
+    fn add_error(&mut self, CompilerMessage { target, message, .. }: &CompilerMessage) {
+        if message.level != DiagnosticLevel::Error {
+            return;
+        }
+        let project = self.request.project;
+        let rendered = message.rendered.as_deref().unwrap_or_default();
+        self.log += rendered;
+        let mut frames = Vec::new();
+        for span in message.spans.iter().filter(|span| span.is_primary) {
+            if let Some(file) = project.relative(&span.file_name) {
+                frames.push(Frame { file: file.to_string(), line: Some(span.line_start as u32) });
+            }
+        }
+        let failure = Failure::new(FailureKind::DoesNotCompile, rendered, frames);
+        let root = project
+            .relative(target.src_path.as_str())
+            .unwrap_or_else(|| RelPath::default().child("Cargo.toml"));
+        self.broken.entry(root).or_insert((target.is_test(), failure));
     }
 
     fn test_event(&mut self, event: &Value) {
