@@ -1,4 +1,4 @@
-//! Removes comments, knowing of each language only how its comments and strings are marked.
+//! Finds comments by how they and strings are marked, for text that no parser can read.
 
 use std::ops::Range;
 
@@ -17,42 +17,49 @@ impl CommentMarks {
 
     /// Every line keeps its number.
     pub fn remove(self, text: &str) -> String {
-        separate(self, text).0
+        without_comments(text, &self.find(text))
     }
 
     pub fn find(self, text: &str) -> Vec<Range<usize>> {
-        separate(self, text).1
+        let mut comments = Vec::new();
+        let mut start = 0;
+        while let Some(first) = text[start..].chars().next() {
+            let rest = &text[start..];
+            if let Some(length) = self.comment_length(rest) {
+                comments.push(start..start + length);
+                start += length;
+            } else if self.quotes.contains(first) {
+                start += string_length(rest, first);
+            } else {
+                start += first.len_utf8();
+            }
+        }
+        comments
+    }
+
+    /// `None` unless `text` starts with a comment.
+    fn comment_length(self, text: &str) -> Option<usize> {
+        if self.line.iter().any(|mark| text.starts_with(mark)) {
+            return Some(text.find('\n').unwrap_or(text.len()));
+        }
+        let (open, close) = self.block?;
+        match text.strip_prefix(open)?.find(close) {
+            Some(inside) => Some(open.len() + inside + close.len()),
+            None => Some(text.len()),
+        }
     }
 }
 
-/// `text` without its comments, in which every line keeps its number, and where those were.
-fn separate(marks: CommentMarks, text: &str) -> (String, Vec<Range<usize>>) {
-    let mut comments = Vec::new();
+/// Every line keeps its number. `comments` are in the order of the text.
+pub fn without_comments(text: &str, comments: &[Range<usize>]) -> String {
     let mut code = String::with_capacity(text.len());
-    let mut rest = text;
-    while let Some(first) = rest.chars().next() {
-        let (start, kept) = (text.len() - rest.len(), code.len());
-        let length = if marks.line.iter().any(|mark| rest.starts_with(mark)) {
-            rest.find('\n').unwrap_or(rest.len())
-        } else if let Some((open, close)) = marks.block.filter(|(open, _)| rest.starts_with(open)) {
-            let length = rest[open.len()..]
-                .find(close)
-                .map_or(rest.len(), |end| open.len() + end + close.len());
-            code.extend(rest[..length].matches('\n'));
-            length
-        } else {
-            let length = if marks.quotes.contains(first) {
-                string_length(rest, first)
-            } else {
-                first.len_utf8()
-            };
-            code += &rest[..length];
-            length
-        };
-        comments.extend((code.len() - kept < length).then_some(start..start + length));
-        rest = &rest[length..];
+    let mut start = 0;
+    for comment in comments {
+        code += &text[start..comment.start];
+        code.extend(text[comment.clone()].matches('\n'));
+        start = comment.end;
     }
-    (code, comments)
+    code + &text[start..]
 }
 
 /// Only a backtick string may span lines, so that a stray quote misleads for no more than one.

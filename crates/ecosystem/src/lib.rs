@@ -22,7 +22,7 @@ pub use build_output::{
     BuildOutput, IgnoredFile, IgnoredFiles, OUTPUT_FOLDERS, is_named_generated, stem,
 };
 pub use claim::{Claim, Restore, RestoreSections, Revision, Strictness};
-pub use comments::CommentMarks;
+pub use comments::{CommentMarks, without_comments};
 pub use failure_signs::{FailureSigns, LocateModule, ModuleOrigin, SignKind};
 pub use invocation::{CommandRules, Invocation};
 pub use language::{Language, Layout};

@@ -1,13 +1,18 @@
 //! The structure of JavaScript and TypeScript source.
 
 use crate::shared::braces;
-use gate_ecosystem::{CommentMarks, Lines, Shape, on_deep_stack};
+use gate_ecosystem::{CommentMarks, Lines, Shape, on_deep_stack, without_comments};
 use gate_snapshot::{RelPath, Tree};
 use gate_verdict::{Code, Lint};
 use oxc_allocator::Allocator;
-use oxc_ast::ast::{Argument, ArrowFunctionBody, CallExpression, Expression, Statement};
+use oxc_ast::AstKind;
+use oxc_ast::ast::{
+    Argument, ArrowFunctionBody, CallExpression, Expression, Statement, StringLiteral,
+};
+use oxc_ast_visit::Visit;
 use oxc_parser::{ParseOptions, Parser, ParserReturn};
 use oxc_span::{GetSpan, SourceType};
+use std::ops::Range;
 
 pub(super) const EXTENSIONS: &[&str] = &["js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx"];
 
@@ -50,7 +55,31 @@ pub(super) fn first_error(path: &RelPath, text: &str, _original: Option<&str>) -
     })?
 }
 
-pub(super) fn shapes(_path: &RelPath, text: &str) -> Vec<Shape> {
+/// For a text whose file is not known, so each dialect is tried.
+pub(super) fn comments(text: &str) -> Vec<Range<usize>> {
+    for name in ["any.js", "any.ts", "any.tsx"] {
+        if let Some(comments) = parsed_comments(&RelPath::default().child(name), text) {
+            return comments;
+        }
+    }
+    CommentMarks::SLASHES.find(text)
+}
+
+fn parsed_comments(path: &RelPath, text: &str) -> Option<Vec<Range<usize>>> {
+    with_program(path, text, |parsed| {
+        if has_errors(parsed) {
+            return None;
+        }
+        let spans = parsed.program.comments.iter().map(|comment| comment.span);
+        Some(spans.map(|span| span.start as usize..span.end as usize).collect())
+    })?
+}
+
+fn has_errors(parsed: &ParserReturn<'_>) -> bool {
+    parsed.is_flow_language || parsed.diagnostics.errors().next().is_some()
+}
+
+pub(super) fn shapes(path: &RelPath, text: &str) -> Vec<Shape> {
     const COMPARISON: &str = "asymmetricMatch";
     const PLACEHOLDERS: &[&str] = &[
         "thrownewerror(\"notimplemented",
@@ -58,7 +87,8 @@ pub(super) fn shapes(_path: &RelPath, text: &str) -> Vec<Shape> {
         "thrownewerror(\"todo",
         "thrownewerror('todo",
     ];
-    let code = CommentMarks::SLASHES.remove(text);
+    let comments = parsed_comments(path, text).unwrap_or_else(|| CommentMarks::SLASHES.find(text));
+    let code = without_comments(text, &comments);
     let (lines, mut shapes) =
         (Lines::of(&code), braces::shapes(&code, PLACEHOLDERS, |block| block.name == COMPARISON));
     for (at, name) in code.match_indices(COMPARISON) {
@@ -92,19 +122,90 @@ pub(super) fn resolve(tree: &dyn Tree, from: &RelPath, name: &str) -> Option<Rel
 
 /// The files that `path` imports or requires by a relative name.
 pub(super) fn local_imports(tree: &dyn Tree, path: &RelPath) -> Vec<RelPath> {
-    let code = CommentMarks::SLASHES.remove(&tree.text_or_empty(path));
+    let text = tree.text_or_empty(path);
+    let names = parsed_imports(path, &text).unwrap_or_else(|| imports_by_words(&text));
+    let relative = names.iter().filter(|name| name.starts_with('.'));
+    relative.filter_map(|name| resolve(tree, path, name)).collect()
+}
+
+fn parsed_imports(path: &RelPath, text: &str) -> Option<Vec<String>> {
+    with_program(path, text, |parsed| {
+        if has_errors(parsed) {
+            return None;
+        }
+        let mut imports = Imports { text, names: Vec::new() };
+        imports.visit_program(&parsed.program);
+        Some(imports.names)
+    })?
+}
+
+struct Imports<'t> {
+    text: &'t str,
+    names: Vec<String>,
+}
+
+impl<'a> Visit<'a> for Imports<'_> {
+    fn enter_node(&mut self, node: AstKind<'a>) {
+        let name = match node {
+            AstKind::ImportDeclaration(import) => Some(&import.source),
+            AstKind::ExportFromDeclaration(export) => Some(&export.source),
+            AstKind::ExportAllDeclaration(export) => Some(&export.source),
+            AstKind::TSImportType(import) => Some(&import.source),
+            AstKind::TSExternalModuleReference(import) => Some(&import.expression),
+            AstKind::ImportExpression(import) => leading_string(&import.source),
+            AstKind::CallExpression(call) => self.required(&call.callee, &call.arguments),
+            AstKind::NewExpression(call) => self.required(&call.callee, &call.arguments),
+            AstKind::StringLiteral(string) => return self.add_quoted_code(&string.value),
+            AstKind::TemplateElement(part) => return self.add_quoted_code(&part.value.raw),
+            _ => None,
+        };
+        self.names.extend(name.map(|name| name.value.to_string()));
+    }
+}
+
+impl Imports<'_> {
+    /// Also under names such as `_require` and `jiti.import`.
+    fn required<'e, 'a>(
+        &self,
+        callee: &Expression<'a>,
+        arguments: &'e [Argument<'a>],
+    ) -> Option<&'e StringLiteral<'a>> {
+        let callee = callee.span().source_text(self.text);
+        if !callee.ends_with("require") && !callee.ends_with("import") {
+            return None;
+        }
+        leading_string(arguments.first()?.as_expression()?)
+    }
+
+    /// A string may be the code of a worker or of a child process.
+    fn add_quoted_code(&mut self, code: &str) {
+        if code.contains(['"', '\'']) {
+            self.names.extend(imports_by_words(code));
+        }
+    }
+}
+
+/// The string with which a name starts, as in `"./setup" + ending`.
+fn leading_string<'e, 'a>(name: &'e Expression<'a>) -> Option<&'e StringLiteral<'a>> {
+    match name.get_inner_expression() {
+        Expression::StringLiteral(string) => Some(string),
+        Expression::BinaryExpression(sum) => leading_string(&sum.left),
+        _ => None,
+    }
+}
+
+/// For a file that is broken, too large, or in a dialect such as Flow.
+fn imports_by_words(text: &str) -> Vec<String> {
+    let code = CommentMarks::SLASHES.remove(text);
     let after = ["from", "import", "require"].into_iter().flat_map(|word| code.split(word).skip(1));
     let names = after.filter_map(|rest| {
         rest.trim_start_matches([' ', '(']).strip_prefix(['"', '\''])?.split(['"', '\'']).next()
     });
-    names
-        .filter(|name| name.starts_with('.'))
-        .filter_map(|name| resolve(tree, path, name))
-        .collect()
+    names.map(str::to_owned).collect()
 }
 
 /// Where `text` has its `if (import.meta.vitest)`.
-pub(super) fn in_source_tests(path: &RelPath, text: &str) -> Option<std::ops::Range<usize>> {
+pub(super) fn in_source_tests(path: &RelPath, text: &str) -> Option<Range<usize>> {
     const CONDITION: &str = "import.meta.vitest";
     if !text.contains(CONDITION) {
         return None;
@@ -179,4 +280,33 @@ fn collect(
 fn call_in<'s, 'a>(statement: &'s Statement<'a>) -> Option<&'s CallExpression<'a>> {
     let Statement::ExpressionStatement(statement) = statement else { return None };
     if let Expression::CallExpression(call) = &statement.expression { Some(call) } else { None }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn comment_texts(text: &str) -> Vec<&str> {
+        comments(text).into_iter().map(|range| &text[range]).collect()
+    }
+
+    #[test]
+    fn comments_are_told_from_patterns_templates_and_markup() {
+        assert_eq!(comment_texts("const a = /[/*]/; // one\n"), ["// one"]);
+        assert_eq!(comment_texts("const a = <T>`${b /* two */}`;"), ["/* two */"]);
+        assert_eq!(comment_texts("const a: B = <p>it's {/* three */}</p>;"), ["/* three */"]);
+        assert_eq!(comment_texts("const = ; // broken"), ["// broken"]);
+    }
+
+    #[test]
+    fn imports_are_found_in_every_form() {
+        let text = "import a from\n'./a'; export * from './b'; export { c } from './c';
+            import d = require('./d'); type E = import('./e').E; const pattern = /[/*]/;
+            await import(\n'./f'); _require(\n'./g'); run(`import './h'`); require('./far-from-it');";
+        let names = parsed_imports(&RelPath::default().child("a.ts"), text).unwrap();
+        assert_eq!(
+            names,
+            ["./a", "./b", "./c", "./d", "./e", "./f", "./g", "./h", "./far-from-it"]
+        );
+    }
 }
