@@ -1,27 +1,83 @@
 //! What the gate reads from Go's source and module files.
 
-use gate_ecosystem::{CommentMarks, Revision, text_of};
+use gate_ecosystem::{CommentMarks, Revision, text_of, without_comments};
 use gate_snapshot::{RelPath, Tree};
+use std::ops::{ControlFlow, Range};
+use tree_sitter::{ParseOptions, ParseState, Parser};
 
+const LARGEST_PARSED: usize = 1 << 20;
 const SYSTEMS: &[&str] = &[
     "windows", "darwin", "freebsd", "openbsd", "netbsd", "plan9", "solaris", "js", "wasm", "arm",
     "arm64", "amd64", "386",
 ];
 
+/// `None` for a text with an error, around which the tree may lack whole functions.
+fn parse(text: &str) -> Option<tree_sitter::Tree> {
+    if text.len() > LARGEST_PARSED {
+        return None;
+    }
+    let mut parser = Parser::new();
+    parser.set_language(&tree_sitter_go::LANGUAGE.into()).ok()?;
+    // Recovering from errors can be slow, and its result is of no use here.
+    let mut stop_at_an_error = |state: &ParseState| {
+        if state.has_error() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    let options = ParseOptions::new().progress_callback(&mut stop_at_an_error);
+    let mut read = |offset: usize, _| text.as_bytes().get(offset..).unwrap_or_default();
+    let tree = parser.parse_with_options(&mut read, None, Some(options))?;
+    if tree.root_node().has_error() { None } else { Some(tree) }
+}
+
+pub(super) fn comments(text: &str) -> Vec<Range<usize>> {
+    let Some(tree) = parse(text) else { return CommentMarks::SLASHES.find(text) };
+    let mut comments = Vec::new();
+    let mut cursor = tree.walk();
+    loop {
+        if cursor.node().kind() == "comment" {
+            comments.push(cursor.node().byte_range());
+        }
+        if cursor.goto_first_child() {
+            continue;
+        }
+        while !cursor.goto_next_sibling() {
+            if !cursor.goto_parent() {
+                return comments;
+            }
+        }
+    }
+}
+
+/// `text` without its comments.
+pub(super) fn code(text: &str) -> String {
+    without_comments(text, &comments(text))
+}
+
 /// The names of the tests, examples and fuzz targets in a file.
 pub(super) fn functions(text: &str) -> Vec<String> {
-    let code = CommentMarks::SLASHES.remove(text);
-    let names = code
-        .lines()
-        .filter_map(|line| Some(line.strip_prefix("func ")?.split_once('(')?.0.to_owned()));
+    let mut names = parsed_functions(text).unwrap_or_else(|| functions_by_lines(text));
+    names.retain(|name| {
+        let mut rests = ["Test", "Example", "Fuzz"].iter().filter_map(|it| name.strip_prefix(it));
+        rests.any(|rest| !rest.starts_with(char::is_lowercase))
+    });
     names
-        .filter(|name| {
-            ["Test", "Example", "Fuzz"]
-                .iter()
-                .filter_map(|kind| name.strip_prefix(kind))
-                .any(|rest| !rest.starts_with(char::is_lowercase))
-        })
-        .collect()
+}
+
+fn parsed_functions(text: &str) -> Option<Vec<String>> {
+    let tree = parse(text)?;
+    let mut names = Vec::new();
+    for item in tree.root_node().children(&mut tree.walk()) {
+        if item.kind() == "function_declaration" {
+            names.push(text[item.child_by_field_name("name")?.byte_range()].to_owned());
+        }
+    }
+    Some(names)
+}
+
+/// For a file that is broken, or newer than the grammar.
+fn functions_by_lines(text: &str) -> Vec<String> {
+    let code = CommentMarks::SLASHES.remove(text);
+    let heads = code.lines().filter_map(|line| line.strip_prefix("func ")?.split_once('('));
+    heads.map(|(name, _)| name.to_owned()).collect()
 }
 
 /// Those of them that run on any machine.
@@ -97,4 +153,28 @@ pub(super) fn restore_replacements(revision: &Revision<'_>) -> Option<String> {
             })
     };
     revision.new.lines().find(swaps_test_module).map(|_| revision.old.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_in_a_string_is_no_test() {
+        let text = "package a\nconst sample = `\nfunc TestSample(t *testing.T) {}\n`\n  func TestReal (t *testing.T) {}\n";
+        assert_eq!(functions(text), ["TestReal"]);
+    }
+
+    #[test]
+    fn a_broken_file_still_has_its_tests_and_comments() {
+        let text =
+            "package a\nfunc TestA(t *testing.T) { if ( // why\nfunc TestB(t *testing.T) {}\n";
+        assert_eq!(functions(text), ["TestA", "TestB"]);
+        assert_eq!(comments(text).len(), 1);
+    }
+
+    #[test]
+    fn a_backslash_escapes_nothing_in_a_raw_string() {
+        assert_eq!(code("package a\nvar s = `\\` //nolint\n"), "package a\nvar s = `\\` \n");
+    }
 }
