@@ -21,9 +21,8 @@ const PLACEHOLDERS: &[&str] = &["panic(\"notimplemented", "panic(\"unimplemented
 pub(crate) static GO: Language = Language {
     syntaxes: &[Syntax {
         tool: Some(gofmt::TOOL),
-        shapes: |_, text| {
-            braces::shapes(&CommentMarks::SLASHES.remove(text), PLACEHOLDERS, |_| false)
-        },
+        find_comments: Some(source::comments),
+        shapes: |_, text| braces::shapes(&source::code(text), PLACEHOLDERS, |_| false),
         ..Syntax::new(&["go"], CommentMarks::SLASHES)
     }],
     suppression_comments: SuppressionComments {

@@ -20,6 +20,7 @@ use manifest::MANIFEST;
 
 const SCRIPT: Syntax = Syntax {
     parser: Some(syntax::first_error),
+    find_comments: Some(syntax::comments),
     imports: Some(syntax::local_imports),
     shapes: syntax::shapes,
     ..Syntax::new(syntax::EXTENSIONS, CommentMarks::SLASHES)
