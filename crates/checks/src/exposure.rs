@@ -18,12 +18,14 @@ pub fn readable_hidden_tests(
     folder: &Path,
     languages: &Languages,
 ) -> Result<Option<String>, SnapshotError> {
-    let outline = gate_snapshot::describe(folder, None, TreeLimits::NONE, None)?.outline;
+    let known_files = languages.known_files();
+    let outline =
+        gate_snapshot::describe(folder, None, TreeLimits::NONE, known_files, None)?.outline;
     let mut files: Vec<&RelPath> = outline.entries().map(|(path, _)| path).collect();
     files.retain(|path| !languages.is_a_module_marker(path) && !is_trivial(&folder.join(path)));
     let is_test = |path: &RelPath| is_a_test(languages, path);
 
-    let copies = gate_snapshot::copies_in(workspace, folder, &files)?;
+    let copies = gate_snapshot::copies_in(workspace, folder, &files, known_files)?;
     let in_workspace: BTreeSet<&RelPath> =
         copies.iter().filter(|(path, _)| is_test(path)).map(|(_, copy)| copy).collect();
     // Git has every version of a helper that the visible tests use too.

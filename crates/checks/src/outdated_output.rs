@@ -20,8 +20,7 @@ pub(crate) fn find(task_spec: &TaskSpec, languages: &Languages, snapshot: &Snaps
     let last_edit = last_edit(task_spec, languages, snapshot);
     let output = |(path, source): (RelPath, &RelPath)| {
         let is_new = |file: &&RelPath| last_edit.is_some() && changed_at(file) > last_edit;
-        let code =
-            task_spec.baseline.ignored().below(&path).filter(|file| gate_snapshot::is_code(file));
+        let code = task_spec.baseline.ignored().below(&path).filter(|file| languages.is_code(file));
         // An incremental build writes only what has changed, and a bundler writes files of other names.
         let (namesakes, others): (Vec<_>, Vec<_>) =
             code.partition(|file| changed_stems.contains(&stem(file)));
@@ -74,7 +73,7 @@ fn outputs_of<'a>(
         return outputs;
     }
     let builds: Vec<&BuildOutput> = languages.all(|it| it.build_output).collect();
-    let ignored = IgnoredFiles::new(baseline, builds.clone());
+    let ignored = IgnoredFiles::new(baseline, languages.known_files(), builds.clone());
     for path in baseline
         .ignored()
         .paths()

@@ -50,7 +50,7 @@ impl<'a> TaskRules<'a> {
             folders.last().unwrap_or_else(|| path.clone())
         };
         let takes_part = |path: &&RelPath| {
-            gate_snapshot::is_code(path) || self.languages.steers_a_test_runner(path)
+            self.languages.is_code(path) || self.languages.steers_a_test_runner(path)
         };
         baseline.ignored().paths().filter(takes_part).map(outermost).collect()
     }

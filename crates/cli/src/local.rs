@@ -35,7 +35,8 @@ impl Local {
         let scratch = Scratch::new_in(&parent).map_err(|error| {
             Failure::could_not_judge(format!("can't write to {}: {error}", parent.display()))
         })?;
-        let mut trees = TreeStore::open(&scratch.path().join("trees"))?;
+        let mut trees =
+            TreeStore::open(&scratch.path().join("trees"), gate_languages::all().known_files())?;
         trees.limits = machine.tree_limits();
         let confinement = machine.confinement();
         Ok(Self {

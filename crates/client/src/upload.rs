@@ -51,23 +51,29 @@ pub async fn baseline(
         labels.project().to_owned(),
         hidden_tests(client, &request.contract, &request.contract_path, &workspace).await?,
     );
+    let known_files = gate_languages::all().known_files();
     let (mut has_dependencies, mut staying) = (false, Vec::new());
     let scratch = base.map(|_| Scratch::new_in(&std::env::temp_dir())).transpose()?;
     let tree = retrying(async || {
         let (outline, root, dependencies) = match base.zip(scratch.as_ref()) {
             Some((base, scratch)) => {
-                let mut trees = TreeStore::open(scratch.path())?;
+                let mut trees = TreeStore::open(scratch.path(), known_files)?;
                 trees.limits = NO_LIMITS;
                 let (tree, dependencies) = trees.freeze_revision(&workspace, base, |path| {
                     !gate_languages::all().steers_a_test_runner(path)
                 })?;
                 let mut outline = Outline::of(&tree);
-                staying = outline.keep_home();
+                staying = outline.keep_home(known_files);
                 (outline, tree.files(), dependencies)
             }
             None => {
-                let described =
-                    describe(&workspace, None, NO_LIMITS, memo(&workspace, "stats").as_deref())?;
+                let described = describe(
+                    &workspace,
+                    None,
+                    NO_LIMITS,
+                    known_files,
+                    memo(&workspace, "stats").as_deref(),
+                )?;
                 staying = described.staying;
                 (described.outline, workspace.clone(), described.dependencies)
             }
@@ -123,7 +129,10 @@ pub async fn hidden_tests(
         send(
             client,
             first.clone(),
-            Source::Whole(describe(&folder, None, NO_LIMITS, None)?.outline),
+            Source::Whole(
+                describe(&folder, None, NO_LIMITS, gate_languages::all().known_files(), None)?
+                    .outline,
+            ),
             &folder,
             &folder,
         )
@@ -321,6 +330,7 @@ impl Exchange {
             &self.root,
             Some(&base.manifest),
             NO_LIMITS,
+            gate_languages::all().known_files(),
             memo(&self.workspace, "stats").as_deref(),
         )?;
         let Delta { written, ignored, .. } = base.delta_to(&now.outline);

@@ -2,7 +2,7 @@
 
 use crate::names::words_of;
 use crate::project::Project;
-use gate_snapshot::{Baseline, RelPath, Tree};
+use gate_snapshot::{Baseline, KnownFiles, RelPath, Tree};
 use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::PermissionsExt;
@@ -62,6 +62,7 @@ pub struct IgnoredFile<'a> {
 /// The baseline's ignored files, as they lie among its others.
 pub struct IgnoredFiles<'a> {
     pub baseline: &'a Baseline,
+    pub known_files: &'a KnownFiles,
     outputs: Vec<&'static BuildOutput>,
     /// Whether each folder holds output.
     known_folders: RefCell<HashMap<RelPath, bool>>,
@@ -69,8 +70,18 @@ pub struct IgnoredFiles<'a> {
 }
 
 impl<'a> IgnoredFiles<'a> {
-    pub fn new(baseline: &'a Baseline, outputs: Vec<&'static BuildOutput>) -> Self {
-        Self { baseline, outputs, known_folders: RefCell::default(), own_names: OnceCell::new() }
+    pub fn new(
+        baseline: &'a Baseline,
+        known_files: &'a KnownFiles,
+        outputs: Vec<&'static BuildOutput>,
+    ) -> Self {
+        Self {
+            baseline,
+            known_files,
+            outputs,
+            known_folders: RefCell::default(),
+            own_names: OnceCell::new(),
+        }
     }
 
     /// `None` for a by-product.
@@ -103,7 +114,7 @@ impl<'a> IgnoredFiles<'a> {
     pub fn is_own_name(&self, name: &str) -> bool {
         let collect = || {
             let paths =
-                self.baseline.manifest().paths().filter(|path| gate_snapshot::is_code(path));
+                self.baseline.manifest().paths().filter(|path| self.known_files.is_code(path));
             let names =
                 paths.flat_map(|path| [stem(path), stem(&path.parent().unwrap_or_default())]);
             names

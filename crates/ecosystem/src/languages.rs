@@ -7,7 +7,7 @@ use crate::language::Language;
 use crate::syntax::Syntax;
 use crate::test_runner::TestRunner;
 use gate_exec::{Toolchain, Toolchains};
-use gate_snapshot::{RelPath, Tree};
+use gate_snapshot::{KnownFiles, RelPath, Tree};
 use regex::{Regex, RegexSet};
 use std::sync::OnceLock;
 
@@ -16,6 +16,7 @@ static UNKNOWN_SYNTAX: Syntax = Syntax::new(&[], CommentMarks::NONE);
 pub struct Languages {
     all: &'static [&'static Language],
     toolchains: Vec<&'static Toolchain>,
+    known_files: KnownFiles,
     command_rules: Vec<&'static CommandRules>,
     /// Compiled when the first test has failed.
     shapes: OnceLock<Vec<(Regex, SignKind)>>,
@@ -28,6 +29,7 @@ impl Languages {
         Self {
             all,
             toolchains: all.iter().map(|language| &language.toolchain).collect(),
+            known_files: KnownFiles::new(all.iter().map(|language| &language.toolchain.files)),
             command_rules: all.iter().map(|language| &language.commands).collect(),
             shapes: OnceLock::new(),
             module_not_found: OnceLock::new(),
@@ -56,7 +58,15 @@ impl Languages {
     }
 
     pub fn toolchains(&'static self) -> Toolchains {
-        Toolchains(&self.toolchains)
+        Toolchains { list: &self.toolchains, known_files: &self.known_files }
+    }
+
+    pub fn known_files(&self) -> &KnownFiles {
+        &self.known_files
+    }
+
+    pub fn is_code(&self, path: &RelPath) -> bool {
+        self.known_files.is_code(path)
     }
 
     pub fn test_runners(&self) -> impl Iterator<Item = &'static dyn TestRunner> + use<> {

@@ -15,7 +15,8 @@ pub(crate) struct Files {
 
 impl Files {
     pub fn open(home: &Path, limits: TreeLimits) -> Result<Self, EngineError> {
-        let mut trees = TreeStore::open_durable(&home.join("trees"))?;
+        let mut trees =
+            TreeStore::open_durable(&home.join("trees"), gate_languages::all().known_files())?;
         trees.limits = limits;
         Ok(Self { home: home.to_owned(), trees, in_use: RwLock::default() })
     }

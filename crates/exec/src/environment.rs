@@ -199,7 +199,7 @@ pub fn has_other_packages(
     for installation in at_dispatch(task_spec, toolchains)? {
         let before = Fingerprint::recall(&task_spec.cache, &record_file(task_spec, &installation))?;
         let changes = before.unwrap_or_default().diff(installation.files());
-        if changes.keys().any(|path| gate_snapshot::cache_around(path).is_none()) {
+        if changes.keys().any(|path| installation.now.cache_around(path).is_none()) {
             return Ok(true);
         }
     }
@@ -225,10 +225,11 @@ pub(crate) fn inside_the_workspace(
     let (root, mut found) = (task_spec.packages_root(), Vec::new());
     for folder in dependencies {
         if let Some((location, packages)) =
-            folder.location(&root).zip(toolchains.packages_of(folder.kind))
+            folder.location(&root, toolchains.known_files).zip(toolchains.packages_of(folder.kind))
         {
             found.push(installation(
                 task_spec,
+                toolchains,
                 task_spec.workspace.join(&folder.path),
                 location,
                 packages,
@@ -258,16 +259,17 @@ fn outside_the_workspace<'a>(
         return Ok(None);
     };
     let Ok(location) = at.canonicalize() else { return Ok(None) };
-    Ok(Some(installation(task_spec, at.to_owned(), location, packages)?))
+    Ok(Some(installation(task_spec, toolchains, at.to_owned(), location, packages)?))
 }
 
 fn installation(
     task_spec: &TaskSpec,
+    toolchains: Toolchains,
     at: PathBuf,
     location: PathBuf,
     packages: &'static Packages,
 ) -> Result<Installation, GateError> {
-    let now = Fingerprint::take(&location, &task_spec.cache)?;
+    let now = Fingerprint::take(&location, &task_spec.cache, toolchains.known_files)?;
     Ok(Installation {
         content: now.content(),
         now,

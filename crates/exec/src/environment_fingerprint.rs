@@ -115,10 +115,8 @@ pub(crate) fn of_package_names(
     toolchains: Toolchains,
     tools: &Toolbox,
 ) -> String {
-    let is_cache = |name: &str| {
-        name.starts_with('.')
-            || toolchains.packages().any(|packages| packages.caches.contains(&name))
-    };
+    let is_cache =
+        |name: &str| name.starts_with('.') || toolchains.known_files.is_package_cache(name);
     let entries = tools.package_folders().flat_map(fs::read_dir).flatten().flatten();
     let entries = entries.filter(|entry| !is_cache(&entry.file_name().to_string_lossy()));
     let mut packages: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();

@@ -32,8 +32,6 @@ pub struct Packages {
     pub manifest: Option<&'static str>,
     /// Its loader follows links to their real paths, so a link to it can't stand in for a mount.
     pub is_found_by_real_path: bool,
-    /// What tools write among the packages as they run, beside names that start with a dot.
-    pub caches: &'static [&'static str],
     /// The folder inside it into which installers clone repositories.
     pub clones_folder: Option<&'static str>,
     /// Whether the task may use one that lies outside the workspace.

@@ -76,7 +76,7 @@ pub(crate) fn tools_for_task(
 
 /// The tools that a task dispatched from here, for `workspace`, would get.
 pub fn survey_tools(host: &Host, toolchains: Toolchains, workspace: &Path) -> Vec<ToolReport> {
-    let dependencies = gate_snapshot::top_dependency_folders(workspace);
+    let dependencies = gate_snapshot::top_dependency_folders(workspace, toolchains.known_files);
     let project = Project {
         workspace,
         dependencies: dependencies.iter().collect(),
@@ -143,7 +143,9 @@ fn find_tools(host: &Host, toolchains: Toolchains, project: &Project<'_>) -> Too
     shown.extend(toolchains.iter().flat_map(|toolchain| (toolchain.downloads)(host)));
     // Scripts in a linked folder name their interpreter by its real path.
     let linked = project.dependencies.iter().filter(|folder| folder.linked);
-    shown.extend(linked.filter_map(|folder| folder.location(project.workspace)));
+    shown.extend(
+        linked.filter_map(|folder| folder.location(project.workspace, toolchains.known_files)),
+    );
     shown.sort();
     shown.dedup();
     shown.retain(|path| prefix::is_safe_to_show(path, host, project.workspace));

@@ -7,7 +7,7 @@ use crate::task_spec::TaskSpec;
 use crate::toolbox::{ProjectTools, Toolbox};
 use crate::tree_view::Differences;
 use gate_sandbox::Job;
-use gate_snapshot::{Baseline, DependencyKind, RelPath, Tree};
+use gate_snapshot::{Baseline, DependencyKind, FileKinds, KnownFiles, RelPath, Tree};
 use gate_verdict::GateError;
 use std::path::{Path, PathBuf};
 
@@ -23,6 +23,7 @@ pub struct Toolchain {
     pub how_to_install: &'static [(&'static str, &'static str)],
     /// A workspace with one of these at its top needs the toolchain.
     pub project_files: &'static [&'static str],
+    pub files: FileKinds,
     /// Whether a folder, such as `/opt/tool` for `/opt/tool/bin`, is an installation of it.
     pub is_installation: fn(&Path) -> bool,
     /// What else the programs in an installation's `bin` need to see.
@@ -113,6 +114,7 @@ impl Toolchain {
         launchers: &[],
         how_to_install: &[],
         project_files: &[],
+        files: FileKinds::NONE,
         is_installation: |_| false,
         needed_by_installation: |_, _| Vec::new(),
         needed_by_proxies: |_, _| None,
@@ -142,11 +144,15 @@ impl Installer {
 
 /// Those of every language.
 #[derive(Clone, Copy)]
-pub struct Toolchains(pub &'static [&'static Toolchain]);
+pub struct Toolchains {
+    pub list: &'static [&'static Toolchain],
+    /// Their `files`, joined.
+    pub known_files: &'static KnownFiles,
+}
 
 impl Toolchains {
     pub fn iter(self) -> impl Iterator<Item = &'static Toolchain> {
-        self.0.iter().copied()
+        self.list.iter().copied()
     }
 
     /// The entries that each has in one list.

@@ -41,7 +41,10 @@ pub(crate) struct Files<'a> {
 
 impl Machine {
     pub fn open(settings: &WorkerSettings) -> Outcome<Self> {
-        let mut trees = TreeStore::open_durable(&settings.folder.join("trees"))?;
+        let mut trees = TreeStore::open_durable(
+            &settings.folder.join("trees"),
+            gate_languages::all().known_files(),
+        )?;
         // The daemon has held each tree to its own limits.
         trees.limits = gate_snapshot::TreeLimits::NONE;
         let sandbox =

@@ -7,8 +7,8 @@ use crate::stat_cache::StatCache;
 use crate::storage::{read_record, write_record};
 use crate::tree::BaselineIndex;
 use crate::{
-    Baseline, Delta, DependencyFolder, Entry, Manifest, RelPath, SnapshotError, Tree, TreeId,
-    TreeLimits,
+    Baseline, Delta, DependencyFolder, Entry, KnownFiles, Manifest, RelPath, SnapshotError, Tree,
+    TreeId, TreeLimits,
 };
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -17,20 +17,6 @@ use std::fs::File;
 use std::path::Path;
 use std::time::SystemTime;
 
-/// Of ignored files, which may be anyone's secrets, only generated code and lock files travel.
-const CODE_ENDINGS: &[&str] = &[
-    "py", "pyi", "js", "cjs", "mjs", "jsx", "ts", "cts", "mts", "tsx", "go", "rs", "java", "kt",
-    "c", "h", "cc", "cpp", "hpp", "so", "node", "wasm",
-];
-const LOCK_FILES: &[&str] = &[
-    "Cargo.lock",
-    "uv.lock",
-    "poetry.lock",
-    "package-lock.json",
-    "yarn.lock",
-    "pnpm-lock.yaml",
-    "go.sum",
-];
 const SECRET_WORDS: &[&str] = &["secret", "credential", "password", "local", "env."];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -79,26 +65,23 @@ impl Outline {
     }
 
     /// Leaves out the ignored files that may not travel. Returns those.
-    pub fn keep_home(&mut self) -> Vec<RelPath> {
+    pub fn keep_home(&mut self, known_files: &KnownFiles) -> Vec<RelPath> {
         let (going, staying) = self
             .ignored
             .entries()
             .iter()
             .cloned()
-            .partition::<Vec<_>, _>(|(path, _)| may_travel(path, &self.manifest));
+            .partition::<Vec<_>, _>(|(path, _)| may_travel(path, &self.manifest, known_files));
         self.ignored = going.into_iter().collect();
         staying.into_iter().map(|(path, _)| path).collect()
     }
 }
 
-pub fn is_code(path: &RelPath) -> bool {
-    CODE_ENDINGS.contains(&path.extension())
-}
-
-fn may_travel(ignored: &RelPath, manifest: &Manifest) -> bool {
+/// Of ignored files, which may be anyone's secrets, only generated code and lock files travel.
+fn may_travel(ignored: &RelPath, manifest: &Manifest, known_files: &KnownFiles) -> bool {
     let name = ignored.name();
     let is_secret = SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
-    (is_code(ignored) && !is_secret || LOCK_FILES.contains(&&*name))
+    (known_files.is_code(ignored) && !is_secret || known_files.is_lock_file(&name))
         && ignored.parent().is_some_and(|folder| folder.is_root() || manifest.has_folder(&folder))
 }
 
@@ -109,7 +92,7 @@ impl crate::TreeStore {
         baseline: &Baseline,
     ) -> Result<std::sync::Arc<Baseline>, SnapshotError> {
         let mut outline = Outline::of(baseline);
-        outline.keep_home();
+        outline.keep_home(self.known_files);
         self.publish(
             self.staging()?.0,
             BaselineIndex { manifest: outline.manifest, ignored: outline.ignored },
@@ -123,9 +106,10 @@ pub fn describe(
     workspace: &Path,
     baseline: Option<&Manifest>,
     limits: TreeLimits,
+    known_files: &KnownFiles,
     memo: Option<&Path>,
 ) -> Result<Described, SnapshotError> {
-    let (started, listing) = (SystemTime::now(), scan(workspace, baseline, limits)?);
+    let (started, listing) = (SystemTime::now(), scan(workspace, baseline, limits, known_files)?);
     let known: StatCache = memo.and_then(|memo| read_record(memo).ok()).unwrap_or_default();
     let root = Root { path: workspace, handle: File::open(workspace).doing("open", workspace)? };
     let entry_of = |found: &Found| match known.lookup(&found.path, found.stat) {
@@ -141,7 +125,7 @@ pub fn describe(
         .collect::<Result<_, _>>()?;
     let manifest: Manifest = delivered.into_iter().collect();
     let (going, staying): (Vec<&Found>, Vec<&Found>) =
-        listing.ignored.iter().partition(|found| may_travel(&found.path, &manifest));
+        listing.ignored.iter().partition(|found| may_travel(&found.path, &manifest, known_files));
     let ignored: Vec<_> =
         going.par_iter().filter_map(|found| entry_of(found).ok().flatten()).collect();
     let outline = Outline { manifest, ignored: ignored.into_iter().collect() };
@@ -171,8 +155,11 @@ pub fn describe(
 }
 
 /// The dependency folders of `workspace`.
-pub fn dependency_folders(workspace: &Path) -> Result<Vec<DependencyFolder>, SnapshotError> {
-    Ok(scan(workspace, None, TreeLimits::default())?.dependencies)
+pub fn dependency_folders(
+    workspace: &Path,
+    known_files: &KnownFiles,
+) -> Result<Vec<DependencyFolder>, SnapshotError> {
+    Ok(scan(workspace, None, TreeLimits::default(), known_files)?.dependencies)
 }
 
 /// The files that git tracks in `workspace`, that are there, and that `manifest` lacks.

@@ -4,7 +4,7 @@ use crate::error::{IoContext, unless_gone};
 use crate::files::open_inside;
 use crate::live_folder::{LiveFolder, Root};
 use crate::storage::{read_record, write_record};
-use crate::{Cache, Digest, Manifest, RelPath, SnapshotError};
+use crate::{Cache, Digest, KnownFiles, Manifest, RelPath, SnapshotError};
 use rayon::prelude::*;
 use std::fs::{self, File};
 use std::io::Read;
@@ -16,20 +16,23 @@ use std::sync::{Arc, OnceLock};
 const LONGEST_TEXT: u64 = 64 << 20;
 /// After a restart, reading this many files again is quicker than having saved the whole fingerprint for them.
 const MOST_UNSAVED: usize = 100;
-/// At the top of a `node_modules`.
-const NODE_CACHES: &[&str] = &[".cache", ".vite", ".vite-temp", ".vitest", ".tmp"];
 
 pub struct Fingerprint {
     location: PathBuf,
     /// In the order of their paths.
     folders: Vec<Arc<LiveFolder>>,
     manifest: Manifest,
+    known_files: &'static KnownFiles,
     content: OnceLock<Digest>,
 }
 
 impl Fingerprint {
     /// Reads only the files that have changed since the last time.
-    pub fn take(location: &Path, cache: &Cache) -> Result<Arc<Self>, SnapshotError> {
+    pub fn take(
+        location: &Path,
+        cache: &Cache,
+        known_files: &'static KnownFiles,
+    ) -> Result<Arc<Self>, SnapshotError> {
         let root = Root { path: location, handle: File::open(location).doing("open", location)? };
         let name = format!("folders-{}", Digest::of(location.as_os_str().as_encoded_bytes()).hex());
         let file = cache.folder().join(&name);
@@ -42,7 +45,13 @@ impl Fingerprint {
             let weight = 2 * manifest.entries().len();
             cache.remember(
                 &name,
-                Self { location: location.to_owned(), folders, manifest, content: OnceLock::new() },
+                Self {
+                    location: location.to_owned(),
+                    folders,
+                    manifest,
+                    known_files,
+                    content: OnceLock::new(),
+                },
                 weight,
             )
         };
@@ -78,7 +87,14 @@ impl Fingerprint {
 
     /// The digest of its files, without those that tools write as they run.
     pub fn content(&self) -> Digest {
-        *self.content.get_or_init(|| self.manifest.digest_of(|path| cache_around(path).is_none()))
+        *self
+            .content
+            .get_or_init(|| self.manifest.digest_of(|path| self.cache_around(path).is_none()))
+    }
+
+    /// The name of the folder around `path` that a tool fills as it runs.
+    pub fn cache_around(&self, path: &RelPath) -> Option<&'static str> {
+        self.known_files.package_cache_around(path)
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -105,7 +121,7 @@ impl Fingerprint {
     pub fn is_outdated(&self) -> bool {
         let Ok(handle) = File::open(&self.location) else { return true };
         let root = Root { path: &self.location, handle };
-        let matters = |folder: &RelPath| cache_around(&folder.first_below()).is_none();
+        let matters = |folder: &RelPath| self.cache_around(&folder.first_below()).is_none();
         let outline = |folder: &LiveFolder| {
             let files: Vec<_> =
                 folder.files.iter().map(|file| (file.path.clone(), file.stat)).collect();
@@ -155,16 +171,4 @@ impl Fingerprint {
 
 fn manifest_name(digest: Digest) -> String {
     format!("manifest-{}", digest.hex())
-}
-
-/// The name of the folder around `path` that a tool fills as it runs.
-pub fn cache_around(path: &RelPath) -> Option<&'static str> {
-    let is_first = |name: &&str| {
-        path.as_bytes().strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b"/"))
-    };
-    NODE_CACHES
-        .iter()
-        .copied()
-        .find(is_first)
-        .or(path.is_below_any(&["__pycache__"]).then_some("__pycache__"))
 }

@@ -1,14 +1,15 @@
 //! Frozen copies of a workspace.
 //!
 //! A [`Baseline`] is a whole copy, shared by every task that starts from the same files. A [`Snapshot`] holds only
-//! the files that differ from its baseline. This crate knows nothing of contracts, and never writes to a workspace,
-//! follows a link out of it or runs a program that it names.
+//! the files that differ from its baseline. This crate knows nothing of contracts, and of languages only the
+//! [`KnownFiles`] that it is handed. It never writes to a workspace, follows a link out of it or runs a program that it names.
 
 mod cache;
 mod capture;
 mod checkout;
 mod describe;
 mod error;
+mod file_kinds;
 mod files;
 mod fingerprint;
 mod git;
@@ -31,10 +32,13 @@ mod tree;
 mod tree_id;
 
 pub use cache::Cache;
-pub use describe::{Described, Outline, dependency_folders, describe, is_code, tracked_beyond};
+pub use describe::{Described, Outline, dependency_folders, describe, tracked_beyond};
 pub use error::SnapshotError;
+pub use file_kinds::{
+    BuildFolder, BuiltWhen, DependencyKind, FileKinds, KnownFiles, PackageFolder, PackageSign,
+};
 pub use files::open_file;
-pub use fingerprint::{Fingerprint, cache_around};
+pub use fingerprint::Fingerprint;
 pub use git::{
     git_folders, git_own_folder, merge_base, moved_submodules, read_file_at, repository_root,
 };
@@ -44,7 +48,7 @@ pub use limits::TreeLimits;
 pub use manifest::{Change, Digest, Entry, Manifest};
 pub use path::RelPath;
 pub use receive::{Arrival, write_content};
-pub use scan::{DependencyFolder, DependencyKind, top_dependency_folders};
+pub use scan::{DependencyFolder, top_dependency_folders};
 pub use stat_cache::Stat;
 pub use storage::make_durable;
 pub use store::TreeStore;

@@ -2,7 +2,6 @@
 
 use crate::error::IoContext;
 use crate::files::{baseline_time, create_file, create_parent};
-use crate::scan::CACHE_FOLDERS;
 use crate::tree::{BaselineIndex, SnapshotIndex};
 use crate::{
     Baseline, Delta, Digest, Entry, Manifest, Outline, RelPath, Snapshot, SnapshotError, Tree,
@@ -90,9 +89,10 @@ impl TreeStore {
         // The checks count on a scan having left these out. Bytecode, for one, would stand in for a locked test.
         let is_never_delivered = |path: &RelPath| {
             let is_new_package = |part: RelPath| {
-                part.name() == "node_modules" && !baseline.manifest().has_folder(&part)
+                self.known_files.packages_by_name(&part.name()).is_some()
+                    && !baseline.manifest().has_folder(&part)
             };
-            path.is_below_any(CACHE_FOLDERS) || path.folders().any(is_new_package)
+            self.known_files.is_in_a_cache_folder(path) || path.folders().any(is_new_package)
         };
         if let Some((path, _)) =
             delta.written.iter().find(|(path, entry)| entry.is_some() && is_never_delivered(path))

@@ -2,7 +2,7 @@
 
 use crate::error::{IoContext, unless_gone};
 use crate::ignore_rules::read_rules;
-use crate::{Manifest, RelPath, SnapshotError, Stat, TreeLimits, git};
+use crate::{DependencyKind, KnownFiles, Manifest, RelPath, SnapshotError, Stat, TreeLimits, git};
 use ignore::Match;
 use ignore::gitignore::Gitignore;
 use rayon::prelude::*;
@@ -14,11 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-/// Folders that tools fill by themselves. They are never delivered, whether or not they are ignored.
-pub(crate) const CACHE_FOLDERS: &[&str] =
-    &["__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".hypothesis"];
-
-/// Below one of these, a `node_modules` that git tracks is test data.
+/// Below one of these, a folder that git tracks is test data, though it is named like installed packages.
 const FIXTURE_FOLDERS: &[&str] =
     &["test", "tests", "__tests__", "fixtures", "__fixtures__", "testdata"];
 
@@ -33,21 +29,15 @@ pub struct DependencyFolder {
 
 impl DependencyFolder {
     /// Where its files are now. It is live, so it may have gone, or been swapped for a link, since it was listed.
-    pub fn location(&self, workspace: &Path) -> Option<PathBuf> {
+    pub fn location(&self, workspace: &Path, known_files: &KnownFiles) -> Option<PathBuf> {
         let listed = workspace.join(&self.path);
         let real = listed.canonicalize().ok()?;
-        let is_of_its_kind = || match self.kind {
-            DependencyKind::VirtualEnv => real.join("pyvenv.cfg").is_file(),
-            DependencyKind::NodeModules => real.ends_with("node_modules"),
-        };
-        (real == listed || self.linked && is_of_its_kind()).then_some(real)
+        if real == listed || self.linked && known_files.has_sign_of(self.kind, &real) {
+            Some(real)
+        } else {
+            None
+        }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum DependencyKind {
-    VirtualEnv,
-    NodeModules,
 }
 
 pub(crate) struct Found {
@@ -77,6 +67,7 @@ pub(crate) fn scan(
     workspace: &Path,
     baseline: Option<&Manifest>,
     limits: TreeLimits,
+    known_files: &KnownFiles,
 ) -> Result<Listing, SnapshotError> {
     if !workspace.is_dir() {
         return Err(SnapshotError::Unusable(format!(
@@ -102,22 +93,18 @@ pub(crate) fn scan(
         }
     }
     let mut listing =
-        Scanner { workspace, baseline, limits, seen: Default::default() }.walk(root)?;
+        Scanner { workspace, baseline, limits, known_files, seen: Default::default() }
+            .walk(root)?;
     listing.dependencies.sort();
     Ok(listing)
 }
 
 /// The dependency folders directly in `workspace`, found without walking it.
-pub fn top_dependency_folders(workspace: &Path) -> Vec<DependencyFolder> {
-    let (scanner, root) = (
-        Scanner {
-            workspace,
-            baseline: None,
-            limits: TreeLimits::default(),
-            seen: Default::default(),
-        },
-        Folder::default(),
-    );
+pub fn top_dependency_folders(workspace: &Path, known_files: &KnownFiles) -> Vec<DependencyFolder> {
+    let limits = TreeLimits::default();
+    let scanner =
+        Scanner { workspace, baseline: None, limits, known_files, seen: Default::default() };
+    let root = Folder::default();
     let entries = read_folder(workspace).unwrap_or_default();
     let mut folders: Vec<_> = entries
         .iter()
@@ -131,6 +118,7 @@ struct Scanner<'a> {
     workspace: &'a Path,
     baseline: Option<&'a Manifest>,
     limits: TreeLimits,
+    known_files: &'a KnownFiles,
     /// Files and bytes.
     seen: (AtomicU64, AtomicU64),
 }
@@ -223,7 +211,7 @@ impl Scanner<'_> {
         let mut subfolders = Vec::new();
         for (name, metadata) in entries.iter().filter(|(name, _)| name != ".git") {
             let path = folder.path.child(name);
-            if metadata.is_dir() && CACHE_FOLDERS.iter().any(|cache| name == cache) {
+            if metadata.is_dir() && self.known_files.is_cache_folder(name) {
                 continue;
             }
             if let Some(dependency) = self.dependency(&folder, path.clone(), metadata) {
@@ -280,15 +268,8 @@ impl Scanner<'_> {
         ignored: bool,
         beside: impl Fn(&str) -> bool,
     ) -> bool {
-        let name = path.name();
-
-        let tagged = || self.workspace.join(path).join("CACHEDIR.TAG").is_file();
-        let built = match &*name {
-            "target" => beside("Cargo.toml") && (ignored || tagged()),
-            "dist" | "build" | ".next" => ignored && beside("package.json"),
-            ".tox" | ".nox" => true,
-            _ => ignored && tagged(),
-        };
+        let is_tagged = || self.workspace.join(path).join("CACHEDIR.TAG").is_file();
+        let built = self.known_files.is_build_folder(&path.name(), ignored, is_tagged, beside);
         built
             && !self
                 .baseline
@@ -312,28 +293,21 @@ impl Scanner<'_> {
         found: &Metadata,
     ) -> Option<DependencyKind> {
         let (name, at) = (path.name(), &self.workspace.join(path));
-        let usual_name = matches!(&*name, "node_modules" | ".venv" | "venv");
-        if !(found.is_dir() || found.is_symlink() && usual_name && at.is_dir()) {
+        let is_usual_link = found.is_symlink() && self.known_files.may_link_to_packages(&name);
+        if !(found.is_dir() || is_usual_link && at.is_dir()) {
             return None;
         }
         // Source must not escape the freeze by dressing up as packages.
         if self.baseline.is_some_and(|baseline| baseline.has_folder(path)) {
             return None;
         }
-        if name == "node_modules" {
-            let is_fixture = self.baseline.is_none()
-                && path.is_below_any(FIXTURE_FOLDERS)
-                && parent.tracks_below(path);
-            return (!is_fixture).then_some(DependencyKind::NodeModules);
-        }
-        let holds_source = || {
-            read_folder(at).is_ok_and(|all| {
-                all.iter().any(|(name, _)| name.as_encoded_bytes().ends_with(b".py"))
-            })
+        let Some(kind) = self.known_files.packages_by_name(&name) else {
+            return self.known_files.packages_by_content(at);
         };
-        let is_venv =
-            at.join("pyvenv.cfg").is_file() && at.join("bin/python").symlink_metadata().is_ok();
-        (is_venv && !holds_source()).then_some(DependencyKind::VirtualEnv)
+        let is_fixture = self.baseline.is_none()
+            && path.is_below_any(FIXTURE_FOLDERS)
+            && parent.tracks_below(path);
+        if is_fixture { None } else { Some(kind) }
     }
 }
 

@@ -10,8 +10,8 @@ use crate::stat_cache::StatCache;
 use crate::storage::{make_durable, read_record, write_record};
 use crate::tree::{BaselineIndex, FILES, SnapshotIndex};
 use crate::{
-    Baseline, Cache, DependencyFolder, Digest, RelPath, Snapshot, SnapshotError, Tree, TreeId,
-    TreeLimits, revision,
+    Baseline, Cache, DependencyFolder, Digest, KnownFiles, RelPath, Snapshot, SnapshotError, Tree,
+    TreeId, TreeLimits, revision,
 };
 use rayon::prelude::*;
 use serde::Serialize;
@@ -32,22 +32,30 @@ pub struct TreeStore {
     root: PathBuf,
     cache: Arc<Cache>,
     pub limits: TreeLimits,
+    pub(crate) known_files: &'static KnownFiles,
     /// A tree is on disk, and not only in the kernel's cache, once it is returned.
     is_durable: bool,
 }
 
 impl TreeStore {
     /// Opens the store and removes what an interrupted freeze left. One process at a time may use a store.
-    pub fn open(root: &Path) -> Result<Self, SnapshotError> {
-        Self::open_as(root, false)
+    pub fn open(root: &Path, known_files: &'static KnownFiles) -> Result<Self, SnapshotError> {
+        Self::open_as(root, known_files, false)
     }
 
     /// Like [`Self::open`], for trees that must survive a loss of power.
-    pub fn open_durable(root: &Path) -> Result<Self, SnapshotError> {
-        Self::open_as(root, true)
+    pub fn open_durable(
+        root: &Path,
+        known_files: &'static KnownFiles,
+    ) -> Result<Self, SnapshotError> {
+        Self::open_as(root, known_files, true)
     }
 
-    fn open_as(root: &Path, is_durable: bool) -> Result<Self, SnapshotError> {
+    fn open_as(
+        root: &Path,
+        known_files: &'static KnownFiles,
+        is_durable: bool,
+    ) -> Result<Self, SnapshotError> {
         let _ = fs::remove_dir_all(root.join("staging"));
         for folder in
             ["baselines", "cache", "received", "stat-caches", "staging"].map(|name| root.join(name))
@@ -55,7 +63,13 @@ impl TreeStore {
             fs::create_dir_all(&folder).doing("create", &folder)?;
         }
         let cache = Arc::new(Cache::new(root.join("cache"), root.join("staging"), is_durable));
-        Ok(Self { root: root.to_owned(), cache, limits: TreeLimits::default(), is_durable })
+        Ok(Self {
+            root: root.to_owned(),
+            cache,
+            limits: TreeLimits::default(),
+            known_files,
+            is_durable,
+        })
     }
 
     pub fn load(&self, id: &TreeId) -> Result<Arc<Baseline>, SnapshotError> {
@@ -317,7 +331,7 @@ impl TreeStore {
                 workspace.display()
             )));
         }
-        scan(workspace, baseline, self.limits)
+        scan(workspace, baseline, self.limits, self.known_files)
     }
 
     /// Moves a staged baseline to its place, and completes it with links to the files that `previous` holds.

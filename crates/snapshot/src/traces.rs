@@ -2,7 +2,7 @@
 
 use crate::error::IoContext;
 use crate::scan::scan;
-use crate::{Digest, RelPath, SnapshotError, TreeLimits, git, open_file};
+use crate::{Digest, KnownFiles, RelPath, SnapshotError, TreeLimits, git, open_file};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::Path;
@@ -17,6 +17,7 @@ pub fn copies_in(
     workspace: &Path,
     folder: &Path,
     files: &[&RelPath],
+    known_files: &KnownFiles,
 ) -> Result<BTreeMap<RelPath, RelPath>, SnapshotError> {
     let digest_of =
         |root: &Path, path: &RelPath| Digest::of_copy(&mut open_file(root, path)?, &mut io::sink());
@@ -24,7 +25,8 @@ pub fn copies_in(
     for path in files {
         sizes.insert(folder.join(path).metadata().doing("read", &folder.join(path))?.len());
     }
-    let (listing, mut present) = (scan(workspace, None, TreeLimits::NONE)?, BTreeMap::new());
+    let (listing, mut present) =
+        (scan(workspace, None, TreeLimits::NONE, known_files)?, BTreeMap::new());
     for found in listing
         .delivered
         .iter()

@@ -3,8 +3,20 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use tempfile::TempDir;
+
+static ENVIRONMENTS: FileKinds = FileKinds {
+    package_folder: Some(PackageFolder {
+        kind: DependencyKind::VirtualEnv,
+        sign: PackageSign::Content { marker: "marker", confirm: |at| !at.join("source").exists() },
+        link_names: &[],
+        top_caches: &[],
+        nested_caches: &[],
+    }),
+    ..FileKinds::NONE
+};
+static KNOWN_FILES: LazyLock<KnownFiles> = LazyLock::new(|| KnownFiles::new([&ENVIRONMENTS]));
 
 struct Setup {
     folder: TempDir,
@@ -18,7 +30,7 @@ impl Setup {
         let workspace = folder.path().canonicalize().unwrap().join("workspace");
         fs::create_dir(&workspace).unwrap();
         let setup = Self {
-            store: TreeStore::open(&folder.path().join("store")).unwrap(),
+            store: TreeStore::open(&folder.path().join("store"), &KNOWN_FILES).unwrap(),
             folder,
             workspace,
         };
@@ -116,15 +128,9 @@ fn baselines_share_their_unchanged_files() {
 fn dependency_folders_are_listed_and_source_cannot_pose_as_one() {
     let setup = Setup::new("mkdir src; touch src/data");
     let baseline = setup.freeze();
-    setup.shell(
-        "for folder in env src new; do mkdir -p $folder/bin; touch $folder/pyvenv.cfg $folder/bin/python; done
-                 touch new/module.py; mkdir -p web/node_modules/a; touch web/node_modules/a/index.js",
-    );
+    setup.shell("mkdir env new; touch env/marker src/marker new/marker new/source");
     let snapshot = setup.snapshot(&baseline);
-    assert_eq!(
-        names(snapshot.dependencies().iter().map(|folder| &folder.path)),
-        "env web/node_modules"
-    );
+    assert_eq!(names(snapshot.dependencies().iter().map(|folder| &folder.path)), "env");
     assert!(snapshot.changes().keys().all(|path| path.is_below_any(&["src", "new"])));
 }
 

@@ -11,7 +11,10 @@ fn supplied(line: &str, name: &str, old: &str, (from, to): (&str, &str)) -> Opti
     std::fs::create_dir(&workspace).unwrap();
     std::fs::write(workspace.join(name), old).unwrap();
     let (baseline, _) =
-        TreeStore::open(&folder.path().join("trees")).unwrap().freeze(&workspace).unwrap();
+        TreeStore::open(&folder.path().join("trees"), gate_languages::all().known_files())
+            .unwrap()
+            .freeze(&workspace)
+            .unwrap();
     let added =
         ["src/tax.c", "tests/test_tax.c"].map(|path| (RelPath::new(path).unwrap(), Change::Added));
     let (path, new, changes) =

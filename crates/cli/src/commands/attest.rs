@@ -157,8 +157,15 @@ fn verify(arguments: &VerifyArguments, printer: Printer) -> Outcome {
 /// How what is here differs from what `statement` is about.
 fn mismatch(statement: &Statement, arguments: &VerifyArguments) -> Outcome<Option<String>> {
     let workspace = real_folder(&arguments.workspace)?;
-    let manifest =
-        gate_snapshot::describe(&workspace, None, TreeLimits::NONE, None)?.outline.manifest;
+    let manifest = gate_snapshot::describe(
+        &workspace,
+        None,
+        TreeLimits::NONE,
+        gate_languages::all().known_files(),
+        None,
+    )?
+    .outline
+    .manifest;
     let differs = |name: &str, digest: String| statement.digest(name) != Some(digest);
     if differs("tree", manifest.digest().to_string()) {
         let inside = [&arguments.file, &arguments.key].into_iter().find(|file| {
@@ -214,7 +221,7 @@ fn baseline_mismatch(
 ) -> Outcome<Option<String>> {
     let (scratch, commit) =
         (Scratch::new_in(&std::env::temp_dir())?, gate_snapshot::merge_base(workspace, base)?);
-    let trees = TreeStore::open(scratch.path())?;
+    let trees = TreeStore::open(scratch.path(), gate_languages::all().known_files())?;
     let stored = trees.freeze_blobs(workspace, &commit)?;
     let is_attested =
         |manifest: &Manifest| statement.digest("baseline") == Some(manifest.digest().to_string());

@@ -114,7 +114,9 @@ fn installed_packages(case: &Case, written: &Path) -> Outcome<(PathBuf, Vec<Depe
     let checkout = real_folder(&case.folder.join(written)).ok();
     let dependencies = checkout
         .as_ref()
-        .map(|checkout| gate_snapshot::dependency_folders(checkout))
+        .map(|checkout| {
+            gate_snapshot::dependency_folders(checkout, gate_languages::all().known_files())
+        })
         .transpose()?;
     checkout.zip(dependencies.filter(|dependencies| !dependencies.is_empty())).ok_or_else(|| {
         Failure::usage(format!(

@@ -15,6 +15,7 @@ use gate_client::paths::as_text;
 use gate_client::tasks::{cancel_task, get_task};
 use gate_client::{dispatch, submit, upload};
 use gate_contract::{Contract, EnvironmentSettings};
+use gate_snapshot::DependencyFolder;
 use std::cell::RefCell;
 use std::path::Path;
 use tokio::runtime::Runtime;
@@ -39,12 +40,16 @@ impl<'a> Remote<'a> {
         Ok(Self { runtime, case, contract, workspace, tasks: RefCell::default() })
     }
 
+    fn dependency_folders(&self) -> Outcome<Vec<DependencyFolder>> {
+        Ok(gate_snapshot::dependency_folders(self.workspace, gate_languages::all().known_files())?)
+    }
+
     fn has_packages(&self) -> Outcome<bool> {
         let is_needed = self.case.plan.installs
             || self.case.plan.reads_history
             || self.workspace.join(PACKAGES).exists();
         Ok(self.contract.environment.is_none()
-            && (is_needed || !gate_snapshot::dependency_folders(self.workspace)?.is_empty()))
+            && (is_needed || !self.dependency_folders()?.is_empty()))
     }
 }
 
@@ -57,9 +62,7 @@ impl Gate for Remote<'_> {
         if !self.has_packages()? {
             return Ok(());
         }
-        let folders = gate_snapshot::dependency_folders(self.workspace)?
-            .into_iter()
-            .map(|folder| folder.path.to_string());
+        let folders = self.dependency_folders()?.into_iter().map(|folder| folder.path.to_string());
         let mut folders: Vec<String> = folders.collect();
         if self.case.plan.reads_history {
             shell(HISTORY, self.workspace, self.case)?;
@@ -83,10 +86,9 @@ impl Gate for Remote<'_> {
         let mut contract = self.contract.clone();
         if self.has_packages()? {
             // The archive has only the link to a folder of the host's.
-            let linked = gate_snapshot::dependency_folders(self.workspace)?
-                .into_iter()
-                .filter(|folder| folder.linked);
-            let places = linked.filter_map(|folder| folder.location(self.workspace));
+            let linked = self.dependency_folders()?.into_iter().filter(|folder| folder.linked);
+            let known_files = gate_languages::all().known_files();
+            let places = linked.filter_map(|folder| folder.location(self.workspace, known_files));
             contract.sandbox.read.extend(places.filter(|place| !place.starts_with(self.workspace)));
             let lock = Some(vec![PACKAGES.parse().map_err(Failure::usage)?]);
             contract.environment = Some(EnvironmentSettings {
@@ -137,7 +139,8 @@ impl Gate for Remote<'_> {
     }
 
     fn fingerprint(&self, _: &v1::Task, _: &str) -> Outcome<String> {
-        Ok(gate_snapshot::describe(self.workspace, None, Default::default(), None)?
+        let known_files = gate_languages::all().known_files();
+        Ok(gate_snapshot::describe(self.workspace, None, Default::default(), known_files, None)?
             .outline
             .id()
             .to_string())

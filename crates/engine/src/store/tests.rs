@@ -25,7 +25,8 @@ fn verified_takes_the_proof_of_that_very_attempt() {
     let folder = tempfile::tempdir().unwrap();
     let workspace = folder.path().join("workspace");
     std::fs::create_dir(&workspace).unwrap();
-    let trees = TreeStore::open(&folder.path().join("trees")).unwrap();
+    let trees =
+        TreeStore::open(&folder.path().join("trees"), gate_languages::all().known_files()).unwrap();
     let (baseline, dependencies) = trees.freeze(&workspace).unwrap();
     std::fs::write(workspace.join("a.txt"), "text").unwrap();
     let snapshot =

@@ -59,7 +59,7 @@ impl Setup<'_> {
                 let is_new = !delivered.contains(&path) && !self.laid_over.contains(&path);
                 let is_written = || shown.get(&path) != Some(&change_time(&entry.path()));
                 if is_new
-                    && gate_snapshot::is_code(&path)
+                    && self.context.toolchains.known_files.is_code(&path)
                     && entry.file_type()?.is_file()
                     && is_written()
                 {
@@ -97,7 +97,8 @@ impl Setup<'_> {
             .filter(|path| ignored.contains(path) && !self.laid_over.contains(path));
         layers.push(Layer::Without(old_copies.map(|path| path.as_path().to_owned()).collect()));
         Stack { at: root.clone(), layers, keep_writes: false, is_large: false }.write_to(&root)?;
-        let code = ignored.paths().filter(|path| gate_snapshot::is_code(path));
+        let known_files = toolchains.known_files;
+        let code = ignored.paths().filter(|path| known_files.is_code(path));
         let shown = code.map(|path| (path, change_time(&root.join(path)))).collect();
 
         // Without namespaces it can only work where the files are.
@@ -144,7 +145,7 @@ impl Setup<'_> {
                 .with_evidence(evidence)
                 .into());
         }
-        let mut dependencies = gate_snapshot::dependency_folders(&root)?;
+        let mut dependencies = gate_snapshot::dependency_folders(&root, known_files)?;
         let real_root = root.canonicalize()?;
         // A link must not show later commands more than this one could see.
         let real = |places: &[PathBuf]| {
@@ -158,7 +159,9 @@ impl Setup<'_> {
                         .iter()
                         .any(|folder| place.starts_with(folder) || folder.starts_with(&place))
         };
-        dependencies.retain(|it| !it.linked || it.location(&real_root).is_some_and(was_visible));
+        dependencies.retain(|it| {
+            !it.linked || it.location(&real_root, known_files).is_some_and(was_visible)
+        });
         let generated = self.keep_generated(&real_root, &folder.join(GENERATED), &shown)?;
         // Under process isolation, editable installs point at these very sources.
         if executor.capabilities().mounts_tree_in_place {

@@ -34,7 +34,7 @@ fn is_compiled_from(file: &IgnoredFile<'_>, source: &RelPath) -> bool {
 
 fn is_generated_from(ignored: &IgnoredFiles<'_>, file: &IgnoredFile<'_>, schema: &RelPath) -> bool {
     SCHEMAS.contains(&schema.extension())
-        && (gate_snapshot::is_code(file.path) || file.path.extension() == "mo")
+        && (ignored.known_files.is_code(file.path) || file.path.extension() == "mo")
         && (stem(file.path).starts_with(&stem(schema))
             || ignored.ignored_folder(file.path).is_some_and(|it| is_named_generated(&it)))
 }

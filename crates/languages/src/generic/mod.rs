@@ -15,7 +15,7 @@ use gate_ecosystem::{
     SignKind, Syntax, TaskReader, TaskStep,
 };
 use gate_exec::Toolchain;
-use gate_snapshot::{RelPath, Tree};
+use gate_snapshot::{FileKinds, RelPath, Tree};
 use std::path::Path;
 
 const TASK_FILES: &[TaskFiles] =
@@ -47,6 +47,10 @@ pub(crate) static GENERIC: Language = Language {
     ],
     test_runners: &[&junit::Junit],
     toolchain: Toolchain {
+        files: FileKinds {
+            code_endings: &["c", "h", "cc", "cpp", "hpp", "so", "wasm"],
+            ..FileKinds::NONE
+        },
         is_installation: |prefix| prefix.join("conda-meta").exists(),
         ..Toolchain::NONE
     },

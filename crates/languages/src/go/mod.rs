@@ -12,7 +12,7 @@ use gate_ecosystem::{
     Project, SignKind, SuppressionComments, Syntax, is_named_as_settings, text_of,
 };
 use gate_exec::{Host, Installer, TaskSpec, Toolchain, Watched};
-use gate_snapshot::{RelPath, Tree};
+use gate_snapshot::{FileKinds, RelPath, Tree};
 use std::path::{Path, PathBuf};
 
 const INSTALL: &str = "Install it with `apt-get install golang-go`";
@@ -35,6 +35,7 @@ pub(crate) static GO: Language = Language {
         programs: &["gofmt"],
         how_to_install: &[("go", INSTALL), ("gofmt", INSTALL)],
         project_files: &["go.mod"],
+        files: FileKinds { code_endings: &["go"], lock_files: &["go.sum"], ..FileKinds::NONE },
         is_installation: |prefix| prefix.join("pkg/tool").exists(),
         downloads: |host| vec![module_cache(host)],
         watched,

@@ -4,6 +4,7 @@ mod build_output;
 mod commands;
 mod copies;
 mod eslint;
+mod files;
 mod manifest;
 mod modules;
 mod node_modules;
@@ -50,6 +51,7 @@ pub(crate) static NODE: Language = Language {
         launchers: &["npx", "bunx", "cross-env", "c8", "nyc"],
         how_to_install: &[("node", "Install it with `apt-get install nodejs`")],
         project_files: &[MANIFEST],
+        files: files::FILES,
         is_installation: |prefix| prefix.join("include/node").exists(),
         watched: |folder, _| {
             if folder.ends_with("node_modules") { vec![(folder.to_owned(), 1)] } else { Vec::new() }

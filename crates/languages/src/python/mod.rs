@@ -3,6 +3,7 @@
 mod builtins;
 mod bytecode;
 mod commands;
+mod files;
 mod installer;
 mod interpreter;
 mod modules;
@@ -63,6 +64,7 @@ pub(crate) static PYTHON: Language = Language {
             ),
         ],
         project_files: &["pyproject.toml", "setup.py", "requirements.txt", "pytest.ini"],
+        files: files::FILES,
         is_installation: interpreter::is_installation,
         needed_by_installation: |programs, toolchains| {
             interpreter::installations_behind(&programs.join("python"), toolchains)

@@ -44,7 +44,6 @@ pub(super) const PACKAGES: Packages = Packages {
     needs_activation: true,
     manifest: None,
     is_found_by_real_path: false,
-    caches: &["__pycache__"],
     clones_folder: Some("src"),
     may_be_outside: is_one_on_the_path,
     versions: None,

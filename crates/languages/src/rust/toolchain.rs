@@ -2,6 +2,7 @@
 
 use super::target_folder;
 use gate_exec::{Host, Installer, TaskSpec, Toolchain, Watched};
+use gate_snapshot::{BuildFolder, BuiltWhen, FileKinds};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +12,16 @@ pub(super) const TOOLCHAIN: Toolchain = Toolchain {
     compilers: &["cargo"],
     how_to_install: &[("cargo", "Install it with rustup, from https://rustup.rs")],
     project_files: &["Cargo.toml"],
+    files: FileKinds {
+        code_endings: &["rs"],
+        lock_files: &["Cargo.lock"],
+        build_folders: &[BuildFolder {
+            names: &["target"],
+            beside: Some("Cargo.toml"),
+            when: BuiltWhen::IgnoredOrTagged,
+        }],
+        ..FileKinds::NONE
+    },
     is_installation: |prefix| prefix.join("lib/rustlib").exists(),
     needed_by_proxies,
     watched,

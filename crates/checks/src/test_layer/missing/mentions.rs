@@ -107,7 +107,7 @@ impl<'a> Sources<'a> {
         }
         let is_code = |other: &&RelPath| match path.extension() {
             "" => {
-                gate_snapshot::is_code(other)
+                self.languages.is_code(other)
                     || self.languages.lists(other.extension(), |it| it.layout.script_endings)
             }
             extension => other.extension() == extension,

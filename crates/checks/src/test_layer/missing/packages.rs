@@ -47,7 +47,7 @@ impl Diagnosis<'_> {
             || !baseline
                 .manifest()
                 .paths()
-                .any(|path| gate_snapshot::is_code(path) && self.scope.is_source(path))
+                .any(|path| self.scope.languages.is_code(path) && self.scope.is_source(path))
         {
             Certainty::PerhapsTheTask
         } else {
