@@ -1,7 +1,6 @@
 //! The docs and the examples say what the product does.
 
 use crate::support::*;
-use gate_contract::Contract;
 use std::collections::BTreeSet;
 use std::fs;
 
@@ -40,7 +39,9 @@ fn every_example_contract_is_valid() {
     .concat();
     assert!(!blocks.is_empty());
     for text in files.iter().chain(&blocks) {
-        Contract::parse("example", text).unwrap_or_else(|error| panic!("{error}"));
+        gate_languages::all()
+            .parse_contract("example", text)
+            .unwrap_or_else(|error| panic!("{error}"));
     }
 }
 

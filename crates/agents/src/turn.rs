@@ -9,7 +9,6 @@ use gate_api::v1::{self, GateStatus, Severity, TaskState, Wait};
 use gate_client::connection::{new_request_id, persistently};
 use gate_client::tasks::{cancel_task, get_task};
 use gate_client::{ClientResult, dispatch, submit, upload};
-use gate_contract::Contract;
 use std::time::SystemTime;
 
 const LONGEST_NAME: usize = 40;
@@ -319,7 +318,10 @@ async fn list_changes(id: &str) -> ClientResult<v1::ListChangesResponse> {
 }
 
 pub fn digest_of(contract: &str) -> String {
-    Contract::parse("", contract).map(|contract| contract.digest()).unwrap_or_default()
+    gate_languages::all()
+        .parse_contract("", contract)
+        .map(|contract| contract.digest())
+        .unwrap_or_default()
 }
 
 fn verified_notice(verdict: &v1::Verdict) -> String {

@@ -74,6 +74,11 @@ impl<'a> TaskRules<'a> {
             workspace: &self.task_spec.workspace.to_string_lossy(),
             test_command: scope.as_ref().map(TestScope::command_by_hand),
             locked_test_files: scope.as_ref().map_or(0, |scope| scope.locked_files().count()),
+            default_linters: self
+                .languages
+                .all(|it| it.linters)
+                .map(|kind| kind.as_a_default)
+                .collect(),
             locked_scripts: self.locked_scripts().iter().map(RelPath::to_string).collect(),
         };
         gate_contract::brief(&self.task_spec.contract, &facts)

@@ -79,8 +79,10 @@ impl Local {
             Some(folder) => Some(self.trees.freeze(&folder)?.0),
             None => None,
         };
+        let reserved = gate_languages::all().reserved_variables();
+        let variables = Variables::of_this_process().narrowed_to(&contract, reserved);
         let parts = TaskSpecParts {
-            host: Host::current().passing(Variables::of_this_process().narrowed_to(&contract)),
+            host: Host::current(reserved).passing(variables),
             contract,
             workspace: Workspace::Local {
                 path: workspace.to_owned(),

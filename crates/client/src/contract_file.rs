@@ -2,7 +2,6 @@
 
 use crate::error::{ClientError, ClientResult};
 use crate::paths::as_text;
-use gate_contract::Contract;
 use std::fs;
 use std::io::Read;
 use std::path::Path;
@@ -10,7 +9,9 @@ use std::path::Path;
 /// A contract's text and its absolute path. The runner would find any slip in it too, but that shouldn't start one.
 pub fn load_contract(file: &Path) -> ClientResult<(String, String)> {
     let text = read_contract(file)?;
-    Contract::parse(&file.to_string_lossy(), &text).map_err(ClientError::usage)?;
+    gate_languages::all()
+        .parse_contract(&file.to_string_lossy(), &text)
+        .map_err(ClientError::usage)?;
     Ok((text, as_text(std::path::absolute(file)?)?))
 }
 

@@ -7,7 +7,6 @@ use crate::tasks::present;
 use crate::{address, upload};
 use gate_api::v1;
 use gate_checks::{Host, Variables};
-use gate_contract::Contract;
 use gate_snapshot::RelPath;
 use std::path::Path;
 
@@ -31,10 +30,12 @@ pub fn request(
 
 /// Gives `request` this process's tools, and as much of `offered` as its contract lets travel.
 pub fn add_variables(request: &mut v1::CreateTaskRequest, offered: Variables) -> ClientResult<()> {
-    let contract =
-        Contract::parse(&request.contract_path, &request.contract).map_err(ClientError::usage)?;
-    let Variables { passed, withheld } = offered.narrowed_to(&contract);
-    request.environment = Host::current().tool_variables().clone();
+    let contract = gate_languages::all()
+        .parse_contract(&request.contract_path, &request.contract)
+        .map_err(ClientError::usage)?;
+    let reserved = gate_languages::all().reserved_variables();
+    let Variables { passed, withheld } = offered.narrowed_to(&contract, reserved);
+    request.environment = Host::current(reserved).tool_variables().clone();
     request.environment.extend(passed);
     request.withheld_variables = withheld.into_iter().collect();
     Ok(())

@@ -5,7 +5,6 @@ use crate::error::{ClientError, ClientResult};
 use crate::tasks::get_task;
 use gate_api::tree_entries::{ENTRIES_IN_A_MESSAGE, add_entry, entries_of};
 use gate_api::{Client, v1};
-use gate_contract::{Contract, TOOL_VARIABLES};
 use gate_engine::Labels;
 use gate_sandbox::Scratch;
 use gate_snapshot::{
@@ -94,7 +93,8 @@ pub async fn baseline(
     });
     let tree = tree.await?;
     request.labels = labels.into_map();
-    request.environment.retain(|name, _| !TOOL_VARIABLES.contains(&name.as_str()));
+    let reserved = gate_languages::all().reserved_variables();
+    request.environment.retain(|name, _| !reserved.is_tool_variable(name));
     request.upload = Some(v1::Upload {
         tree,
         hidden_tests,
@@ -112,7 +112,9 @@ pub async fn hidden_tests(
     contract_path: &str,
     workspace: &Path,
 ) -> ClientResult<(String, String)> {
-    let contract = Contract::parse(contract_path, contract).map_err(ClientError::usage)?;
+    let contract = gate_languages::all()
+        .parse_contract(contract_path, contract)
+        .map_err(ClientError::usage)?;
     let folder =
         gate_checks::hidden_tests_folder(&contract, Path::new(contract_path).parent(), workspace)
             .map_err(ClientError::usage)?;

@@ -17,6 +17,8 @@ pub struct BriefFacts<'a> {
     pub locked_test_files: usize,
     /// Scripts that are locked because a command names them.
     pub locked_scripts: Vec<String>,
+    /// A phrase for each linter that runs where the contract names none.
+    pub default_linters: Vec<&'a str>,
 }
 
 /// The brief, as Markdown.
@@ -56,7 +58,7 @@ pub fn brief(contract: &Contract, facts: &BriefFacts<'_>) -> String {
     for layer in contract.layers() {
         let (title, mut rules) = match layer {
             Layer::L1 => ("artifacts", artifact_rules(contract)),
-            Layer::L2 => ("static checks", static_rules(contract)),
+            Layer::L2 => ("static checks", static_rules(contract, facts)),
             Layer::L3 => (
                 "tests",
                 contract.tests.iter().flat_map(|tests| test_rules(tests, facts)).collect(),
@@ -143,12 +145,12 @@ fn artifact_rules(contract: &Contract) -> Vec<String> {
     required.chain(forbidden).collect()
 }
 
-fn static_rules(contract: &Contract) -> Vec<String> {
+fn static_rules(contract: &Contract, facts: &BriefFacts<'_>) -> Vec<String> {
     let settings = contract.static_analysis.clone().unwrap_or_default();
     let mut rules =
         vec!["Every source, JSON, TOML and YAML file that you change must parse.".to_owned()];
     let linters = match &settings.linters {
-        None => "ruff, and eslint if the project configures it,".to_owned(),
+        None => format!("{},", facts.default_linters.join(", and ")),
         Some(linters) => linters
             .iter()
             .map(|name| format!("{name:?}").to_lowercase())

@@ -17,7 +17,7 @@ pub use error::ContractError;
 pub use model::*;
 pub use pattern::{Pattern, any_match};
 pub use quantity::{Size, Timeout};
-pub use variables::{TOOL_VARIABLES, why_never_passed};
+pub use variables::ReservedVariables;
 
 use document::Document;
 use error::Problem;
@@ -30,7 +30,11 @@ pub const MAX_CONTRACT_BYTES: usize = 1 << 20;
 
 impl Contract {
     /// Reads a contract in TOML or JSON. `name` is what errors call the file.
-    pub fn parse(name: &str, text: &str) -> Result<Self, ContractError> {
+    pub fn parse(
+        name: &str,
+        text: &str,
+        reserved: &ReservedVariables,
+    ) -> Result<Self, ContractError> {
         if text.len() > MAX_CONTRACT_BYTES {
             let problem = Problem::new(
                 "the contract is larger than 1 MiB",
@@ -43,7 +47,7 @@ impl Contract {
         let document = Document::parse(text)
             .map_err(|(offset, problem)| ContractError::new(name, text, offset, problem))?;
         keys::deserialize(&document.value)
-            .and_then(|contract| rules::validate(&contract).map(|()| contract))
+            .and_then(|contract| rules::validate(&contract, reserved).map(|()| contract))
             .map_err(|problem| {
                 ContractError::new(name, text, document.offset_of(&problem.keys), problem)
             })

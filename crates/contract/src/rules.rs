@@ -4,12 +4,12 @@ use crate::error::Problem;
 use crate::model::{
     Contract, Integration, Layer, NewTests, Runner, SandboxSettings, Tests, port_variable,
 };
-use crate::why_never_passed;
+use crate::variables::ReservedVariables;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_SERVICES: usize = 32;
 
-pub(crate) fn validate(contract: &Contract) -> Result<(), Problem> {
+pub(crate) fn validate(contract: &Contract, reserved: &ReservedVariables) -> Result<(), Problem> {
     if contract.layers() == [Layer::L2]
         && contract.static_analysis.is_none()
         && contract.checks.is_empty()
@@ -33,7 +33,7 @@ pub(crate) fn validate(contract: &Contract) -> Result<(), Problem> {
             return Err(problem.at(["checks", &index, "name"]));
         }
     }
-    validate_sandbox(&contract.sandbox)
+    validate_sandbox(&contract.sandbox, reserved)
 }
 
 fn validate_tests(tests: &Tests) -> Result<(), Problem> {
@@ -104,7 +104,10 @@ fn validate_integration(integration: &Integration) -> Result<(), Problem> {
     Ok(())
 }
 
-fn validate_sandbox(sandbox: &SandboxSettings) -> Result<(), Problem> {
+fn validate_sandbox(
+    sandbox: &SandboxSettings,
+    reserved: &ReservedVariables,
+) -> Result<(), Problem> {
     sandbox
         .prepare
         .iter()
@@ -119,7 +122,7 @@ fn validate_sandbox(sandbox: &SandboxSettings) -> Result<(), Problem> {
         refuse_nul(value, &["sandbox", "env", name])?;
     }
     for (index, name) in sandbox.pass_env.iter().enumerate() {
-        validate_passed(name, sandbox)
+        validate_passed(name, sandbox, reserved)
             .map_err(|problem| problem.at(["sandbox", "pass_env", &index.to_string()]))?;
     }
     match sandbox.read.iter().position(|path| !path.is_absolute() || path.parent().is_none()) {
@@ -132,12 +135,16 @@ fn validate_sandbox(sandbox: &SandboxSettings) -> Result<(), Problem> {
     }
 }
 
-fn validate_passed(name: &str, sandbox: &SandboxSettings) -> Result<(), Problem> {
+fn validate_passed(
+    name: &str,
+    sandbox: &SandboxSettings,
+    reserved: &ReservedVariables,
+) -> Result<(), Problem> {
     if !is_variable_name(name) {
         let help = "Write each name in full, with letters, digits and `_`. A fixed value belongs in `sandbox.env`.";
         return Err(Problem::new("`pass_env` takes the names of environment variables", help));
     }
-    if let Some(why) = why_never_passed(name) {
+    if let Some(why) = reserved.why_never_passed(name) {
         return Err(Problem::new(format!("`pass_env` can't name {name}: {why}"), "Remove it."));
     }
     if sandbox.env.contains_key(name) {

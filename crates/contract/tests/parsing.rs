@@ -1,4 +1,4 @@
-use gate_contract::{BriefFacts, Contract, Layer};
+use gate_contract::{BriefFacts, Contract, ContractError, Layer, ReservedVariables};
 
 const WHOLE: &str = r#"
 description = "Reject expired tokens"
@@ -45,8 +45,12 @@ env = { APP_KEY = "not for the brief" }
 read = ["/opt/fixtures"]
 "#;
 
+fn try_parse(name: &str, text: &str) -> Result<Contract, ContractError> {
+    Contract::parse(name, text, &ReservedVariables::new(&["TOOL_HOME"], &["ACTIVE_TOOL"]))
+}
+
 fn parse(text: &str) -> Contract {
-    Contract::parse("gate.toml", text).unwrap_or_else(|error| panic!("{error}"))
+    try_parse("gate.toml", text).unwrap_or_else(|error| panic!("{error}"))
 }
 
 #[test]
@@ -111,7 +115,7 @@ fn an_error_points_at_its_line_and_names_the_fix() {
         ("{\n\"tests\": {},\n\"tests\": {}\n}", 3, "stands twice"),
         ("{\n\"tests\": {\"paths\" []}\n}", 2, "invalid JSON"),
     ] {
-        let error = Contract::parse("gate.toml", text).unwrap_err();
+        let error = try_parse("gate.toml", text).unwrap_err();
         assert_eq!(error.line(), Some(line), "{error}");
         assert!(error.to_string().contains(words), "{error}");
     }
@@ -119,16 +123,14 @@ fn an_error_points_at_its_line_and_names_the_fix() {
 
 #[test]
 fn an_error_reads_like_a_compilers() {
-    insta::assert_snapshot!(
-        Contract::parse("gate.toml", "[tests]\n  runer = \"pytest\"\n").unwrap_err()
-    );
+    insta::assert_snapshot!(try_parse("gate.toml", "[tests]\n  runer = \"pytest\"\n").unwrap_err());
 }
 
 #[test]
 fn a_contract_that_checks_nothing_is_refused() {
     for text in ["", "{}", "description = 'a'", "[artifacts]\npaths = []\n[retries]\nL1 = 1"] {
         assert_eq!(
-            Contract::parse("gate.toml", text).unwrap_err().message,
+            try_parse("gate.toml", text).unwrap_err().message,
             "this contract checks nothing"
         );
     }
@@ -142,6 +144,7 @@ fn the_brief_tells_every_rule() {
         workspace: "/project",
         test_command: Some("python -m pytest tests".to_owned()),
         locked_test_files: 3,
+        default_linters: vec!["ruff", "eslint if the project configures it"],
         locked_scripts: vec!["e2e/check.py".to_owned()],
     };
     insta::assert_snapshot!(gate_contract::brief(&parse(WHOLE), &facts));
@@ -154,13 +157,15 @@ fn pass_env_takes_only_names_that_the_gate_does_not_set() {
         ("AWS_*", "takes the names"),
         ("", "takes the names"),
         ("PATH", "where tools are"),
+        ("TOOL_HOME", "where tools are"),
+        ("ACTIVE_TOOL", "sets it for each command"),
         ("TMPDIR", "sets it for each command"),
         ("GATE_TOKEN", "reach the gate"),
         ("FIXED", "in both"),
     ] {
         let text =
             format!("[static]\n[sandbox]\nenv = {{ FIXED = 'a' }}\npass_env = ['FINE', '{name}']");
-        let error = Contract::parse("gate.toml", &text).unwrap_err().to_string();
+        let error = try_parse("gate.toml", &text).unwrap_err().to_string();
         assert!(error.contains(complaint) && error.contains("gate.toml:4"), "{error}");
     }
 }

@@ -6,6 +6,7 @@ use crate::invocation::{CommandRules, Invocation};
 use crate::language::Language;
 use crate::syntax::Syntax;
 use crate::test_runner::TestRunner;
+use gate_contract::{Contract, ContractError, ReservedVariables};
 use gate_exec::{Toolchain, Toolchains};
 use gate_snapshot::{KnownFiles, RelPath, Tree};
 use regex::{Regex, RegexSet};
@@ -17,6 +18,7 @@ pub struct Languages {
     all: &'static [&'static Language],
     toolchains: Vec<&'static Toolchain>,
     known_files: KnownFiles,
+    reserved_variables: ReservedVariables,
     command_rules: Vec<&'static CommandRules>,
     /// Compiled when the first test has failed.
     shapes: OnceLock<Vec<(Regex, SignKind)>>,
@@ -26,10 +28,16 @@ pub struct Languages {
 impl Languages {
     /// Where two of them could answer, the earlier one does.
     pub fn new(all: &'static [&'static Language]) -> Self {
+        let (mut tool_variables, mut command_variables) = (Vec::new(), Vec::new());
+        for language in all {
+            tool_variables.extend(language.toolchain.tool_variables);
+            command_variables.extend(language.toolchain.command_variables);
+        }
         Self {
             all,
             toolchains: all.iter().map(|language| &language.toolchain).collect(),
             known_files: KnownFiles::new(all.iter().map(|language| &language.toolchain.files)),
+            reserved_variables: ReservedVariables::new(&tool_variables, &command_variables),
             command_rules: all.iter().map(|language| &language.commands).collect(),
             shapes: OnceLock::new(),
             module_not_found: OnceLock::new(),
@@ -58,7 +66,11 @@ impl Languages {
     }
 
     pub fn toolchains(&'static self) -> Toolchains {
-        Toolchains { list: &self.toolchains, known_files: &self.known_files }
+        Toolchains {
+            list: &self.toolchains,
+            known_files: &self.known_files,
+            reserved_variables: &self.reserved_variables,
+        }
     }
 
     pub fn known_files(&self) -> &KnownFiles {
@@ -67,6 +79,15 @@ impl Languages {
 
     pub fn is_code(&self, path: &RelPath) -> bool {
         self.known_files.is_code(path)
+    }
+
+    pub fn reserved_variables(&self) -> &ReservedVariables {
+        &self.reserved_variables
+    }
+
+    /// [`Contract::parse`], with the variables that these languages reserve.
+    pub fn parse_contract(&self, name: &str, text: &str) -> Result<Contract, ContractError> {
+        Contract::parse(name, text, &self.reserved_variables)
     }
 
     pub fn test_runners(&self) -> impl Iterator<Item = &'static dyn TestRunner> + use<> {

@@ -15,6 +15,8 @@ pub type FindLintGroups =
 
 pub struct LinterKind {
     pub name: gate_contract::Linter,
+    /// What the brief calls it where the contract names no linters: its name, and when it runs.
+    pub as_a_default: &'static str,
     pub groups: FindLintGroups,
     /// It is quick and runs none of the project's code, so it is started before it is known to be needed.
     pub runs_ahead: bool,

@@ -93,7 +93,7 @@ impl Lifecycle {
             }
             details.is_uploaded = true;
             // The client's tools are not this machine's.
-            details.host = Host::current();
+            details.host = Host::current(gate_languages::all().reserved_variables());
             details.baseline = Some(self.files.uploaded_tree(&upload.tree)?.id().clone());
             details.allows_no_change = upload.allows_no_change;
         }

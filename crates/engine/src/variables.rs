@@ -19,8 +19,9 @@ pub(crate) fn keep(
     contract: &Contract,
     offered: Variables,
 ) -> Result<(), EngineError> {
+    let reserved = gate_languages::all().reserved_variables();
     let Variables { passed, withheld } =
-        read(folder, details).updated_by(offered).narrowed_to(contract);
+        read(folder, details).updated_by(offered).narrowed_to(contract, reserved);
     if let Some((name, _)) = passed.iter().find(|(_, value)| value.contains('\0')) {
         return Err(EngineError::Invalid(format!(
             "the value of {name} has a NUL, which no program can be given"

@@ -1,7 +1,7 @@
 //! The machine whose tools a task uses.
 
 use crate::variables::Variables;
-use gate_contract::TOOL_VARIABLES;
+use gate_contract::ReservedVariables;
 use gate_snapshot::Digest;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -20,18 +20,24 @@ pub struct Host {
 
 impl Host {
     /// This process's tools.
-    pub fn current() -> Self {
-        let own = TOOL_VARIABLES
-            .iter()
-            .filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?)));
-        Self::default().with(own)
+    pub fn current(reserved: &ReservedVariables) -> Self {
+        let mut host = Self::default();
+        for &name in reserved.tool_variables() {
+            if let Ok(value) = std::env::var(name) {
+                host.tools.insert(name.to_owned(), value);
+            }
+        }
+        host
     }
 
     /// The same, with those of `variables` that say where tools are laid over it.
-    pub fn with(mut self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        self.tools.extend(
-            variables.into_iter().filter(|(name, _)| TOOL_VARIABLES.contains(&name.as_str())),
-        );
+    pub fn with(
+        mut self,
+        variables: impl IntoIterator<Item = (String, String)>,
+        reserved: &ReservedVariables,
+    ) -> Self {
+        self.tools
+            .extend(variables.into_iter().filter(|(name, _)| reserved.is_tool_variable(name)));
         self
     }
 

@@ -65,7 +65,8 @@ pub(crate) fn tools_for_task(
         let outside =
             host.path().into_iter().filter(|folder| !is_inside(folder, &task_spec.workspace));
         let path = std::env::join_paths(outside).unwrap_or_default();
-        host = host.with([("PATH".to_owned(), path.to_string_lossy().into_owned())]);
+        let variable = ("PATH".to_owned(), path.to_string_lossy().into_owned());
+        host = host.with([variable], toolchains.reserved_variables);
     }
     let mut tools = find_tools(&host, toolchains, &project);
     if let Some(installed) = &task_spec.installed {

@@ -6,6 +6,7 @@ use crate::shell::{SimpleCommand, simple_commands};
 use crate::task_spec::TaskSpec;
 use crate::toolbox::{ProjectTools, Toolbox};
 use crate::tree_view::Differences;
+use gate_contract::ReservedVariables;
 use gate_sandbox::Job;
 use gate_snapshot::{Baseline, DependencyKind, FileKinds, KnownFiles, RelPath, Tree};
 use gate_verdict::GateError;
@@ -37,6 +38,10 @@ pub struct Toolchain {
     pub find: Option<FindTools>,
     /// The tools that `gate doctor` lists, where those are more than `compilers`.
     pub survey: Option<fn(&Toolbox) -> Vec<SurveyedTool>>,
+    /// The dispatcher's variables that say where its tools are.
+    pub tool_variables: &'static [&'static str],
+    /// Those that the gate sets for each command, so that a contract can't pass them on.
+    pub command_variables: &'static [&'static str],
     /// Variables that list folders, so that the gate's value and the project's are joined.
     pub path_variables: &'static [&'static str],
     /// Those that services get, unless they are set.
@@ -122,6 +127,8 @@ impl Toolchain {
         watched: |_, _| Vec::new(),
         find: None,
         survey: None,
+        tool_variables: &[],
+        command_variables: &[],
         path_variables: &[],
         service_variables: &[],
         packages: None,
@@ -148,6 +155,7 @@ pub struct Toolchains {
     pub list: &'static [&'static Toolchain],
     /// Their `files`, joined.
     pub known_files: &'static KnownFiles,
+    pub reserved_variables: &'static ReservedVariables,
 }
 
 impl Toolchains {

@@ -1,6 +1,6 @@
 //! What a task keeps of its dispatcher's variables: the values that the contract names, and the names of the others.
 
-use gate_contract::{Contract, why_never_passed};
+use gate_contract::{Contract, ReservedVariables};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -31,7 +31,7 @@ impl Variables {
     }
 
     /// Drops every value that `contract` does not name.
-    pub fn narrowed_to(self, contract: &Contract) -> Self {
+    pub fn narrowed_to(self, contract: &Contract, reserved: &ReservedVariables) -> Self {
         let Self { passed: offered, mut withheld } = self;
         let mut passed = BTreeMap::new();
         for (name, value) in offered {
@@ -45,7 +45,7 @@ impl Variables {
             let is_given = passed.contains_key(name)
                 || contract.sandbox.env.contains_key(name)
                 || name == LOCALE;
-            !is_given && why_never_passed(name).is_none()
+            !is_given && reserved.why_never_passed(name).is_none()
         });
         Self { passed, withheld }
     }
@@ -86,8 +86,9 @@ mod tests {
             ("GATE_TOKEN", "third-value"),
         ];
         let passed = offered.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        let reserved = ReservedVariables::new(&[], &[]);
         let kept = Variables { passed, withheld: ["ELSEWHERE".to_owned()].into() }
-            .narrowed_to(&Contract::parse("contract", contract).unwrap());
+            .narrowed_to(&Contract::parse("contract", contract, &reserved).unwrap(), &reserved);
         assert_eq!(Vec::from_iter(kept.passed.keys()), ["BLANK", "NAMED"]);
         assert_eq!(Vec::from_iter(&kept.withheld), ["ELSEWHERE", "OTHER"]);
         assert!(!format!("{kept:?}").contains("-value"));

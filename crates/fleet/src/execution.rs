@@ -113,7 +113,8 @@ impl Machine {
             workspace: Workspace::Remote { mount_point: order.workspace.clone() },
             baseline,
             hidden_tests,
-            host: Host::current().passing(order.variables.clone()),
+            host: Host::current(gate_languages::all().reserved_variables())
+                .passing(order.variables.clone()),
             folder: place.path().to_owned(),
             cache: self.trees.cache(),
         };

@@ -6,7 +6,6 @@ use crate::{attestation, stats, wire};
 use gate_api::v1::gate_service_server::GateService;
 use gate_api::v1::{self, Wait};
 use gate_checks::{Host, SecretKey, Variables};
-use gate_contract::Contract;
 use gate_engine::{
     Call, Changes, Engine, EngineError, Event, Labels, NewTask, Resumption, Task, TaskId, Terms,
     UploadedTests,
@@ -123,7 +122,8 @@ fn terms(
     uploaded_tests: Option<UploadedTests>,
     variables: Variables,
 ) -> Result<Terms, EngineError> {
-    let parsed = Contract::parse(if path.is_empty() { "contract" } else { path }, text);
+    let parsed =
+        gate_languages::all().parse_contract(if path.is_empty() { "contract" } else { path }, text);
     let contract = parsed.map_err(|error| {
         EngineError::Invalid(error.to_string().chars().take(LONGEST_CONTRACT_ERROR).collect())
     })?;
@@ -175,8 +175,9 @@ impl GateService for Service {
         }
         let call = Call { id, request_id };
         let task_token = tokens::new_task_token(&call, &self.admin_token)?;
-        let (token_digest, host) =
-            (tokens::digest(&task_token), Host::current().with(environment.clone()));
+        let token_digest = tokens::digest(&task_token);
+        let reserved = gate_languages::all().reserved_variables();
+        let host = Host::current(reserved).with(environment.clone(), reserved);
         let variables = wire::variables(environment, withheld_variables);
         let task = self.task_after(move |engine| {
             let hidden_tests = match &upload {

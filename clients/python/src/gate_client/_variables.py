@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from .v1 import gate_pb2 as api
 
 # Those that say where tools are. No other value leaves this process, unless the contract names it.
+# crates/languages/tests/variables.rs compares them with the languages' tables.
 TOOL_VARIABLES = (
     *("PATH", "HOME", "PYENV_ROOT", "PYENV_VERSION", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"),
     *("GOPATH", "GOMODCACHE", "JAVA_HOME"),

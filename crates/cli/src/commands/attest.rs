@@ -9,7 +9,7 @@ use gate_checks::{Envelope, PublicKey};
 use gate_client::connection::connect;
 use gate_client::contract_file::load_contract;
 use gate_client::paths::real_folder;
-use gate_contract::{Contract, Pattern, any_match};
+use gate_contract::{Pattern, any_match};
 use gate_sandbox::{Isolation, Scratch};
 use gate_server::attestation::Statement;
 use gate_snapshot::{Baseline, Digest, Entry, Manifest, Tree, TreeLimits, TreeStore};
@@ -202,7 +202,10 @@ fn mismatch(statement: &Statement, arguments: &VerifyArguments) -> Outcome<Optio
     if let Some(file) = &arguments.contract
         && differs(
             "contract",
-            Contract::parse("", &load_contract(file)?.0).map_err(Failure::usage)?.digest(),
+            gate_languages::all()
+                .parse_contract("", &load_contract(file)?.0)
+                .map_err(Failure::usage)?
+                .digest(),
         )
     {
         return Ok(Some(format!("the work was held to another contract than {}", file.display())));

@@ -100,13 +100,15 @@ fn load_contract(
     });
     if let Some(bytes) = committed.next().transpose()? {
         let name = format!("{}:{DEFAULT_CONTRACT}", arguments.base);
-        let contract =
-            Contract::parse(&name, &decode_contract(&name, bytes)?).map_err(Failure::usage)?;
+        let contract = gate_languages::all()
+            .parse_contract(&name, &decode_contract(&name, bytes)?)
+            .map_err(Failure::usage)?;
         return Ok((contract, workspace.to_owned()));
     }
     let file = arguments.contract.clone().unwrap_or_else(|| default_contract(&arguments.workspace));
-    let contract =
-        Contract::parse(&file.to_string_lossy(), &read_contract(&file)?).map_err(Failure::usage)?;
+    let contract = gate_languages::all()
+        .parse_contract(&file.to_string_lossy(), &read_contract(&file)?)
+        .map_err(Failure::usage)?;
     if arguments.contract.is_none() {
         printer.warning(&format!(
             "{} has no {DEFAULT_CONTRACT}, so the one on disk is used, which the change itself controls",

@@ -9,7 +9,6 @@ use gate_client::connection::{new_request_id, persistently};
 use gate_client::contract_file::load_contract;
 use gate_client::tasks::{cancel_task, get_task, present};
 use gate_client::upload;
-use gate_contract::Contract;
 use std::path::Path;
 
 pub async fn dispute(task_id: String, reason: String, printer: Printer) -> Outcome {
@@ -33,8 +32,11 @@ pub async fn resume(
 ) -> Outcome {
     let (contract, path) = contract.map(load_contract).transpose()?.unzip();
     let Variables { passed, withheld } = match &contract {
-        Some(text) => Variables::of_this_process()
-            .narrowed_to(&Contract::parse("", text).map_err(Failure::usage)?),
+        Some(text) => {
+            let languages = gate_languages::all();
+            let contract = languages.parse_contract("", text).map_err(Failure::usage)?;
+            Variables::of_this_process().narrowed_to(&contract, languages.reserved_variables())
+        }
         None => Variables::default(),
     };
     let request = v1::ResumeTaskRequest {

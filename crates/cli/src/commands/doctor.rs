@@ -33,7 +33,7 @@ pub fn run(runtime: &Runtime, confinement: &Confinement, printer: Printer) -> Ou
     let mut findings =
         vec![Finding::new("sandbox", true, sandbox(confinement)), Finding::new("git", true, git())];
     for tool in gate_exec::survey_tools(
-        &Host::current(),
+        &Host::current(gate_languages::all().reserved_variables()),
         gate_languages::all().toolchains(),
         &std::env::current_dir()?,
     ) {

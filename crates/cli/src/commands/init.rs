@@ -147,7 +147,9 @@ fn with_known_failures(contract: &str, ids: &BTreeSet<String>) -> Outcome<String
 impl Trial<'_> {
     fn try_existing(&self, file: &Path) -> Outcome<Findings> {
         let text = read_contract(file)?;
-        let contract = Contract::parse(&file.to_string_lossy(), &text).map_err(Failure::usage)?;
+        let contract = gate_languages::all()
+            .parse_contract(&file.to_string_lossy(), &text)
+            .map_err(Failure::usage)?;
         let Some(runner) = contract.tests.as_ref().map(|tests| tests.named_runner()) else {
             return Err(Failure::usage(format!(
                 "{} has no [tests], so there is no failure to accept",
@@ -255,7 +257,9 @@ impl Trial<'_> {
 
 impl Plan {
     fn parse(&self) -> Outcome<Contract> {
-        Contract::parse(DEFAULT_CONTRACT, &self.contract()).map_err(Failure::could_not_judge)
+        gate_languages::all()
+            .parse_contract(DEFAULT_CONTRACT, &self.contract())
+            .map_err(Failure::could_not_judge)
     }
 
     fn contract(&self) -> String {

@@ -160,7 +160,9 @@ impl Case {
                 "the case has hidden tests that nothing runs. Add `hidden = \"../hidden\"` to its contract's [tests]",
             ));
         }
-        Contract::parse("the case's contract", &format!("{contract:#}")).map_err(Failure::usage)
+        gate_languages::all()
+            .parse_contract("the case's contract", &format!("{contract:#}"))
+            .map_err(Failure::usage)
     }
 
     /// The dispatcher's. A case that `gate audit export` wrote has no values, so it takes this process's.
@@ -173,7 +175,9 @@ impl Case {
 
     pub fn escaped_contract(&self) -> Outcome<Contract> {
         let contract: Value = read_toml(&self.folder.join(ESCAPED_CONTRACT))?;
-        Contract::parse(ESCAPED_CONTRACT, &format!("{contract:#}")).map_err(Failure::usage)
+        gate_languages::all()
+            .parse_contract(ESCAPED_CONTRACT, &format!("{contract:#}"))
+            .map_err(Failure::usage)
     }
 }
 

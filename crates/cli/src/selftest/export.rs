@@ -11,7 +11,6 @@ use gate_client::connection::connect;
 use gate_client::paths::real_folder;
 use gate_client::submit::Progress;
 use gate_client::tasks::get_task;
-use gate_contract::Contract;
 use serde_json::json;
 use std::fs::{self, File};
 use std::io::{BufReader, Seek, Write};
@@ -28,7 +27,8 @@ pub fn export(
 ) -> Outcome {
     let spinner = Spinner::start("fetching the task's files");
     let (task, escape, archive) = runtime.block_on(download(id))?;
-    let mut contract = Contract::parse("the task's contract", &escape.contract)
+    let mut contract = gate_languages::all()
+        .parse_contract("the task's contract", &escape.contract)
         .map_err(Failure::could_not_judge)?;
     let hidden = contract
         .tests

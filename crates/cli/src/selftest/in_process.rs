@@ -46,7 +46,9 @@ impl Gate for InProcess<'_> {
             base,
             &state,
         )?;
-        task_spec.host = task_spec.host.passing(self.case.variables().narrowed_to(&self.contract));
+        let reserved = gate_languages::all().reserved_variables();
+        let variables = self.case.variables().narrowed_to(&self.contract, reserved);
+        task_spec.host = task_spec.host.passing(variables);
         if let Some((workspace, dependencies)) = self
             .case
             .plan

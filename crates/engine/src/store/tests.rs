@@ -31,7 +31,8 @@ fn verified_takes_the_proof_of_that_very_attempt() {
     std::fs::write(workspace.join("a.txt"), "text").unwrap();
     let snapshot =
         trees.snapshot(&workspace, baseline.clone(), &folder.path().join("snapshot")).unwrap();
-    let contract = Contract::parse("contract", "artifacts.paths = ['a.txt']").unwrap();
+    let contract =
+        gate_languages::all().parse_contract("contract", "artifacts.paths = ['a.txt']").unwrap();
     let parts = TaskSpecParts {
         contract,
         workspace: Workspace::Local {
@@ -42,7 +43,7 @@ fn verified_takes_the_proof_of_that_very_attempt() {
         baseline,
         hidden_tests: None,
         cache: trees.cache(),
-        host: Host::current(),
+        host: Host::current(gate_languages::all().reserved_variables()),
         folder: folder.path().into(),
     };
     let task_spec = parts.assemble();

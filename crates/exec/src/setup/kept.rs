@@ -100,7 +100,11 @@ impl Setup<'_> {
             .into_iter()
             .map(|(name, place)| (name.to_owned(), place.to_string_lossy().into_owned()));
         Ok(TaskSpec {
-            host: self.task_spec.host.clone().with(stores),
+            host: self
+                .task_spec
+                .host
+                .clone()
+                .with(stores, self.context.toolchains.reserved_variables),
             dependencies,
             installed: Some(Arc::new(installed)),
             ..self.task_spec.clone()

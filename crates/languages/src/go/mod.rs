@@ -39,6 +39,7 @@ pub(crate) static GO: Language = Language {
         is_installation: |prefix| prefix.join("pkg/tool").exists(),
         downloads: |host| vec![module_cache(host)],
         watched,
+        tool_variables: &["GOPATH", "GOMODCACHE"],
         installer: Installer {
             lock_files: &["go.mod", "go.sum", "go.work", "go.work.sum"],
             stores: &[("GOMODCACHE", "go")],

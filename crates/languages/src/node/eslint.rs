@@ -43,6 +43,7 @@ const ERROR: u8 = 2;
 
 pub(super) const ESLINT: LinterKind = LinterKind {
     name: gate_contract::Linter::Eslint,
+    as_a_default: "eslint if the project configures it",
     groups: |project, files, is_demanded| Ok(groups(project, files, is_demanded)),
     runs_ahead: false,
     is_configured: |baseline| !configured_folders(baseline).is_empty(),

@@ -71,6 +71,8 @@ pub(crate) static PYTHON: Language = Language {
         },
         find: Some(tools::find),
         survey: Some(tools::survey),
+        tool_variables: &["PYENV_ROOT", "PYENV_VERSION"],
+        command_variables: &["VIRTUAL_ENV"],
         path_variables: &["PYTHONPATH"],
         // What is still in a buffer when the process is ended would be missing from the evidence.
         service_variables: &[("PYTHONUNBUFFERED", "1")],

@@ -18,6 +18,7 @@ const CORRECTNESS_RULES: &str = "E9,F63,F7,F82";
 
 pub(super) const RUFF: LinterKind = LinterKind {
     name: gate_contract::Linter::Ruff,
+    as_a_default: "ruff",
     groups,
     runs_ahead: true,
     is_configured: |_| true,

@@ -25,6 +25,7 @@ pub(super) const TOOLCHAIN: Toolchain = Toolchain {
     is_installation: |prefix| prefix.join("lib/rustlib").exists(),
     needed_by_proxies,
     watched,
+    tool_variables: &["CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"],
     kept_builds: Some(target_folder::KEPT_BUILDS),
     installer: Installer {
         lock_files: &["Cargo.toml", "Cargo.lock"],
