@@ -36,7 +36,7 @@ pub use gate_verdict::{
 pub use run::Attempt;
 pub use secrets::Secrets;
 pub use signing::{Envelope, PublicKey, SecretKey};
-pub use static_analysis::usable_linters;
+pub use static_analysis::{LinterChoice, MissingLinter, choose_linters};
 pub use task_rules::TaskRules;
 pub use test_layer::likely_runners;
 pub use verify::{Judgement, Proof, run_baseline, verify};

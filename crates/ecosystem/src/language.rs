@@ -5,6 +5,7 @@ use crate::failure_signs::FailureSigns;
 use crate::invocation::CommandRules;
 use crate::linter::LinterKind;
 use crate::project::Project;
+use crate::suggestions::Suggestions;
 use crate::syntax::{SuppressionComments, Syntax};
 use crate::test_runner::TestRunner;
 use crate::tools::{BuildTool, Checkers, CommandReach, TaskReader};
@@ -25,6 +26,7 @@ pub struct Language {
     pub checkers: Checkers,
     pub build_output: &'static [BuildOutput],
     pub failure_signs: FailureSigns,
+    pub suggestions: Suggestions,
 }
 
 /// What the names and places of a project's files say.
@@ -77,5 +79,6 @@ impl Language {
         checkers: Checkers::NONE,
         build_output: &[],
         failure_signs: FailureSigns::NONE,
+        suggestions: Suggestions::NONE,
     };
 }

@@ -14,6 +14,7 @@ mod names;
 mod project;
 mod request;
 mod source_text;
+mod suggestions;
 mod syntax;
 mod test_runner;
 mod tools;
@@ -32,6 +33,7 @@ pub use names::{SAMPLE_FOLDERS, TEST_FOLDERS, is_named_for_tests, words_of};
 pub use project::Project;
 pub use request::{Request, Scope, Selection};
 pub use source_text::{Lines, defined_names, identifiers, on_deep_stack, text_of};
+pub use suggestions::{SuggestedBuild, SuggestedCheck, Suggestions};
 pub use syntax::{
     FindComments, FindFiles, ParseSyntaxErrors, Parser, Shape, Suppression, SuppressionComments,
     Syntax, SyntaxTool,

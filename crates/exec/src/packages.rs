@@ -22,6 +22,10 @@ pub type PickReusable = for<'a> fn(&Path, &'a Written) -> Vec<&'a RelPath>;
 /// One kind of folder with installed packages.
 pub struct Packages {
     pub kind: DependencyKind,
+    /// What a message calls one, with its article.
+    pub called: &'static str,
+    /// An `environment.setup` that makes one, for a message to give as an example.
+    pub usual_setup: &'static str,
     /// Where it has their programs.
     pub programs_folder: &'static str,
     /// Of several folders, the one with this name is used.

@@ -14,11 +14,6 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 use tonic::Status;
 
-/// Worded here, since the engine names no language.
-const PACKAGES_LEFT_BEHIND: &str = "the workspace has a virtual environment or a node_modules, and those don't travel to the machine that judges. \
-    Add [environment] to the contract, with a `setup` command such as \"uv sync\" or \"npm ci\". \
-    `setup = \"true\"` uses that machine's own tools";
-
 const STATES: [(State, v1::TaskState); 8] = [
     (State::Pending, v1::TaskState::Pending),
     (State::Running, v1::TaskState::Running),
@@ -283,11 +278,26 @@ pub(crate) fn event(event: Event) -> v1::WatchTasksResponse {
     }
 }
 
+fn packages_left_behind() -> String {
+    let (mut folders, mut commands) = (Vec::new(), Vec::new());
+    for packages in gate_languages::all().toolchains().packages() {
+        folders.push(packages.called);
+        commands.push(format!("\"{}\"", packages.usual_setup));
+    }
+    format!(
+        "the workspace has {}, and those don't travel to the machine that judges. \
+         Add [environment] to the contract, with a `setup` command such as {}. \
+         `setup = \"true\"` uses that machine's own tools",
+        folders.join(" or "),
+        commands.join(" or ")
+    )
+}
+
 pub(crate) fn status(error: EngineError) -> Status {
     let message = error.to_string();
     match error {
         EngineError::Invalid(_) => Status::invalid_argument(message),
-        EngineError::PackagesLeftBehind => Status::invalid_argument(PACKAGES_LEFT_BEHIND),
+        EngineError::PackagesLeftBehind => Status::invalid_argument(packages_left_behind()),
         EngineError::OverLimit(_) => Status::resource_exhausted(message),
         EngineError::NotFound(_) => Status::not_found(message),
         EngineError::AlreadyExists(..) => Status::already_exists(message),

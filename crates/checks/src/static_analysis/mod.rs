@@ -1,19 +1,19 @@
 //! L2: the changed files parse, and linters find nothing new in them. No delivered code runs.
 
 mod lint;
+mod linter_choice;
 mod linting;
 mod old_findings;
 mod shapes;
 mod suppressions;
 mod syntax;
 
+pub use linter_choice::{LinterChoice, MissingLinter, choose_linters};
 pub(crate) use old_findings::look_ahead;
 
 use crate::run::Run;
 use gate_contract::{Layer, any_match};
-use gate_ecosystem::Languages;
-use gate_exec::{ExecutorSetup, TaskSpec};
-use gate_snapshot::{RelPath, Snapshot, Tree};
+use gate_snapshot::{RelPath, Tree};
 use gate_verdict::{Checked, Code, Note, wording};
 use linting::{Linting, wanted_kinds};
 use std::io;
@@ -57,28 +57,6 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     }
     shapes::check(run, &originals, delivered)?;
     Ok(Some(summary))
-}
-
-/// The linters that a project can be held to, if one that it would get by default is not installed.
-pub fn usable_linters(
-    task_spec: &TaskSpec,
-    languages: &'static Languages,
-    executor_setup: &ExecutorSetup<'_>,
-) -> Option<Vec<gate_contract::Linter>> {
-    let unchanged = Snapshot::unchanged(task_spec.baseline.clone(), task_spec.dependencies.clone());
-    let run = Run::new(task_spec, languages, &unchanged, executor_setup);
-    let (missing, installed): (Vec<_>, Vec<_>) =
-        languages.all(|it| it.linters).partition(|kind| (kind.is_missing)(run.project()));
-    if missing.is_empty() {
-        return None;
-    }
-    Some(
-        installed
-            .into_iter()
-            .filter(|kind| (kind.is_configured)(&*task_spec.baseline))
-            .map(|kind| kind.name)
-            .collect(),
-    )
 }
 
 /// The texts of those of `paths` that are code and that `tree` has.

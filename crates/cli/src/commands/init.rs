@@ -5,19 +5,17 @@ use crate::exit::{Exit, Failure, Outcome};
 use crate::local::Local;
 use crate::render::{self, Printer, Spinner};
 use clap::Args;
-use gate_checks::{Attempt, BaselineSummary, Code, GateStatus};
+use gate_checks::{Attempt, BaselineSummary, Code, GateStatus, LinterChoice, MissingLinter};
 use gate_client::contract_file::read_contract;
 use gate_client::paths::real_folder;
 use gate_client::submit::Progress;
-use gate_contract::{Contract, DEFAULT_CONTRACT, Linter, Runner};
+use gate_contract::{Contract, DEFAULT_CONTRACT, Runner};
+use gate_ecosystem::SuggestedCheck;
 use gate_server::wire;
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-
-const TYPES: &str = "tsc --noEmit";
-const BUILD: &str = "npm run build";
 
 #[derive(Args)]
 pub struct InitArguments {
@@ -38,10 +36,10 @@ pub struct InitArguments {
 struct Plan {
     /// The likeliest first.
     runners: Vec<Runner>,
-    /// `None` for the default ones.
-    linters: Option<Vec<Linter>>,
-    checks_types: bool,
-    builds_first: bool,
+    linters: LinterChoice,
+    checks: Vec<&'static SuggestedCheck>,
+    /// The command that runs before the tests.
+    build: Option<&'static str>,
 }
 
 /// What trying a contract on the project has shown.
@@ -89,7 +87,7 @@ pub fn run(arguments: &InitArguments, printer: Printer) -> Outcome {
 
     let mut can_judge = true;
     match &mut tests {
-        None => notes.push("No tests of pytest, node, jest, vitest, cargo or go were found, so only syntax and lint are checked. The file says how to add another runner.".into()),
+        None => notes.push(format!("No tests of {} were found, so only syntax and lint are checked. The file says how to add another runner.", test_runners_looked_for())),
         Some(tests) => {
             let has = |code: Code| tests.warnings.iter().any(|warning| warning.code == code);
             let (lacks_something, has_no_tests) = (has(Code::EnvironmentMissing), has(Code::SelfTested));
@@ -127,6 +125,18 @@ pub fn run(arguments: &InitArguments, printer: Printer) -> Outcome {
         text + "\nCommit it. Then:\n  gate check                 judges your changes since HEAD\n  gate hook install claude   judges each turn of an agent (or codex, gemini, cursor)\n"
     });
     Ok(if can_judge { Exit::Done } else { Exit::CouldNotJudge })
+}
+
+/// As "a, b or c". The one that runs any command is left out, since only a contract can choose it.
+fn test_runners_looked_for() -> String {
+    let mut names = Vec::new();
+    for runner in gate_languages::all().test_runners() {
+        if runner.name() != Runner::Junit {
+            names.push(runner.name().to_string());
+        }
+    }
+    let last = names.pop().unwrap_or_default();
+    format!("{} or {last}", names.join(", "))
 }
 
 /// `contract` with these among its `known_failures`. The rest of its text stays as it is.
@@ -174,7 +184,7 @@ impl Trial<'_> {
             &folder,
         )?;
         let linters = self.local.with_executor_setup(&self.spinner, |executor_setup| {
-            gate_checks::usable_linters(&bare, gate_languages::all(), executor_setup)
+            gate_checks::choose_linters(&bare, gate_languages::all(), executor_setup)
         });
         let mut plan = Plan {
             runners: gate_checks::likely_runners(&*bare.baseline, gate_languages::all()),
@@ -182,35 +192,16 @@ impl Trial<'_> {
             ..Plan::default()
         };
         let mut tests = (!plan.runners.is_empty()).then(|| self.run_tests(&plan)).transpose()?;
-        let mut notes = Vec::from_iter(plan.linters.as_ref().map(|_| "ruff is not installed, so Python files are parsed but not linted. Install it, and remove `linters` from the file.".to_owned()));
-        let manifest = fs::read(self.workspace.join("package.json")).ok();
-        let manifest: serde_json::Value =
-            manifest.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
-        if let Some(plain) = tests
-            .as_ref()
-            .filter(|tests| tests.failed > 0 && manifest["scripts"]["build"].is_string())
-        {
-            let built = self.run_tests(&Plan { builds_first: true, ..plan.clone() })?;
-            if built.passed > plain.passed {
-                (plan.builds_first, tests) = (true, Some(built));
-                notes.push(format!("The tests need the build, so `{BUILD}` runs first."));
-            }
-        }
-        if ["tsconfig.json", "node_modules/.bin/tsc"]
-            .iter()
-            .all(|name| self.workspace.join(name).exists())
-        {
-            plan.checks_types =
-                self.passes(&Plan { runners: Vec::new(), checks_types: true, ..plan.clone() })?;
+        let mut notes = Vec::new();
+        for MissingLinter { name, consequence } in &plan.linters.missing {
             notes.push(format!(
-                "`{TYPES}` {}.",
-                if plan.checks_types {
-                    "passes, so types are checked too"
-                } else {
-                    "fails today, so types are not checked"
-                }
+                "{name} is not installed, so {consequence}. Install it, and remove `linters` from the file."
             ));
         }
+        if let Some(tests) = &mut tests {
+            notes.extend(self.try_builds(&mut plan, tests)?);
+        }
+        notes.extend(self.try_checks(&mut plan)?);
         notes.extend(plan.runners.iter().skip(1).map(|other| {
             format!("There are tests for {other} too, which are not run. A [[checks]] command can run them.")
         }));
@@ -220,6 +211,44 @@ impl Trial<'_> {
             tests,
             notes,
         })
+    }
+
+    /// Takes the first build after which more `tests` pass. Returns the note on it.
+    fn try_builds(&self, plan: &mut Plan, tests: &mut BaselineSummary) -> Outcome<Option<String>> {
+        if tests.failed == 0 {
+            return Ok(None);
+        }
+        for build in gate_languages::all().all(|it| it.suggestions.builds) {
+            if !(build.applies_to)(self.workspace) {
+                continue;
+            }
+            let with_build = Plan { build: Some(build.command), ..plan.clone() };
+            let built = self.run_tests(&with_build)?;
+            if built.passed > tests.passed {
+                (*plan, *tests) = (with_build, built);
+                let command = build.command;
+                return Ok(Some(format!("The tests need the build, so `{command}` runs first.")));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Takes the checks that pass today. Returns a note on each that was tried.
+    fn try_checks(&self, plan: &mut Plan) -> Outcome<Vec<String>> {
+        let mut notes = Vec::new();
+        for check in gate_languages::all().all(|it| it.suggestions.checks) {
+            if !(check.applies_to)(self.workspace) {
+                continue;
+            }
+            let SuggestedCheck { name, command, .. } = check;
+            if self.passes(&Plan { runners: Vec::new(), checks: vec![check], ..plan.clone() })? {
+                plan.checks.push(check);
+                notes.push(format!("`{command}` passes, so {name} are checked too."));
+            } else {
+                notes.push(format!("`{command}` fails today, so {name} are not checked."));
+            }
+        }
+        Ok(notes)
     }
 
     fn run_tests(&self, plan: &Plan) -> Outcome<BaselineSummary> {
@@ -270,11 +299,15 @@ impl Plan {
             "on_edit = \"restore\"  # tests may be extended, but they judge the work as they were before it",
             "must_pass = []       # nothing that passes may break, and old failures are tolerated",
         ];
-        if self.linters.is_some() || self.runners.is_empty() {
-            let linters = self.linters.iter().map(|linters| {
-                format!("linters = {}  # remove this once ruff is installed\n", json!(linters))
-            });
-            text += &format!("[static]\n{}\n", linters.collect::<String>());
+        let missing: Vec<&str> = self.linters.missing.iter().map(|it| it.name.as_str()).collect();
+        if !missing.is_empty() {
+            text += &format!(
+                "[static]\nlinters = {}  # remove this once {} is installed\n\n",
+                json!(self.linters.usable),
+                missing.join(" and ")
+            );
+        } else if self.runners.is_empty() {
+            text += "[static]\n\n";
         }
         text += &match self.runners.first() {
             Some(runner) => format!("[tests]\nrunner = \"{runner}\"\n{}\n", rules.join("\n")),
@@ -284,12 +317,16 @@ impl Plan {
                 rules.join("\n# ")
             ),
         };
-        if self.checks_types {
-            text +=
-                &format!("\n[[checks]]\nname = \"types\"\nlayer = \"L2\"\ncommand = \"{TYPES}\"\n");
+        for SuggestedCheck { name, layer, command, .. } in &self.checks {
+            text += &format!(
+                "\n[[checks]]\nname = \"{name}\"\nlayer = \"{layer}\"\ncommand = {}\n",
+                json!(command)
+            );
         }
         text += "\n# Checks run without the network and your variables. If the tests need more:\n[sandbox]\n";
-        text.extend(self.builds_first.then(|| format!("prepare = \"{BUILD}\"\n")));
+        if let Some(command) = self.build {
+            text += &format!("prepare = {}\n", json!(command));
+        }
         text + "# network = true\n# env = { APP_ENV = \"test\" }\n# pass_env = [\"DATABASE_URL\"]\n"
     }
 }

@@ -11,6 +11,7 @@ mod node_modules;
 mod package_folders;
 mod package_scripts;
 pub(crate) mod runners;
+mod suggestions;
 mod syntax;
 mod syntax_check;
 mod tools;
@@ -89,5 +90,6 @@ pub(crate) static NODE: Language = Language {
     checkers: commands::CHECKERS,
     build_output: &[build_output::BUILD_OUTPUT],
     failure_signs: modules::FAILURE_SIGNS,
+    suggestions: suggestions::SUGGESTIONS,
     ..Language::NONE
 };

@@ -16,7 +16,7 @@ mod tasks;
 mod tools;
 mod virtual_env;
 
-use gate_ecosystem::{CommentMarks, Language, Layout, SuppressionComments, Syntax};
+use gate_ecosystem::{CommentMarks, Language, Layout, Suggestions, SuppressionComments, Syntax};
 use gate_exec::Toolchain;
 
 pub(crate) static PYTHON: Language = Language {
@@ -95,5 +95,9 @@ pub(crate) static PYTHON: Language = Language {
     checkers: commands::CHECKERS,
     build_output: &[modules::BUILD_OUTPUT],
     failure_signs: modules::FAILURE_SIGNS,
+    suggestions: Suggestions {
+        without_linter: "Python files are parsed but not linted",
+        ..Suggestions::NONE
+    },
     ..Language::NONE
 };

@@ -39,6 +39,8 @@ type Owner<'a> = (&'a Distribution, Option<Vec<u8>>);
 
 pub(super) const PACKAGES: Packages = Packages {
     kind: DependencyKind::VirtualEnv,
+    called: "a virtual environment",
+    usual_setup: "uv sync",
     programs_folder: "bin",
     preferred_name: Some(".venv"),
     needs_activation: true,
