@@ -1,6 +1,6 @@
 //! Tells whoever watches what is happening.
 
-use crate::{Event, StateChange, TaskId};
+use crate::{Event, RunKind, StateChange, TaskId};
 use gate_checks::Progress;
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -30,11 +30,11 @@ impl Announcer {
         self.announce_activity();
     }
 
-    pub fn announce_progress(&self, id: &TaskId, attempt: u32, progress: Progress) {
-        let event = Event::Progress { task_id: id.clone(), attempt, progress };
+    pub fn announce_progress(&self, id: &TaskId, run: RunKind, progress: Progress) {
+        let event = Event::Progress { task_id: id.clone(), run, progress };
         // Held while the event is sent, so that a new listener gets the event exactly once.
         let mut so_far = self.progress_so_far();
-        if attempt > 0 {
+        if run != RunKind::Baseline {
             so_far.entry(id.clone()).or_default().push(event.clone());
         }
         let _ = self.events.send(event);

@@ -3,7 +3,7 @@
 use crate::files::Files;
 use crate::store::Store;
 use crate::unclaimed::Unclaimed;
-use crate::{EngineError, Sweep, Task, TaskId};
+use crate::{EngineError, RunKind, Sweep, Task, TaskId};
 use gate_snapshot::TreeId;
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -130,7 +130,7 @@ impl Collector {
             if !task.is_done_with {
                 for earlier_attempt in 1..task.attempt {
                     sweep.remove_folder(&folder.snapshot(earlier_attempt));
-                    sweep.remove_folder(&folder.logs(earlier_attempt));
+                    sweep.remove_folder(&folder.logs(RunKind::Attempt(earlier_attempt)));
                 }
                 continue;
             }

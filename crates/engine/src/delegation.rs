@@ -8,7 +8,7 @@ use crate::run_queue::RunQueue;
 use crate::state::Move;
 use crate::store::Store;
 use crate::task_specs::TaskSpecs;
-use crate::{EngineError, Log, RunId, State, Task, variables};
+use crate::{EngineError, Log, RunId, RunKind, State, Task, variables};
 use gate_checks::{
     BaselineRun, BaselineSummary, CachedRejection, Envelope, GateError, Judgement, Progress,
     PublicKey, TaskSpec, TestSummary, Variables,
@@ -89,10 +89,11 @@ impl Delegation {
         let task_spec = self.task_specs.load(&task)?;
         let earlier = self.store.judged_attempts(&task)?;
         let attempt = task.attempt_after(&earlier);
-        let (baseline_run, snapshot) = if run.is_baseline_run() {
-            (None, None)
-        } else {
-            (folder.baseline_run(details), Some(self.files.kept_snapshot(&task, run.attempt)?))
+        let (baseline_run, snapshot) = match run.kind {
+            RunKind::Baseline => (None, None),
+            RunKind::Attempt(number) => {
+                (folder.baseline_run(details), Some(self.files.kept_snapshot(&task, number)?))
+            }
         };
         let order = Order {
             run: run.clone(),
@@ -123,7 +124,7 @@ impl Delegation {
             self.store.update(&run.task, |task| task.make(Move::BeginRun))?;
         }
         match progress {
-            Some(progress) => self.announcer.announce_progress(&run.task, run.attempt, progress),
+            Some(progress) => self.announcer.announce_progress(&run.task, run.kind, progress),
             None if !run.is_baseline_run() => self.announcer.forget_progress(&run.task),
             None => {}
         }
@@ -156,9 +157,9 @@ impl Delegation {
             return Err(EngineError::Unready("it is not of the run's kind".to_owned()));
         }
         let folder = self.files.folder(&task.id);
-        let _ = std::fs::remove_dir_all(folder.logs(run.attempt));
+        let _ = std::fs::remove_dir_all(folder.logs(run.kind));
         for log in &result.logs {
-            folder.add_log(run.attempt, &log.name, &log.text)?;
+            folder.add_log(run.kind, &log.name, &log.text)?;
         }
         if let Some(rejection) = &result.cached_rejection {
             rejection.keep(folder.path());

@@ -20,8 +20,8 @@ use crate::unclaimed::Unclaimed;
 use crate::uploads::Uploads;
 use crate::{
     AttemptRecord, Call, Changes, Diff, EngineError, Event, FailingChecker, History, Log, NewTask,
-    OrderWithFiles, Page, Resumption, RunId, RunResult, Selection, Sender, Settings, State,
-    Subscription, Task, TaskFiles, TaskId, archive, changes, diff, history, report,
+    OrderWithFiles, Page, Resumption, RunId, RunKind, RunResult, Selection, Sender, Settings,
+    State, Subscription, Task, TaskFiles, TaskId, archive, changes, diff, history, report,
 };
 use gate_checks::{GateError, Progress, PublicKey};
 use gate_sandbox::{Isolation, LazySandbox};
@@ -233,8 +233,8 @@ impl Engine {
         self.store.latest_verdict(id)
     }
 
-    pub fn logs(&self, id: &TaskId, attempt: u32) -> Vec<Log> {
-        self.files.folder(id).read_logs(attempt)
+    pub fn logs(&self, id: &TaskId, run: RunKind) -> Vec<Log> {
+        self.files.folder(id).read_logs(run)
     }
 
     /// How many tasks are in each state.

@@ -1,6 +1,6 @@
 //! What watchers are told.
 
-use crate::{AttemptRecord, StateChange, TaskId};
+use crate::{AttemptRecord, RunKind, StateChange, TaskId};
 use gate_checks::Progress;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ pub enum Event {
     Changed(StateChange, Option<Arc<AttemptRecord>>),
     Progress {
         task_id: TaskId,
-        attempt: u32,
+        run: RunKind,
         progress: Progress,
     },
 }

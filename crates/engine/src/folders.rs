@@ -1,6 +1,6 @@
 //! The files that a task keeps outside the store: snapshots, logs and the baseline's run.
 
-use crate::{TaskDetails, TaskId};
+use crate::{RunKind, TaskDetails, TaskId};
 use gate_checks::BaselineRun;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -48,22 +48,21 @@ impl TaskFolder {
         self.0.join("upload")
     }
 
-    /// Attempt 0 is the baseline's run.
-    pub fn logs(&self, attempt: u32) -> PathBuf {
-        self.0.join(format!("logs-{attempt}"))
+    pub fn logs(&self, run: RunKind) -> PathBuf {
+        self.0.join(format!("logs-{}", run.number()))
     }
 
     /// A log's file has its number for a name, and its own name on the first line.
-    pub fn add_log(&self, attempt: u32, name: &str, text: &str) -> io::Result<()> {
-        let folder = self.logs(attempt);
+    pub fn add_log(&self, run: RunKind, name: &str, text: &str) -> io::Result<()> {
+        let folder = self.logs(run);
         fs::create_dir_all(&folder)?;
         let number = fs::read_dir(&folder)?.count();
         fs::write(folder.join(number.to_string()), format!("{}\n{text}", name.replace('\n', " ")))
     }
 
-    pub fn read_logs(&self, attempt: u32) -> Vec<Log> {
+    pub fn read_logs(&self, run: RunKind) -> Vec<Log> {
         let files = (0..).map_while(|number: u32| {
-            fs::read_to_string(self.logs(attempt).join(number.to_string())).ok()
+            fs::read_to_string(self.logs(run).join(number.to_string())).ok()
         });
         files
             .filter_map(|file| {

@@ -1,26 +1,29 @@
 //! Names a run, and asks workers for it.
 
-use crate::{Task, TaskId};
+use crate::{RunKind, Task, TaskId};
 use gate_snapshot::Digest;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RunId {
     pub task: TaskId,
-    /// 0 for the baseline's run.
-    pub attempt: u32,
+    #[serde(rename = "attempt")]
+    pub kind: RunKind,
     /// Covers the task, the attempt, the contract, the variables and every tree.
     pub digest: String,
 }
 
 impl RunId {
-    pub(crate) fn of(task: &Task, attempt: u32) -> Self {
+    pub(crate) fn of(task: &Task, kind: RunKind) -> Self {
         let details = &task.details;
-        let tree = if attempt > 0 { Some(&details.tree_digest) } else { None };
+        let tree = match kind {
+            RunKind::Baseline => None,
+            RunKind::Attempt(_) => Some(&details.tree_digest),
+        };
         let subject = (
             &task.id,
             task.created,
-            attempt,
+            kind.number(),
             &details.contract_digest,
             &details.baseline,
             &details.hidden_tests,
@@ -30,20 +33,21 @@ impl RunId {
         if details.variables.version > 0 {
             subject += &details.variables.version.to_string();
         }
-        Self { task: task.id.clone(), attempt, digest: Digest::of(subject).hex() }
+        Self { task: task.id.clone(), kind, digest: Digest::of(subject).hex() }
     }
 
     pub fn is_baseline_run(&self) -> bool {
-        self.attempt == 0
+        self.kind == RunKind::Baseline
     }
 
     pub(crate) fn is_awaited_by(&self, task: &Task) -> bool {
-        let is_due = if self.is_baseline_run() {
-            task.details.awaits_baseline_run && !task.state().is_final()
-        } else {
-            task.state().awaits_verdict() && task.details.attempt == self.attempt
+        let is_due = match self.kind {
+            RunKind::Baseline => task.details.awaits_baseline_run && !task.state().is_final(),
+            RunKind::Attempt(number) => {
+                task.state().awaits_verdict() && task.details.attempt == number
+            }
         };
-        is_due && Self::of(task, self.attempt) == *self
+        is_due && Self::of(task, self.kind) == *self
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::judging::pause;
 use crate::pool::{Pool, Slot};
-use crate::{EngineError, Request, RunId, Settings, TaskId};
+use crate::{EngineError, Request, RunId, RunKind, Settings, TaskId};
 use gate_sandbox::Cancel;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -97,7 +97,7 @@ impl RunQueue {
             return;
         }
         self.baselines.spawn(move |slot| {
-            queue.track(&id, 0, |cancel| make(slot, cancel));
+            queue.track(&id, RunKind::Baseline, |cancel| make(slot, cancel));
             // A resumed task may have queued another meanwhile.
             queue.activity().baselines.retain(|_, queued| !queued.same_channel(&ended));
         });
@@ -109,7 +109,7 @@ impl RunQueue {
         run: RunId,
         make: impl Fn(&Slot, &Cancel) -> Result<(), EngineError> + Send + 'static,
     ) {
-        let (queue, id, attempt) = (Arc::clone(self), run.task.clone(), run.attempt);
+        let (queue, id, kind) = (Arc::clone(self), run.task.clone(), run.kind);
         if self.workers.is_some() {
             self.activity().delegated.insert(id.clone());
         }
@@ -119,7 +119,7 @@ impl RunQueue {
         self.activity().submissions += 1;
         self.verifications.spawn(move |slot| {
             queue.activity().verifying += 1;
-            queue.track(&id, attempt, |cancel| make(slot, cancel));
+            queue.track(&id, kind, |cancel| make(slot, cancel));
             let mut activity = queue.activity();
             activity.submissions -= 1;
             activity.verifying -= 1;
@@ -162,7 +162,7 @@ impl RunQueue {
 
     /// Calls `run` in such a way that it can be cancelled and waited for. A run whose result could not be recorded, as
     /// on a full disk, is repeated, since its task would otherwise wait for ever.
-    fn track(&self, id: &TaskId, attempt: u32, run: impl Fn(&Cancel) -> Result<(), EngineError>) {
+    fn track(&self, id: &TaskId, kind: RunKind, run: impl Fn(&Cancel) -> Result<(), EngineError>) {
         let cancel = Cancel::default();
         let mut activity = self.activity();
         if activity.is_stopping {
@@ -171,7 +171,7 @@ impl RunQueue {
         activity.running.push((id.clone(), cancel.clone()));
         drop(activity);
         while let Err(error) = run(&cancel) {
-            tracing::error!(task = %id, attempt, %error, "a run's result was not recorded");
+            tracing::error!(task = %id, attempt = kind.number(), %error, "a run's result was not recorded");
             if !pause(RECORDING_PAUSE, &cancel) {
                 break;
             }

@@ -9,7 +9,7 @@ use crate::run_queue::RunQueue;
 use crate::state::Move;
 use crate::store::Store;
 use crate::task_specs::TaskSpecs;
-use crate::{EngineError, RunId, State, Task, TaskId, guarded, patiently, variables};
+use crate::{EngineError, RunId, RunKind, State, Task, TaskId, guarded, patiently, variables};
 use gate_checks::{BaselineRun, BaselineSummary, ExecutorSetup, GateError, Observer, Progress};
 use gate_sandbox::{Cancel, LazySandbox};
 use std::fs;
@@ -34,7 +34,7 @@ impl Runs {
             return;
         }
         let (runs, id) = (Arc::clone(self), task.id.clone());
-        self.queue.queue_baseline_run(RunId::of(task, 0), move |slot, cancel| {
+        self.queue.queue_baseline_run(RunId::of(task, RunKind::Baseline), move |slot, cancel| {
             runs.run_baseline(&id, slot, cancel)
         });
     }
@@ -44,7 +44,8 @@ impl Runs {
             return;
         }
         let (runs, id, attempt) = (Arc::clone(self), task.id.clone(), task.details.attempt);
-        self.queue.queue_verification(RunId::of(task, attempt), move |slot, cancel| {
+        let run = RunId::of(task, RunKind::Attempt(attempt));
+        self.queue.queue_verification(run, move |slot, cancel| {
             runs.run_verification(&id, attempt, slot, cancel)
         });
     }
@@ -54,10 +55,11 @@ impl Runs {
         if task.state().is_final() || !task.details.awaits_baseline_run {
             return Ok(());
         }
-        let result = self.with_executor_setup(&task, 0, slot, cancel, |executor_setup| {
-            let task_spec = self.task_specs.load(&task)?;
-            Ok(gate_checks::run_baseline(&task_spec, gate_languages::all(), executor_setup))
-        });
+        let result =
+            self.with_executor_setup(&task, RunKind::Baseline, slot, cancel, |executor_setup| {
+                let task_spec = self.task_specs.load(&task)?;
+                Ok(gate_checks::run_baseline(&task_spec, gate_languages::all(), executor_setup))
+            });
         if cancel.is_cancelled() {
             return Ok(());
         }
@@ -98,7 +100,8 @@ impl Runs {
             ))
         };
         let judgement = patiently(id, attempt, cancel, || {
-            let judgement = self.with_executor_setup(&task, attempt, slot, cancel, verify);
+            let judgement =
+                self.with_executor_setup(&task, RunKind::Attempt(attempt), slot, cancel, verify);
             self.announcer.forget_progress(id);
             judgement.unwrap_or_else(|gate_error| self.results.unjudged(&task, gate_error))
         });
@@ -108,20 +111,20 @@ impl Runs {
     fn with_executor_setup<T>(
         &self,
         task: &Task,
-        attempt: u32,
+        kind: RunKind,
         slot: &Slot,
         cancel: &Cancel,
         run: impl FnOnce(&ExecutorSetup<'_>) -> Result<T, EngineError>,
     ) -> Result<T, GateError> {
         let folder = self.files.folder(&task.id);
         // An interrupted run may have left some.
-        let _ = fs::remove_dir_all(folder.logs(attempt));
+        let _ = fs::remove_dir_all(folder.logs(kind));
         variables::require(&folder, task)?;
         let observer = RunObserver {
             announcer: &self.announcer,
             queue: &self.queue,
             task,
-            attempt,
+            kind,
             folder,
             slot,
             cancel,
@@ -145,7 +148,7 @@ struct RunObserver<'a> {
     announcer: &'a Announcer,
     queue: &'a RunQueue,
     task: &'a Task,
-    attempt: u32,
+    kind: RunKind,
     folder: TaskFolder,
     slot: &'a Slot,
     cancel: &'a Cancel,
@@ -153,12 +156,12 @@ struct RunObserver<'a> {
 
 impl Observer for RunObserver<'_> {
     fn progress(&self, progress: Progress) {
-        self.announcer.announce_progress(&self.task.id, self.attempt, progress);
+        self.announcer.announce_progress(&self.task.id, self.kind, progress);
     }
 
     fn log(&self, name: &str, text: &str) {
-        if let Err(error) = self.folder.add_log(self.attempt, name, text) {
-            tracing::warn!(task = %self.task.id, attempt = self.attempt, %error, "a log was not kept");
+        if let Err(error) = self.folder.add_log(self.kind, name, text) {
+            tracing::warn!(task = %self.task.id, attempt = self.kind.number(), %error, "a log was not kept");
         }
     }
 
@@ -171,7 +174,7 @@ impl Observer for RunObserver<'_> {
 
     fn keep_baseline_run(&self, run: &Arc<BaselineRun>) {
         if let Err(error) = self.folder.keep_baseline_run(&self.task.details, run) {
-            tracing::warn!(task = %self.task.id, attempt = self.attempt, %error, "the baseline's run was not kept");
+            tracing::warn!(task = %self.task.id, attempt = self.kind.number(), %error, "the baseline's run was not kept");
         }
     }
 }

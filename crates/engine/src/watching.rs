@@ -75,8 +75,8 @@ impl Subscription {
                     self.sequence = change.sequence;
                     self.backlog.push_back(change);
                 }
-                Ok(Event::Progress { task_id, attempt, progress }) if self.follows(&task_id) => {
-                    return Ok(Some(Event::Progress { task_id, attempt, progress }));
+                Ok(Event::Progress { task_id, run, progress }) if self.follows(&task_id) => {
+                    return Ok(Some(Event::Progress { task_id, run, progress }));
                 }
                 Ok(_) => {}
                 Err(RecvError::Lagged(_)) => self.is_behind = true,

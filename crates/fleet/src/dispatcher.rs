@@ -142,7 +142,7 @@ impl Fleet {
 
     /// Keeps the run in the queue until it has a result.
     async fn watch_over(self: Arc<Self>, run: RunId) {
-        let (mut publications, (task, attempt)) = (0, (&run.task, run.attempt));
+        let (mut publications, (task, attempt)) = (0, (&run.task, run.kind.number()));
         while self.engine.awaits(&run).unwrap_or(true) {
             let gate_error = match self.publish_if_absent(&run, publications).await {
                 Ok(is_published) => {
@@ -191,7 +191,7 @@ impl Fleet {
         };
         let Some((trees, parcel)) = blocking(write).await? else { return Ok(false) };
         if publications > 0 {
-            tracing::warn!(task = %run.task, attempt = run.attempt, "publishing an overdue run again");
+            tracing::warn!(task = %run.task, attempt = run.kind.number(), "publishing an overdue run again");
         }
         for tree in &trees {
             self.publish_tree(tree, publications).await?;
@@ -275,7 +275,8 @@ impl Fleet {
             match engine.accept(&run, result, &name, &key) {
                 Err(EngineError::Unready(why)) => Err(unusable(format!(
                     "attempt {} of {}, from {name}: {why}",
-                    run.attempt, run.task
+                    run.kind.number(),
+                    run.task
                 ))),
                 accepted => Ok(accepted.map(|()| run)?),
             }

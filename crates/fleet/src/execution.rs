@@ -6,7 +6,9 @@ use gate_checks::{
     Attempt, BaselineRun, BaselineSummary, CachedRejection, Code, ExecutorSetup, GateError, Host,
     Judgement, Observer, Progress, SecretKey, TaskSpec, Verdict,
 };
-use gate_engine::{Log, Order, RunResult, Sweep, TaskSpecParts, Workspace, guarded, patiently};
+use gate_engine::{
+    Log, Order, RunKind, RunResult, Sweep, TaskSpecParts, Workspace, guarded, patiently,
+};
 use gate_sandbox::{Cancel, LazySandbox};
 use gate_snapshot::{Baseline, Snapshot, TreeId, TreeStore};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
@@ -157,7 +159,7 @@ impl Machine {
         };
         let files = files
             .and_then(|files| files.task_spec.lack().map_or(Ok(files), |lack| Err(unfit(lack))));
-        if run.is_baseline_run() {
+        let RunKind::Attempt(number) = run.kind else {
             let made = files.and_then(|files| {
                 guarded(|| {
                     Ok::<_, GateError>(gate_checks::run_baseline(
@@ -170,10 +172,10 @@ impl Machine {
             let baseline_run =
                 Some(made.map_err(|gate_error| BaselineSummary::unavailable(&gate_error)));
             return Ok(RunResult { baseline_run, ..std::mem::take(&mut *observer.result.lock()) });
-        }
+        };
         let attempt = Attempt {
             task_id: run.task.as_str(),
-            number: run.attempt,
+            number,
             must_change: order.must_change,
             previous_tests: order.previous_tests.as_ref(),
             reuses_from: order.reuses_from,
@@ -195,7 +197,7 @@ impl Machine {
                 })
             })
         };
-        let judgement = patiently(&run.task, run.attempt, cancel, || {
+        let judgement = patiently(&run.task, number, cancel, || {
             observer.result.lock().logs.clear();
             files.clone().and_then(verify).unwrap_or_else(|gate_error| Judgement {
                 verdict: Verdict::error(

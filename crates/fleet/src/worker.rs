@@ -252,7 +252,7 @@ impl Worker {
                 )
             })
         };
-        tracing::info!(task = %run.task, attempt = run.attempt, "running");
+        tracing::info!(task = %run.task, attempt = run.kind.number(), "running");
         self.running().push((run.clone(), cancel.clone()));
         let _ = self.news.send(News::Progress(run.clone(), None));
 

@@ -7,8 +7,8 @@ use gate_api::v1::gate_service_server::GateService;
 use gate_api::v1::{self, Wait};
 use gate_checks::{Host, SecretKey, Variables};
 use gate_engine::{
-    Call, Changes, Engine, EngineError, Event, Labels, NewTask, Resumption, Task, TaskId, Terms,
-    UploadedTests,
+    Call, Changes, Engine, EngineError, Event, Labels, NewTask, Resumption, RunKind, Task, TaskId,
+    Terms, UploadedTests,
 };
 use std::io::Read;
 use std::net::SocketAddr;
@@ -343,7 +343,7 @@ impl GateService for Service {
                 )));
             }
             Ok(engine
-                .logs(&id, attempt)
+                .logs(&id, RunKind::from(attempt))
                 .into_iter()
                 .map(|log| Ok(v1::ReadLogsResponse { attempt, name: log.name, text: log.text }))
                 .collect::<Vec<_>>())

@@ -261,7 +261,8 @@ pub fn progress(progress: Progress) -> v1::WatchTasksResponse {
 
 pub(crate) fn event(event: Event) -> v1::WatchTasksResponse {
     match event {
-        Event::Progress { task_id, attempt, progress: made } => {
+        Event::Progress { task_id, run, progress: made } => {
+            let attempt = run.number();
             v1::WatchTasksResponse { task_id: task_id.to_string(), attempt, ..progress(made) }
         }
         Event::Changed(change, record) => v1::WatchTasksResponse {

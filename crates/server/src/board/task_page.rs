@@ -8,7 +8,7 @@ use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use gate_api::text::{duration, one_line, plain, time};
 use gate_api::v1;
-use gate_engine::{EngineError, Log};
+use gate_engine::{EngineError, Log, RunKind};
 use serde::Deserialize;
 
 /// A browser is slow beyond these.
@@ -102,7 +102,7 @@ pub(super) async fn show(
             task: wire::whole_task(engine, task)?,
             shown,
             progress: engine.progress_of(&id).into_iter().map(wire::event).collect(),
-            logs: engine.logs(&id, shown),
+            logs: engine.logs(&id, RunKind::from(shown)),
             diff,
             files_left_out,
         })
