@@ -1,9 +1,8 @@
 //! What a submission would hold, without making one.
 
 use crate::files::Files;
-use crate::task_specs::TaskSpecs;
+use crate::task_specs::{TaskSpecs, rules_of};
 use crate::{EngineError, Task};
-use gate_checks::TaskRules;
 use gate_snapshot::Tree;
 
 const MOST_LEFT_OUT: usize = 20;
@@ -32,19 +31,17 @@ pub(crate) fn of(
         });
     }
     let task_spec = task_specs.load(task)?;
+    let rules = rules_of(&task_spec);
     let place = files.trees.cache().draft()?;
     let now = files.work_of(task, uploaded, &place.path().join("now"))?;
-    let has_other_packages = TaskRules::of(&task_spec, gate_languages::all())
+    let has_other_packages = rules
         .has_other_packages(now.dependencies())
         .map_err(|gate_error| EngineError::Internal(gate_error.reason))?;
     // Otherwise the baseline lacks most ignored files, so that they all look new.
     let has_all_ignored = !task.details.is_uploaded && !task_specs.has_workers;
     Ok(Changes {
         paths: now.changes().keys().map(ToString::to_string).collect(),
-        test_paths: TaskRules::of(&task_spec, gate_languages::all())
-            .tests_among(now.changes().keys())
-            .map(ToString::to_string)
-            .collect(),
+        test_paths: rules.tests_among(now.changes().keys()).map(ToString::to_string).collect(),
         left_out: now.left_out().iter().take(MOST_LEFT_OUT).map(ToString::to_string).collect(),
         tree_digest: now.manifest().digest().to_string(),
         has_changed_surroundings: has_other_packages

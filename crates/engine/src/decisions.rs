@@ -8,9 +8,8 @@ use crate::runs::Runs;
 use crate::state::Move;
 use crate::store::{Store, Transaction};
 use crate::task::signed;
-use crate::task_specs::TaskSpecs;
+use crate::task_specs::{TaskSpecs, rules_of};
 use crate::{Call, Decision, EngineError, Task, Terms, variables};
-use gate_checks::TaskRules;
 use gate_contract::Contract;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -147,8 +146,7 @@ impl Decisions {
         self.task_specs.check(&task_spec, details)?;
         details.awaits_baseline_run = contract.tests.is_some();
         details.baseline_summary = None;
-        let brief = TaskRules::of(&task_spec, gate_languages::all())
-            .brief(id.as_str(), details.submits_on_stop);
+        let brief = rules_of(&task_spec).brief(id.as_str(), details.submits_on_stop);
         Ok(Some(Renewal { contract, brief, what_is_new }))
     }
 }

@@ -167,7 +167,7 @@ impl TaskSpecs {
         self.check(&task_spec, details)?;
         self.files.folder(id).clear()?;
         if !self.has_workers {
-            TaskRules::of(&task_spec, gate_languages::all())
+            rules_of(&task_spec)
                 .record_environment()
                 .map_err(|gate_error| EngineError::Internal(gate_error.reason))?;
         }
@@ -175,8 +175,7 @@ impl TaskSpecs {
         if let Some(tasks) = task_spec.folder.parent() {
             fs::File::open(tasks)?.sync_all()?;
         }
-        Ok(TaskRules::of(&task_spec, gate_languages::all())
-            .brief(id.as_str(), details.submits_on_stop))
+        Ok(rules_of(&task_spec).brief(id.as_str(), details.submits_on_stop))
     }
 
     /// Moves what judges the work from `now` into the baseline, and returns those files. The agent's code stays a
@@ -189,7 +188,7 @@ impl TaskSpecs {
         now: &Snapshot,
     ) -> Result<Vec<String>, EngineError> {
         let task_spec = self.assemble(id, details, contract.clone())?;
-        let judges = TaskRules::of(&task_spec, gate_languages::all()).judges(now);
+        let judges = rules_of(&task_spec).judges(now);
         details.earlier_baselines.push((details.attempt, task_spec.baseline.id().clone()));
         details.baseline = Some(self.files.trees.rebase(now, &judges)?.id().clone());
         Ok(now.changes().keys().filter(|path| judges(path)).map(ToString::to_string).collect())
@@ -204,15 +203,12 @@ impl TaskSpecs {
         if self.has_workers && !details.dependencies.is_empty() {
             require_environment(&task_spec.contract)?;
         }
+        let rules = rules_of(task_spec);
         details.digests = Some((
             task_spec.baseline.manifest().digest().to_string(),
-            TaskRules::of(task_spec, gate_languages::all()).tests_digest().to_string(),
+            rules.tests_digest().to_string(),
         ));
-        details.ignored_code = TaskRules::of(task_spec, gate_languages::all())
-            .ignored_code()
-            .iter()
-            .map(ToString::to_string)
-            .collect();
+        details.ignored_code = rules.ignored_code().iter().map(ToString::to_string).collect();
         if details.ignored_code.len() > MOST_IGNORED_CODE {
             details.ignored_code = vec!["**".to_owned()];
         }
@@ -221,11 +217,15 @@ impl TaskSpecs {
         {
             return Err(EngineError::Invalid(lack));
         }
-        match TaskRules::of(task_spec, gate_languages::all()).mistake() {
+        match rules.mistake() {
             Some(mistake) => Err(EngineError::Invalid(mistake)),
             None => Ok(()),
         }
     }
+}
+
+pub(crate) fn rules_of(task_spec: &TaskSpec) -> TaskRules<'_> {
+    TaskRules::of(task_spec, gate_languages::all())
 }
 
 /// For a workspace whose installed packages stay behind. Without them, honest work would be rejected.
