@@ -71,7 +71,7 @@ pub async fn baseline(
                     None,
                     NO_LIMITS,
                     known_files,
-                    memo(&workspace, "stats").as_deref(),
+                    cache_file(&workspace, "stats").as_deref(),
                 )?;
                 staying = described.staying;
                 (described.outline, workspace.clone(), described.dependencies)
@@ -208,7 +208,7 @@ async fn retrying(
 }
 
 /// A file in which this machine remembers something of a workspace, if it can.
-fn memo(workspace: &Path, kind: &str) -> Option<PathBuf> {
+fn cache_file(workspace: &Path, kind: &str) -> Option<PathBuf> {
     let home = address::home().ok().filter(|home| !home.path().starts_with(workspace))?;
     let folder = home.path().join("uploads");
     home.create().and_then(|()| fs::create_dir_all(&folder)).ok()?;
@@ -226,7 +226,7 @@ async fn send(
     root: &Path,
     workspace: &Path,
 ) -> ClientResult<Result<String, Status>> {
-    let known = memo(workspace, "outline")
+    let known = cache_file(workspace, "outline")
         .and_then(|file| postcard::from_bytes::<Outline>(&fs::read(file).ok()?).ok());
     let (requests, receiver) = mpsc::channel(4);
     let _ = requests
@@ -320,7 +320,7 @@ impl Exchange {
         drop(content);
         self.requests = None;
         let tree = self.list()?.tree;
-        if let Some((outline, file)) = remembered.zip(memo(&self.workspace, "outline")) {
+        if let Some((outline, file)) = remembered.zip(cache_file(&self.workspace, "outline")) {
             // One that is cut short is only fetched again.
             let _ = postcard::to_stdvec(&outline).map(|bytes| fs::write(file, bytes));
         }
@@ -333,7 +333,7 @@ impl Exchange {
             Some(&base.manifest),
             NO_LIMITS,
             gate_languages::all().known_files(),
-            memo(&self.workspace, "stats").as_deref(),
+            cache_file(&self.workspace, "stats").as_deref(),
         )?;
         let Delta { written, ignored, .. } = base.delta_to(&now.outline);
         let mut left_out: Vec<RelPath> = ignored

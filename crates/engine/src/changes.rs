@@ -14,7 +14,7 @@ pub struct Changes {
     pub left_out: Vec<String>,
     pub tree_digest: String,
     /// An ignored file or an installed package is not as it was at dispatch.
-    pub has_changed_surroundings: bool,
+    pub has_changed_environment: bool,
 }
 
 pub(crate) fn of(
@@ -44,7 +44,7 @@ pub(crate) fn of(
         test_paths: rules.tests_among(now.changes().keys()).map(ToString::to_string).collect(),
         left_out: now.left_out().iter().take(MOST_LEFT_OUT).map(ToString::to_string).collect(),
         tree_digest: now.manifest().digest().to_string(),
-        has_changed_surroundings: has_other_packages
+        has_changed_environment: has_other_packages
             || has_all_ignored && !now.left_out().is_empty(),
     })
 }

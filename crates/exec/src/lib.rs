@@ -46,10 +46,10 @@ pub use plan::{GATE_FOLDER, Plan, ToolCache, WarmUp};
 pub use services::{Services, with_ports_by_hand};
 pub use shell::SimpleCommand;
 pub use task_spec::{TaskSpec, hidden_tests_folder};
-pub use tool_search::{ToolReport, survey_tools};
+pub use tool_search::{ToolReport, report_tools};
 pub use toolbox::{PackageSource, ProjectAs, ProjectTools, Toolbox, find_in};
 pub use toolchain::{
-    BaselineBuild, Installer, KeptBuilds, SurveyedTool, ToolSearch, Toolchain, Toolchains, Watched,
+    BaselineBuild, Installer, KeptBuilds, ListedTool, ToolSearch, Toolchain, Toolchains, Watched,
 };
 pub use tree_view::{Differences, TreeView, copy, new_layer, place};
 pub use variables::Variables;

@@ -76,7 +76,7 @@ pub(crate) fn tools_for_task(
 }
 
 /// The tools that a task dispatched from here, for `workspace`, would get.
-pub fn survey_tools(host: &Host, toolchains: Toolchains, workspace: &Path) -> Vec<ToolReport> {
+pub fn report_tools(host: &Host, toolchains: Toolchains, workspace: &Path) -> Vec<ToolReport> {
     let dependencies = gate_snapshot::top_dependency_folders(workspace, toolchains.known_files);
     let project = Project {
         workspace,
@@ -89,8 +89,8 @@ pub fn survey_tools(host: &Host, toolchains: Toolchains, workspace: &Path) -> Ve
     let (tools, mut reports) = (find_tools(host, toolchains, &project), Vec::new());
     for toolchain in toolchains.iter() {
         let is_needed = toolchain.project_files.iter().any(|name| workspace.join(name).exists());
-        let found = match toolchain.survey {
-            Some(survey) => survey(&tools),
+        let found = match toolchain.list_tools {
+            Some(list_tools) => list_tools(&tools),
             None => toolchain
                 .compilers
                 .iter()

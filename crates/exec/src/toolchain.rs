@@ -37,7 +37,7 @@ pub struct Toolchain {
     pub watched: fn(&Path, &TaskSpec) -> Vec<Watched>,
     pub find: Option<FindTools>,
     /// The tools that `gate doctor` lists, where those are more than `compilers`.
-    pub survey: Option<fn(&Toolbox) -> Vec<SurveyedTool>>,
+    pub list_tools: Option<fn(&Toolbox) -> Vec<ListedTool>>,
     /// The dispatcher's variables that say where its tools are.
     pub tool_variables: &'static [&'static str],
     /// Those that the gate sets for each command, so that a contract can't pass them on.
@@ -56,7 +56,7 @@ pub type Watched = (PathBuf, u8);
 
 pub type FindTools = fn(&mut ToolSearch<'_>) -> Box<dyn ProjectTools>;
 
-pub type SurveyedTool = (&'static str, Result<PathBuf, GateError>);
+pub type ListedTool = (&'static str, Result<PathBuf, GateError>);
 
 /// What [`Toolchain::find`] has to go by.
 pub struct ToolSearch<'a> {
@@ -126,7 +126,7 @@ impl Toolchain {
         downloads: |_| Vec::new(),
         watched: |_, _| Vec::new(),
         find: None,
-        survey: None,
+        list_tools: None,
         tool_variables: &[],
         command_variables: &[],
         path_variables: &[],

@@ -51,8 +51,8 @@ impl Service {
         id.parse().map_err(wire::status)
     }
 
-    /// The id, if the caller is the admin or that task's worker.
-    fn for_worker<T>(&self, request: &Request<T>, id: &str) -> Result<TaskId, Status> {
+    /// The id, if the caller is the admin or that task's agent.
+    fn for_agent<T>(&self, request: &Request<T>, id: &str) -> Result<TaskId, Status> {
         let caller = self.caller(request)?;
         let id = id.parse().map_err(wire::status)?;
         caller.require_access(&id).map(|()| id)
@@ -112,7 +112,7 @@ impl Service {
 fn shown_to(caller: &Caller, task: Option<v1::Task>) -> Option<v1::Task> {
     match caller {
         Caller::Admin => task,
-        Caller::Worker(_) => task.map(|task| v1::Task { warnings: Vec::new(), ..task }),
+        Caller::Agent(_) => task.map(|task| v1::Task { warnings: Vec::new(), ..task }),
     }
 }
 
@@ -224,7 +224,7 @@ impl GateService for Service {
         &self,
         request: Request<v1::SubmitTaskRequest>,
     ) -> Reply<v1::SubmitTaskResponse> {
-        let id = self.for_worker(&request, &request.get_ref().task_id)?;
+        let id = self.for_agent(&request, &request.get_ref().task_id)?;
         let caller = self.caller(&request)?;
         let v1::SubmitTaskRequest { request_id, uploaded_tree, .. } = request.into_inner();
         let (task, attempt) = self
@@ -239,7 +239,7 @@ impl GateService for Service {
     }
 
     async fn get_task(&self, request: Request<v1::GetTaskRequest>) -> Reply<v1::GetTaskResponse> {
-        let id = self.for_worker(&request, &request.get_ref().task_id)?;
+        let id = self.for_agent(&request, &request.get_ref().task_id)?;
         self.unless_stopping(self.wait(&id, request.get_ref().wait())).await?;
         let task = self.task_after(move |engine| engine.task(&id)).await?;
         Ok(Response::new(v1::GetTaskResponse { task: shown_to(&self.caller(&request)?, task) }))
@@ -281,7 +281,7 @@ impl GateService for Service {
         let v1::WatchTasksRequest { task_id, after_sequence, only_new } = request.get_ref();
         let id = match task_id.as_str() {
             "" => self.caller(&request)?.require_admin().map(|()| None)?,
-            id => Some(self.for_worker(&request, id)?),
+            id => Some(self.for_agent(&request, id)?),
         };
         let mut events = self
             .engine
@@ -309,9 +309,9 @@ impl GateService for Service {
         &self,
         request: Request<v1::ListChangesRequest>,
     ) -> Reply<v1::ListChangesResponse> {
-        let id = self.for_worker(&request, &request.get_ref().task_id)?;
+        let id = self.for_agent(&request, &request.get_ref().task_id)?;
         let v1::ListChangesRequest { all, uploaded_tree, .. } = request.into_inner();
-        let Changes { mut paths, mut test_paths, left_out, tree_digest, has_changed_surroundings } =
+        let Changes { mut paths, mut test_paths, left_out, tree_digest, has_changed_environment } =
             self.blocking(move |engine| engine.changes(&id, &uploaded_tree)).await?;
         let count = paths.len() as u32;
         if !all {
@@ -324,7 +324,7 @@ impl GateService for Service {
             left_out,
             count,
             tree_digest,
-            has_changed_surroundings,
+            has_changed_surroundings: has_changed_environment,
         }))
     }
 
@@ -332,7 +332,7 @@ impl GateService for Service {
         &self,
         request: Request<v1::ReadLogsRequest>,
     ) -> Reply<Self::ReadLogsStream> {
-        let id = self.for_worker(&request, &request.get_ref().task_id)?;
+        let id = self.for_agent(&request, &request.get_ref().task_id)?;
         let wanted = request.get_ref().attempt;
         let logs = self.blocking(move |engine| {
             let latest = engine.task(&id)?.details.attempt;
@@ -355,7 +355,7 @@ impl GateService for Service {
         &self,
         request: Request<v1::DisputeTaskRequest>,
     ) -> Reply<v1::DisputeTaskResponse> {
-        let id = self.for_worker(&request, &request.get_ref().task_id)?;
+        let id = self.for_agent(&request, &request.get_ref().task_id)?;
         let caller = self.caller(&request)?;
         let v1::DisputeTaskRequest { reason, request_id, .. } = request.into_inner();
         let task = self.task_after(move |engine| engine.dispute(&Call { id, request_id }, &reason));
@@ -408,7 +408,7 @@ impl GateService for Service {
         &self,
         request: Request<v1::GetReportRequest>,
     ) -> Reply<v1::GetReportResponse> {
-        let id = self.for_worker(&request, &request.get_ref().task_id)?;
+        let id = self.for_agent(&request, &request.get_ref().task_id)?;
         Ok(Response::new(v1::GetReportResponse {
             markdown: self.blocking(move |engine| engine.report(&id)).await?,
         }))
@@ -435,7 +435,7 @@ impl GateService for Service {
         &self,
         request: Request<v1::GetAttestationRequest>,
     ) -> Reply<v1::GetAttestationResponse> {
-        let (id, key) = (self.for_worker(&request, &request.get_ref().task_id)?, self.key.clone());
+        let (id, key) = (self.for_agent(&request, &request.get_ref().task_id)?, self.key.clone());
         Ok(Response::new(v1::GetAttestationResponse {
             envelope: self.blocking(move |engine| attestation::sign(engine, &id, &key)).await?,
         }))
@@ -465,7 +465,7 @@ impl GateService for Service {
 
     async fn get_diff(&self, request: Request<v1::GetDiffRequest>) -> Reply<v1::GetDiffResponse> {
         let (id, attempt) =
-            (self.for_worker(&request, &request.get_ref().task_id)?, request.get_ref().attempt);
+            (self.for_agent(&request, &request.get_ref().task_id)?, request.get_ref().attempt);
         self.blocking(move |engine| engine.diff(&id, attempt).map(wire::diff))
             .await
             .map(Response::new)

@@ -10,7 +10,7 @@ const TASK_PREFIX: &str = "gate_task_";
 
 pub(crate) enum Caller {
     Admin,
-    Worker(TaskId),
+    Agent(TaskId),
 }
 
 pub(crate) fn secret() -> io::Result<String> {
@@ -64,20 +64,20 @@ impl Caller {
         let task = id
             .and_then(|id| engine.task(&id).ok())
             .filter(|task| task.details.token_digest == presented);
-        task.map(|task| Self::Worker(task.id))
+        task.map(|task| Self::Agent(task.id))
             .ok_or_else(|| Status::unauthenticated("this runner does not know the token"))
     }
 
     pub fn require_admin(&self) -> Result<(), Status> {
         match self {
             Self::Admin => Ok(()),
-            Self::Worker(id) => Err(Status::permission_denied(format!(
+            Self::Agent(id) => Err(Status::permission_denied(format!(
                 "this token can only submit, dispute and read the task `{id}`"
             ))),
         }
     }
 
     pub fn require_access(&self, id: &TaskId) -> Result<(), Status> {
-        if matches!(self, Self::Worker(own) if own == id) { Ok(()) } else { self.require_admin() }
+        if matches!(self, Self::Agent(own) if own == id) { Ok(()) } else { self.require_admin() }
     }
 }

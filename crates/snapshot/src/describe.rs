@@ -101,16 +101,17 @@ impl crate::TreeStore {
     }
 }
 
-/// Lists `workspace` as a freeze would, and copies nothing. With `memo`, an untouched file is read only the first time.
+/// Lists `workspace` as a freeze would, and copies nothing. With `cache_file`, an untouched file is read only the first time.
 pub fn describe(
     workspace: &Path,
     baseline: Option<&Manifest>,
     limits: TreeLimits,
     known_files: &KnownFiles,
-    memo: Option<&Path>,
+    cache_file: Option<&Path>,
 ) -> Result<Described, SnapshotError> {
     let (started, listing) = (SystemTime::now(), scan(workspace, baseline, limits, known_files)?);
-    let known: StatCache = memo.and_then(|memo| read_record(memo).ok()).unwrap_or_default();
+    let known: StatCache =
+        cache_file.and_then(|cache_file| read_record(cache_file).ok()).unwrap_or_default();
     let root = Root { path: workspace, handle: File::open(workspace).doing("open", workspace)? };
     let entry_of = |found: &Found| match known.lookup(&found.path, found.stat) {
         Some(entry) => Ok(Some((found.path.clone(), entry.clone()))),
@@ -132,8 +133,8 @@ pub fn describe(
 
     let settled =
         listing.delivered.iter().chain(going).filter(|found| found.stat.settled_before(started));
-    if let Some((memo, folder)) = memo
-        .zip(memo.and_then(Path::parent))
+    if let Some((cache_file, folder)) = cache_file
+        .zip(cache_file.and_then(Path::parent))
         .filter(|_| settled.clone().any(|found| known.lookup(&found.path, found.stat).is_none()))
     {
         let entry =
@@ -143,7 +144,7 @@ pub fn describe(
         // Without it, the next time is only slower.
         let _ = write_record(
             folder,
-            memo,
+            cache_file,
             &StatCache { latest_baseline: None, files: files.collect() },
         );
     }

@@ -92,13 +92,13 @@ fn verify(arguments: &VerifyArguments, printer: Printer) -> Outcome {
     let envelope = serde_json::from_str::<Envelope>(&read(&arguments.file)?)
         .map_err(|error| format!("it is no DSSE envelope: {error}"));
     let statement = envelope.and_then(|envelope| Statement::open(&envelope, &key));
-    let fault = match &statement {
+    let objection = match &statement {
         Ok(statement) => mismatch(statement, arguments)?,
         Err(why) => Some(why.clone()),
     };
     printer.document(
-        &json!({ "valid": fault.is_none(), "reason": fault, "statement": statement.as_ref().ok() }),
-        || match (&statement, &fault) {
+        &json!({ "valid": objection.is_none(), "reason": objection, "statement": statement.as_ref().ok() }),
+        || match (&statement, &objection) {
             (Ok(statement), None) => {
                 let (about, digest) =
                     (&statement.predicate.gate, |name| statement.digest(name).unwrap_or_default());
@@ -147,11 +147,11 @@ fn verify(arguments: &VerifyArguments, printer: Printer) -> Outcome {
             _ => format!(
                 "{}: {}\n",
                 style("not valid").red().bold(),
-                one_line(&fault.clone().unwrap_or_default())
+                one_line(&objection.clone().unwrap_or_default())
             ),
         },
     );
-    Ok(if fault.is_none() { Exit::Done } else { Exit::Rejected })
+    Ok(if objection.is_none() { Exit::Done } else { Exit::Rejected })
 }
 
 /// How what is here differs from what `statement` is about.

@@ -32,7 +32,7 @@ impl Finding {
 pub fn run(runtime: &Runtime, confinement: &Confinement, printer: Printer) -> Outcome {
     let mut findings =
         vec![Finding::new("sandbox", true, sandbox(confinement)), Finding::new("git", true, git())];
-    for tool in gate_exec::survey_tools(
+    for tool in gate_exec::report_tools(
         &Host::current(gate_languages::all().reserved_variables()),
         gate_languages::all().toolchains(),
         &std::env::current_dir()?,
@@ -40,7 +40,7 @@ pub fn run(runtime: &Runtime, confinement: &Confinement, printer: Printer) -> Ou
         let found = tool
             .found
             .map(|path| path.display().to_string())
-            .map_err(|fault| (fault.reason, fault.fix));
+            .map_err(|gate_error| (gate_error.reason, gate_error.fix));
         findings.push(Finding::new(tool.name, tool.is_needed, found));
     }
     let mut about = v1::GetRunnerResponse::default();

@@ -263,7 +263,8 @@ impl Trial<'_> {
         let run = self.local.with_executor_setup(&self.spinner, |executor_setup| {
             gate_checks::run_baseline(&task_spec, gate_languages::all(), executor_setup)
         });
-        Ok(run.map_or_else(|fault| BaselineSummary::unavailable(&fault), |run| run.summary))
+        Ok(run
+            .map_or_else(|gate_error| BaselineSummary::unavailable(&gate_error), |run| run.summary))
     }
 
     fn passes(&self, plan: &Plan) -> Outcome<bool> {

@@ -25,7 +25,7 @@ impl Setup<'_> {
             Stop::Rejected(rejection) => {
                 registry_error(rejection.reason, rejection.evidence).into()
             }
-            violation => violation,
+            gate_error => gate_error,
         })
     }
 

@@ -70,7 +70,7 @@ pub(crate) static PYTHON: Language = Language {
             interpreter::installations_behind(&programs.join("python"), toolchains)
         },
         find: Some(tools::find),
-        survey: Some(tools::survey),
+        list_tools: Some(tools::list),
         tool_variables: &["PYENV_ROOT", "PYENV_VERSION"],
         command_variables: &["VIRTUAL_ENV"],
         path_variables: &["PYTHONPATH"],

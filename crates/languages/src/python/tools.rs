@@ -2,8 +2,8 @@
 
 use super::interpreter::Python;
 use gate_exec::{
-    GATE_FOLDER, PackageSource, ProjectAs, ProjectTools, SurveyedTool, TaskSpec, ToolSearch,
-    Toolbox, interpreter_of,
+    GATE_FOLDER, ListedTool, PackageSource, ProjectAs, ProjectTools, TaskSpec, ToolSearch, Toolbox,
+    interpreter_of,
 };
 use gate_sandbox::Job;
 use gate_snapshot::{RelPath, Tree};
@@ -39,7 +39,7 @@ pub(super) fn python(tools: &Toolbox) -> Result<&Python, GateError> {
     tools.found().and_then(PythonTools::working_interpreter).ok_or_else(|| tools.missing("python3"))
 }
 
-pub(super) fn survey(tools: &Toolbox) -> Vec<SurveyedTool> {
+pub(super) fn list(tools: &Toolbox) -> Vec<ListedTool> {
     let pytest = python(tools)
         .and_then(|python| python.package("pytest").ok_or_else(|| tools.missing("pytest")));
     vec![
