@@ -1,5 +1,6 @@
 //! Java and the other languages of its virtual machine.
 
+mod files;
 mod gradle;
 mod pom;
 
@@ -13,6 +14,8 @@ const SOURCES: &[&str] = &["java", "kt", "scala", "groovy"];
 pub(crate) static JVM: Language = Language {
     syntaxes: &[Syntax::new(&["java", "kt", "scala"], CommentMarks::SLASHES)],
     toolchain: Toolchain {
+        files: files::FILES,
+        tool_variables: files::TOOL_VARIABLES,
         is_installation: |prefix| prefix.join("lib/modules").exists(),
         ..Toolchain::NONE
     },
