@@ -117,6 +117,7 @@ pub enum Runner {
     Vitest,
     Cargo,
     Go,
+    Maven,
     Junit,
 }
 

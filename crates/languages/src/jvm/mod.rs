@@ -2,8 +2,12 @@
 
 mod files;
 mod gradle;
+mod java;
+mod maven;
 mod pom;
+mod xml;
 
+use crate::shared::folders::has_any;
 use gate_ecosystem::{
     BuildOutput, Checkers, CommentMarks, FailureSigns, Language, ModuleOrigin, SignKind, Syntax,
 };
@@ -12,11 +16,21 @@ use gate_exec::Toolchain;
 const SOURCES: &[&str] = &["java", "kt", "scala", "groovy"];
 
 pub(crate) static JVM: Language = Language {
-    syntaxes: &[Syntax::new(&["java", "kt", "scala"], CommentMarks::SLASHES)],
+    syntaxes: &[java::syntax::JAVA, Syntax::new(&["kt", "scala"], CommentMarks::SLASHES)],
+    test_runners: &[&maven::Maven],
     toolchain: Toolchain {
         files: files::FILES,
         tool_variables: files::TOOL_VARIABLES,
-        is_installation: |prefix| prefix.join("lib/modules").exists(),
+        compilers: &["mvn"],
+        programs: &["java"],
+        how_to_install: &[
+            ("mvn", "Install it with `apt-get install maven`, or run the project's `./mvnw` once"),
+            ("java", "Install it with `apt-get install default-jdk-headless`"),
+        ],
+        project_files: &["pom.xml"],
+        is_installation: |prefix| has_any(prefix, &["lib/modules", "bin/m2.conf"]),
+        downloads: maven::home::shown,
+        watched: maven::home::watched,
         ..Toolchain::NONE
     },
     build_tools: &[pom::MAVEN, gradle::GRADLE],
@@ -32,6 +46,7 @@ pub(crate) static JVM: Language = Language {
         ..BuildOutput::NONE
     }],
     failure_signs: FailureSigns {
+        name_not_found: &["cannot find symbol", "does not exist", "cannot be applied to", "no suitable ", "does not override"],
         shapes: &[
             (
                 r"in offline mode and the artifact (\S+)",

@@ -44,7 +44,7 @@ fn claim(path: &RelPath, role: &str) -> Option<Claim<'static>> {
     path.is_below_any(&[".mvn"]).then(|| Claim::whole(Strictness::Reported, role))
 }
 
-fn restore(revision: &Revision<'_>) -> Option<String> {
+pub(super) fn restore(revision: &Revision<'_>) -> Option<String> {
     let (old, new) = (revision.old, revision.new);
     // A new module is free, and a file that no longer parses stops Maven.
     let (before, after) =

@@ -1,0 +1,7 @@
+package shop;
+
+public class Discount {
+    public static int discounted(int price, int percent) {
+        return price * (100 - percent) / 100;
+    }
+}
