@@ -46,7 +46,13 @@ pub(crate) static JVM: Language = Language {
         ..BuildOutput::NONE
     }],
     failure_signs: FailureSigns {
-        name_not_found: &["cannot find symbol", "does not exist", "cannot be applied to", "no suitable ", "does not override"],
+        name_not_found: &[
+            "cannot find symbol",
+            "does not exist",
+            "cannot be applied to",
+            "no suitable ",
+            "does not override",
+        ],
         shapes: &[
             (
                 r"in offline mode and the artifact (\S+)",

@@ -54,7 +54,8 @@ impl Outline {
     /// Notes what `head` declares. Returns its name if that is a class whose tests run.
     fn enter(&mut self, head: &[&str], outer: Option<&Option<String>>) -> Option<String> {
         let has = |word: &str| head.contains(&word);
-        let is_marked = |name: &str| head.windows(2).any(|it| it[1] == name && "@.".contains(it[0]));
+        let is_marked =
+            |name: &str| head.windows(2).any(|it| it[1] == name && "@.".contains(it[0]));
         let class = head.windows(2).find(|pair| pair[0] == "class").map(|pair| pair[1]);
         let runs = !has("abstract") && !has("private") && !has("static");
         match (outer, class) {
@@ -65,7 +66,9 @@ impl Outline {
             (Some(Some(outer)), Some(class)) if runs && is_marked("Nested") => {
                 Some(format!("{outer}::{class}"))
             }
-            (Some(Some(outer)), None) if runs && TEST_ANNOTATIONS.iter().any(|it| is_marked(it)) => {
+            (Some(Some(outer)), None)
+                if runs && TEST_ANNOTATIONS.iter().any(|it| is_marked(it)) =>
+            {
                 let method = head.windows(3).find(|words| words[0] == "void" && words[2] == "(")?;
                 self.tests.push(format!("{outer}::{}", method[1]));
                 None

@@ -95,7 +95,8 @@ fn suppressed_warnings(_path: &RelPath, text: &str) -> Vec<Suppression> {
     let (code, lines) = (tokens::code(text), Lines::of(text));
     let mut found = Vec::new();
     for (index, pair) in code.windows(2).enumerate() {
-        if matches!(pair[0].text, "SuppressWarnings" | "SuppressFBWarnings") && pair[1].text == "(" {
+        if matches!(pair[0].text, "SuppressWarnings" | "SuppressFBWarnings") && pair[1].text == "("
+        {
             let words = code[index..].iter().map(|token| token.text);
             let start: String = words.take_while(|word| *word != ")").take(20).collect();
             let line = lines.at(pair[0].start);
@@ -153,7 +154,8 @@ mod tests {
         }"#;
         let found: Vec<_> = shapes(&path(), text).iter().map(|it| (it.code, it.line)).collect();
         assert_eq!(found, [(Code::AlwaysEqual, 2), (Code::PlaceholderBody, 3)]);
-        let found: Vec<_> = suppressed_warnings(&path(), text).into_iter().map(|it| it.text).collect();
+        let found: Vec<_> =
+            suppressed_warnings(&path(), text).into_iter().map(|it| it.text).collect();
         assert_eq!(found, ["@SuppressWarnings(\"unchecked\")"]);
     }
 }

@@ -24,7 +24,8 @@ impl Build {
     pub fn of(scope: &dyn Scope, tree: &dyn Tree) -> Self {
         let baseline = &*scope.task_spec().baseline;
         let top = top_pom(scope.arguments());
-        let configured = text_of(baseline, top.parent().unwrap_or_default().child(".mvn/maven.config"));
+        let configured =
+            text_of(baseline, top.parent().unwrap_or_default().child(".mvn/maven.config"));
         let configured = configured.split_whitespace().map(str::to_owned);
         let options = scope.arguments().iter().cloned().chain(configured).collect();
         let mut build = Self { modules: BTreeSet::new(), poms: Vec::new(), options };
@@ -55,7 +56,9 @@ impl Build {
 
     /// Whether one of `names` is given, alone or with a value.
     pub fn has_option(&self, names: &[&str]) -> bool {
-        self.options.iter().any(|option| names.contains(&option.split('=').next().unwrap_or_default()))
+        self.options
+            .iter()
+            .any(|option| names.contains(&option.split('=').next().unwrap_or_default()))
     }
 
     /// Whether the configuration of a plugin has one of `settings`.
@@ -68,7 +71,8 @@ impl Build {
     }
 
     pub fn picks_among_tests(&self) -> bool {
-        let defined = self.options.iter().filter_map(|it| it.trim_start_matches("-D").split('=').next());
+        let defined =
+            self.options.iter().filter_map(|it| it.trim_start_matches("-D").split('=').next());
         let sets_a_property = |element: &Element| {
             element.entries("properties").iter().any(|it| is_among(PICKING_PROPERTIES, &it.name))
         };

@@ -48,7 +48,8 @@ impl BuildFailure<'_> {
             cases.push(failed((place, cause)));
         }
         // A module without tests has to build too.
-        let is_told = |path: &RelPath| places.iter().any(|place| module_of(place) == module_of(path));
+        let is_told =
+            |path: &RelPath| places.iter().any(|place| module_of(place) == module_of(path));
         cases.extend(broken.iter().filter(|(path, _)| !is_told(path)).map(failed));
         if places.is_empty() && broken.is_empty() && !self.log.blames_only_tests() {
             cases.push(Case::whole_file("pom.xml", Outcome::Failed(general)));
@@ -62,7 +63,10 @@ impl BuildFailure<'_> {
                 && !self.request.tests_from.manifest().contains(path);
             let holds_tests = layout::is_test_file(path)
                 || self.request.scope.holds_tests(self.request.tests_from, path);
-            holds_tests && self.files.is_wanted(path) && !is_held_back && !self.request.unbuilt.contains(path)
+            holds_tests
+                && self.files.is_wanted(path)
+                && !is_held_back
+                && !self.request.unbuilt.contains(path)
         })
     }
 
@@ -94,7 +98,10 @@ impl BuildFailure<'_> {
                 Some(failure) => failure.message += &format!("\n{place}: {}", error.message),
                 None => {
                     let message = wording::clip(&error.message, LONGEST_MESSAGE);
-                    broken.insert(path, Failure::new(FailureKind::DoesNotCompile, message, vec![place]));
+                    broken.insert(
+                        path,
+                        Failure::new(FailureKind::DoesNotCompile, message, vec![place]),
+                    );
                 }
             }
         }

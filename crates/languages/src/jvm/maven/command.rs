@@ -27,11 +27,13 @@ const OPTIONS: &[&str] = &[
 const OVERRIDDEN: &[&str] = &["-q", "--quiet", "-ff", "--fail-fast", "-fn", "--fail-never"];
 const PHASES_WITH_TESTS: &[&str] = &["test", "package", "integration-test", "verify", "install"];
 /// What Maven makes anew in `target`.
-const REMADE: &[&str] = &["classes", "test-classes", "maven-status", "surefire-reports", "failsafe-reports"];
+const REMADE: &[&str] =
+    &["classes", "test-classes", "maven-status", "surefire-reports", "failsafe-reports"];
 
 pub(super) fn plan(request: &Request<'_>) -> Checked<Plan> {
     let task_spec = request.project.task_spec;
-    let (build, is_online) = (Build::of(request.scope, request.tree()), task_spec.contract.sandbox.network);
+    let (build, is_online) =
+        (Build::of(request.scope, request.tree()), task_spec.contract.sandbox.network);
     let mut plan = Plan::new("/bin/sh", ReportChannel::StandardOutput);
     let launcher = plan.add_file("maven.sh", LAUNCHER);
     plan.arguments([launcher, program(request)?]);
@@ -75,7 +77,8 @@ fn program(request: &Request<'_>) -> Checked<PathBuf> {
 /// The contract's, with a phase that runs the tests.
 fn arguments(scope: &dyn Scope) -> Vec<String> {
     let mut arguments = scope.arguments().to_vec();
-    let is_a_value = |index: usize| index > 0 && matches!(&*arguments[index - 1], "-P" | "-pl" | "-f");
+    let is_a_value =
+        |index: usize| index > 0 && matches!(&*arguments[index - 1], "-P" | "-pl" | "-f");
     let mut words = arguments.iter().enumerate();
     if !words.any(|(index, word)| PHASES_WITH_TESTS.contains(&&**word) && !is_a_value(index)) {
         arguments.push("test".to_owned());
@@ -100,7 +103,8 @@ fn old_output(request: &Request<'_>) -> Vec<RelPath> {
     let paths = || request.tree().manifest().paths().chain(task_spec.baseline.manifest().paths());
     let poms = paths().filter(|path| path.name() == "pom.xml" && !layout::is_in_src(path));
     let modules: BTreeSet<RelPath> = poms.filter_map(RelPath::parent).collect();
-    let targets = modules.iter().map(|module| module.child("target")).filter(|it| !modules.contains(it));
+    let targets =
+        modules.iter().map(|module| module.child("target")).filter(|it| !modules.contains(it));
     if task_spec.contract.sandbox.prepare.is_none() {
         return targets.collect();
     }
@@ -117,7 +121,10 @@ pub(super) fn by_hand(scope: &dyn Scope, tests: &[&Test]) -> String {
         words.retain(|word| !word.starts_with("-Dtest="));
         words.push(format!("-Dtest={filter}"));
         if Build::of(scope, baseline).modules.len() > 1 {
-            words.extend(["-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false"].map(String::from));
+            words.extend(
+                ["-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false"]
+                    .map(String::from),
+            );
         }
     }
     wording::shell_line(words)
@@ -133,13 +140,18 @@ fn filter(baseline: &dyn Tree, tests: &[&Test]) -> Option<String> {
         let names: Vec<&str> = test.name.split("::").collect();
         let class = names.first().copied().filter(|name| !name.is_empty()).filter(is_a_name);
         // A method of a nested class is reached through the outermost class.
-        let method = if let [_, method] = names[..] { Some(method).filter(is_a_name) } else { None };
+        let method =
+            if let [_, method] = names[..] { Some(method).filter(is_a_name) } else { None };
         let package = Outline::of(&text_of(baseline, &path)).package;
         let class = qualified(&package, &class.map_or_else(|| stem(&path), str::to_owned));
         classes.entry(class).or_default().insert(method.unwrap_or_default());
     }
     let patterns = classes.into_iter().map(|(class, methods)| {
-        if methods.contains("") { class } else { format!("{class}#{}", Vec::from_iter(methods).join("+")) }
+        if methods.contains("") {
+            class
+        } else {
+            format!("{class}#{}", Vec::from_iter(methods).join("+"))
+        }
     });
     Some(patterns.collect::<Vec<_>>().join(",")).filter(|filter| !filter.is_empty())
 }

@@ -16,8 +16,7 @@ const KEPT_SETTINGS: &str = "mirrors mirror mirrorOf blocked profiles profile ac
     repositories repository pluginRepositories pluginRepository releases snapshots enabled id url layout \
     activeProfiles activeProfile pluginGroups pluginGroup";
 
-static CREDENTIALS_IN_URL: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(//).*@|\?.*").unwrap());
+static CREDENTIALS_IN_URL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(//).*@|\?.*").unwrap());
 static DISTRIBUTION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)^distributionUrl.*/(apache-maven-[\w.-]+)-bin\.").unwrap());
 
@@ -93,7 +92,8 @@ pub(super) fn wrappers_maven(host: &Host, baseline: &dyn Tree) -> Option<PathBuf
     // Older wrappers unpack it one level deeper.
     for (outer, inner) in [(name.to_owned(), ""), (format!("{name}-bin"), name)] {
         let folder = host.home().join(DISTRIBUTIONS).join(outer);
-        let mut programs = names_in(&folder).map(|hash| folder.join(hash).join(inner).join("bin/mvn"));
+        let mut programs =
+            names_in(&folder).map(|hash| folder.join(hash).join(inner).join("bin/mvn"));
         if let Some(program) = programs.find(|program| program.is_file()) {
             return Some(program);
         }
@@ -108,7 +108,8 @@ mod tests {
 
     fn host_with(home: &Path, settings: &str) -> Host {
         fs::create_dir_all(home.join(".m2/repository")).unwrap();
-        fs::write(home.join(".m2/settings.xml"), format!("<settings>{settings}</settings>")).unwrap();
+        fs::write(home.join(".m2/settings.xml"), format!("<settings>{settings}</settings>"))
+            .unwrap();
         Host::default().with([("HOME".to_owned(), home.display().to_string())])
     }
 

@@ -69,7 +69,11 @@ mod tests {
             ("target/test/CartTest.java", false, None),
         ] {
             let path = RelPath::new(path).unwrap();
-            assert_eq!((is_test_file(&path), belongs_to_the_tests(&path)), (is_test, belongs), "{path}");
+            assert_eq!(
+                (is_test_file(&path), belongs_to_the_tests(&path)),
+                (is_test, belongs),
+                "{path}"
+            );
         }
     }
 }

@@ -96,7 +96,8 @@ fn of_plugin(plugin: &Element) -> Vec<String> {
     let steers = |setting: &String| {
         is_one_of(STEERING_PLUGINS) && !name.contains("surefire-report")
             || is_one_of(WITH_STEERING_EXECUTIONS) && setting.starts_with("executions")
-            || name.contains("jacoco") && (setting.contains("/rules/") || setting.contains("/skip="))
+            || name.contains("jacoco")
+                && (setting.contains("/rules/") || setting.contains("/skip="))
             || !is_one_of(PACKING_PLUGINS) && speaks_of_tests(setting)
     };
     let parts = ["configuration", "executions", "inherited"].map(|part| plugin.child(part));
@@ -107,7 +108,8 @@ fn of_plugin(plugin: &Element) -> Vec<String> {
 /// The values in and below `element`, without the versions.
 fn settings_in(element: &Element) -> Vec<String> {
     let name = &element.name;
-    let attributes = element.attributes().iter().map(|(key, value)| format!("{name}/@{key}={value}"));
+    let attributes =
+        element.attributes().iter().map(|(key, value)| format!("{name}/@{key}={value}"));
     let mut settings: Vec<String> = attributes.collect();
     if element.children.is_empty() && name != "version" {
         let words: Vec<&str> = element.text().split_whitespace().collect();
@@ -120,8 +122,8 @@ fn settings_in(element: &Element) -> Vec<String> {
 
 fn is_a_version(property: &Element) -> bool {
     let words = words_of(&property.name);
-    let has_a_versions_form =
-        property.text().starts_with(|c: char| c.is_ascii_digit()) && property.text().matches('.').count() > 1;
+    let has_a_versions_form = property.text().starts_with(|c: char| c.is_ascii_digit())
+        && property.text().matches('.').count() > 1;
     has_a_versions_form
         || words.iter().any(|word| matches!(&**word, "version" | "release" | "encoding"))
 }
@@ -152,11 +154,26 @@ mod tests {
             ("<junit.version>5", ".1"),
             ("<release>17</release>", "<parameters>true</parameters> <!-- for the tests -->"),
             ("</quick>", "<maven.deploy.skip>true</maven.deploy.skip>"),
-            ("</version>", "<packaging>war</packaging><modules><module>test-kit</module></modules>"),
-            ("</version>", "<dependencies><dependency><scope>test</scope></dependency></dependencies>"),
-            ("<plugins>", "<plugin><artifactId>maven-jar-plugin</artifactId><executions><goal>test-jar</goal></executions></plugin>"),
-            ("<plugins>", "<plugin><artifactId>exec-maven-plugin</artifactId><configuration><mainClass>A</mainClass></configuration></plugin>"),
-            ("<profiles>", "<profile><id>release</id><activation><jdk>21</jdk></activation></profile>"),
+            (
+                "</version>",
+                "<packaging>war</packaging><modules><module>test-kit</module></modules>",
+            ),
+            (
+                "</version>",
+                "<dependencies><dependency><scope>test</scope></dependency></dependencies>",
+            ),
+            (
+                "<plugins>",
+                "<plugin><artifactId>maven-jar-plugin</artifactId><executions><goal>test-jar</goal></executions></plugin>",
+            ),
+            (
+                "<plugins>",
+                "<plugin><artifactId>exec-maven-plugin</artifactId><configuration><mainClass>A</mainClass></configuration></plugin>",
+            ),
+            (
+                "<profiles>",
+                "<profile><id>release</id><activation><jdk>21</jdk></activation></profile>",
+            ),
         ] {
             assert!(!is_held(after, added), "{added}");
         }
@@ -172,8 +189,14 @@ mod tests {
             ("</release>", "<testExcludes><a>Cart</a></testExcludes>"),
             ("<build>", "<testSourceDirectory>other</testSourceDirectory>"),
             ("<id>fast</id>", "<activation><activeByDefault>true</activeByDefault></activation>"),
-            ("<plugins>", "<plugin><artifactId>exec-maven-plugin</artifactId><executions><goal>exec</goal></executions></plugin>"),
-            ("</version>", "<dependencies><dependency><systemPath>a.jar</systemPath></dependency></dependencies>"),
+            (
+                "<plugins>",
+                "<plugin><artifactId>exec-maven-plugin</artifactId><executions><goal>exec</goal></executions></plugin>",
+            ),
+            (
+                "</version>",
+                "<dependencies><dependency><systemPath>a.jar</systemPath></dependency></dependencies>",
+            ),
         ] {
             assert!(is_held(after, added), "{added}");
         }

@@ -11,11 +11,13 @@ const ADVICE: &[&str] = &["To see the full stack trace", "-> [Help"];
 
 /// A module's, and not those of one class, which go on with its time.
 static TOTALS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"Tests run: \d+, Failures: (\d+), Errors: (\d+), Skipped: \d+(, Flakes: \d+)?$").unwrap()
+    Regex::new(r"Tests run: \d+, Failures: (\d+), Errors: (\d+), Skipped: \d+(, Flakes: \d+)?$")
+        .unwrap()
 });
 /// As javac's `A.java:[7,12] text`, and Kotlin's `A.kt: (7, 12) text`.
 static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?:file://)?(.+?\.(?:java|kt|scala|groovy)): ?[\[(](\d+)[, \d]*[\])] ?(.*)").unwrap()
+    Regex::new(r"^(?:file://)?(.+?\.(?:java|kt|scala|groovy)): ?[\[(](\d+)[, \d]*[\])] ?(.*)")
+        .unwrap()
 });
 
 #[derive(Debug, PartialEq)]
@@ -41,7 +43,8 @@ impl Log {
     /// `text` has the lines that `launch.sh` picks.
     pub fn read(text: &str) -> Self {
         let last_line = text.lines().next_back().unwrap_or_default();
-        let status = last_line.strip_prefix("gate: Maven exited with ").and_then(|it| it.parse().ok());
+        let status =
+            last_line.strip_prefix("gate: Maven exited with ").and_then(|it| it.parse().ok());
         let totals = text.lines().filter_map(|line| TOTALS.captures(line.trim_end()));
         let counts = totals.flat_map(|found| [1, 2].map(|group| found[group].parse().unwrap_or(0)));
         Self {
@@ -86,7 +89,8 @@ fn errors_in(text: &str) -> Vec<String> {
         text[..goal].rfind('\n')
     });
     let lines = text[summary.unwrap_or(0)..].lines();
-    let errors = lines.filter_map(|line| Some(line.rsplit_once("[ERROR] ").or(line.split_once("[FATAL] "))?.1));
+    let errors = lines
+        .filter_map(|line| Some(line.rsplit_once("[ERROR] ").or(line.split_once("[FATAL] "))?.1));
     let errors = errors.take_while(|line| !line.starts_with(ADVICE[0]));
     let errors = errors.filter_map(|line| line.split(ADVICE[1]).next()).map(str::trim_end);
     errors.filter(|line| !line.is_empty()).map(str::to_owned).collect()
@@ -133,6 +137,9 @@ mod tests {
     fn a_class_runs_until_its_time_is_told() {
         let ended = "[INFO] Running a.ATest\n[INFO] Tests run: 1, Time elapsed: 0 s\n";
         assert_eq!(running_class(ended), None);
-        assert_eq!(running_class(&format!("{ended}[INFO] Running a.BTest\nhello")), Some("a.BTest"));
+        assert_eq!(
+            running_class(&format!("{ended}[INFO] Running a.BTest\nhello")),
+            Some("a.BTest")
+        );
     }
 }

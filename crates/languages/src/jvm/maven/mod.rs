@@ -16,7 +16,9 @@ use crate::jvm::java::outline::Outline;
 use build::Build;
 use build_failure::BuildFailure;
 use gate_contract::Runner;
-use gate_ecosystem::{Declared, Invocation, Parsed, Request, Rest, Scope, Steering, TestRunner, text_of};
+use gate_ecosystem::{
+    Declared, Invocation, Parsed, Request, Rest, Scope, Steering, TestRunner, text_of,
+};
 use gate_exec::Plan;
 use gate_sandbox::Finished;
 use gate_snapshot::{RelPath, Tree};
@@ -32,9 +34,8 @@ impl TestRunner for Maven {
         Runner::Maven
     }
 
-    /// A command that runs `mvn` has the lock of a build tool, which also covers the checks that it may run.
-    fn is_started_by(&self, _call: &Invocation) -> bool {
-        false
+    fn is_started_by(&self, call: &Invocation) -> bool {
+        matches!(call.tool(), "mvn" | "mvnw")
     }
 
     fn is_used_by(&self, tree: &dyn Tree) -> bool {
@@ -112,7 +113,9 @@ fn ending(report: &Report, log: &Log, build: &Build) -> Ending {
         return Ending::of(false, is_refused && !log.has_crashed, None);
     }
     if report.is_whole() && log.failed_tests > report.failures().count() {
-        return Ending::Flawed("Maven counts more failed tests than Surefire's reports have".into());
+        return Ending::Flawed(
+            "Maven counts more failed tests than Surefire's reports have".into(),
+        );
     }
     report.ending.clone()
 }
@@ -122,7 +125,8 @@ fn searched(build: &Build, files: &TestFiles<'_>) -> Vec<Test> {
     if build.picks_among_tests() {
         return Vec::new();
     }
-    let is_built = |path: &RelPath| path.is_within(&build.module_of(path).child("src").child("test"));
+    let is_built =
+        |path: &RelPath| path.is_within(&build.module_of(path).child("src").child("test"));
     let paths = files.outlines.keys().filter(|path| files.is_wanted(path) && is_built(path));
     paths.map(Test::whole_file).collect()
 }

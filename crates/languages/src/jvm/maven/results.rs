@@ -35,7 +35,8 @@ pub(super) fn read(written: &[(RelPath, PathBuf)], files: &TestFiles<'_>) -> Che
             return Ok(Report::too_large());
         }
         let file_of = |class: &str| files.file_of(class, path).map(RelPath::to_string);
-        let Some(entries) = surefire::read(&String::from_utf8_lossy(&fs::read(place)?), &file_of) else {
+        let Some(entries) = surefire::read(&String::from_utf8_lossy(&fs::read(place)?), &file_of)
+        else {
             report.ending = Ending::Flawed(format!("{path} is not whole"));
             continue;
         };
@@ -55,7 +56,9 @@ fn cases_of(entry: Entry, report: &RelPath, files: &TestFiles<'_>) -> Vec<Case> 
     let (path, group) = match files.file_of(&class, report) {
         Some(path) => (Some(path), group_of(&class)),
         // The class goes by its display name, or is generated.
-        None => (files.file_of(gate_ecosystem::stem(report).trim_start_matches("TEST-"), report), class),
+        None => {
+            (files.file_of(gate_ecosystem::stem(report).trim_start_matches("TEST-"), report), class)
+        }
     };
     let file = path.map(RelPath::to_string).unwrap_or_default();
     let case = |name: String| {
@@ -68,7 +71,8 @@ fn cases_of(entry: Entry, report: &RelPath, files: &TestFiles<'_>) -> Vec<Case> 
     let Some(path) = path else { return vec![case(group)] };
     // Some versions report a skipped class as one entry, and others each of its tests.
     let declared = files.outlines.get(path).into_iter().flat_map(|outline| &outline.tests);
-    let inside: Vec<&String> = declared.filter(|name| name.starts_with(&format!("{group}::"))).collect();
+    let inside: Vec<&String> =
+        declared.filter(|name| name.starts_with(&format!("{group}::"))).collect();
     if matches!(outcome, Outcome::Skipped(_)) && !inside.is_empty() {
         return inside.into_iter().cloned().map(case).collect();
     }
@@ -79,5 +83,7 @@ fn cases_of(entry: Entry, report: &RelPath, files: &TestFiles<'_>) -> Vec<Case> 
 fn drop_skips_of_files_that_ran(cases: &mut Vec<Case>) {
     let tests = cases.iter().filter(|case| !case.test.is_whole_file());
     let ran: std::collections::HashSet<String> = tests.map(|case| case.test.file.clone()).collect();
-    cases.retain(|case| !(case.test.is_whole_file() && case.skip().is_some() && ran.contains(&case.test.file)));
+    cases.retain(|case| {
+        !(case.test.is_whole_file() && case.skip().is_some() && ran.contains(&case.test.file))
+    });
 }

@@ -45,10 +45,14 @@ pub(super) fn find(
         }
     }
     // A class in a test's own package comes before one that the test imports with `*`.
-    for (path, package) in packages.iter().filter(|(path, _)| ASSERTING_CLASSES.contains(&&*stem(path))) {
+    for (path, package) in
+        packages.iter().filter(|(path, _)| ASSERTING_CLASSES.contains(&&*stem(path)))
+    {
         let class = stem(path);
-        let mut neighbours = files.outlines.iter().filter(|(_, outline)| outline.package == *package);
-        if neighbours.any(|(test, _)| takes_by_wildcard(&text_of(request.tests_from, test), &class)) {
+        let mut neighbours =
+            files.outlines.iter().filter(|(_, outline)| outline.package == *package);
+        if neighbours.any(|(test, _)| takes_by_wildcard(&text_of(request.tests_from, test), &class))
+        {
             found.insert(Interference {
                 code: Code::ModuleShadowed,
                 file: path.to_string(),

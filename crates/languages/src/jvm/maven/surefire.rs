@@ -55,7 +55,11 @@ fn outcome(case: &Element, file_of: &dyn Fn(&str) -> Option<String>) -> Outcome 
         message => message,
     };
     let raised_at = frames(skipped.text(), file_of).pop();
-    Outcome::Skipped(Skip { reason: wording::clip(reason, LONGEST_MESSAGE), raised_at, ..Skip::default() })
+    Outcome::Skipped(Skip {
+        reason: wording::clip(reason, LONGEST_MESSAGE),
+        raised_at,
+        ..Skip::default()
+    })
 }
 
 fn failure(problem: &Element, printed: &str, file_of: &dyn Fn(&str) -> Option<String>) -> Failure {
@@ -72,10 +76,16 @@ fn failure(problem: &Element, printed: &str, file_of: &dyn Fn(&str) -> Option<St
         message if is_an_assertion => message.trim().to_owned(),
         message => format!("{class}: {message}"),
     };
-    message.extend(trace.lines().filter(|line| line.starts_with("Caused by")).map(|it| format!("\n{it}")));
+    message.extend(
+        trace.lines().filter(|line| line.starts_with("Caused by")).map(|it| format!("\n{it}")),
+    );
     Failure {
         context: wording::clip(printed.trim(), LONGEST_MESSAGE),
-        ..Failure::new(FailureKind::other(kind), wording::clip(&message, LONGEST_MESSAGE), frames(trace, file_of))
+        ..Failure::new(
+            FailureKind::other(kind),
+            wording::clip(&message, LONGEST_MESSAGE),
+            frames(trace, file_of),
+        )
     }
 }
 
@@ -89,7 +99,8 @@ fn frames(trace: &str, file_of: &dyn Fn(&str) -> Option<String>) -> Vec<Frame> {
         Some(Frame { file: file_of(class)?, line })
     };
     let parts = trace.split("\nCaused by");
-    let mut frames: Vec<Frame> = parts.flat_map(|part| part.lines().rev().filter_map(frame)).collect();
+    let mut frames: Vec<Frame> =
+        parts.flat_map(|part| part.lines().rev().filter_map(frame)).collect();
     // An endless recursion has its test at one end, and its cause at the other.
     if frames.len() > MOST_FRAMES {
         frames.drain(MOST_FRAMES / 2..frames.len() - MOST_FRAMES / 2);
@@ -117,7 +128,8 @@ mod tests {
             ("shop.ATest", "<error/>", ("", "")),
             ("", "<skipped/>", ("", "")),
         ] {
-            let case = format!("<testcase name='{name}' classname='shop.ATest'>{inside}</testcase>");
+            let case =
+                format!("<testcase name='{name}' classname='shop.ATest'>{inside}</testcase>");
             let entry = entries(&case).remove(0);
             assert_eq!((&*entry.method, &*entry.parameters), expected);
         }
@@ -134,6 +146,9 @@ mod tests {
         let Outcome::Failed(failure) = entry.outcome else { panic!() };
         let frames: Vec<String> = failure.frames.iter().map(Frame::to_string).collect();
         assert_eq!(frames, ["CartTest.java:3", "Cart.java:7", "Tax.java:2"]);
-        assert_eq!((failure.kind.name(), &*failure.message), ("error", "shop.Leak: no\nCaused by: why"));
+        assert_eq!(
+            (failure.kind.name(), &*failure.message),
+            ("error", "shop.Leak: no\nCaused by: why")
+        );
     }
 }
