@@ -47,10 +47,8 @@ impl BuildFailure<'_> {
             let cause = own.or(broken.first_key_value()).map_or(&general, |(_, failure)| failure);
             cases.push(failed((place, cause)));
         }
-        // A module without tests has to build too.
-        let is_told =
-            |path: &RelPath| places.iter().any(|place| module_of(place) == module_of(path));
-        cases.extend(broken.iter().filter(|(path, _)| !is_told(path)).map(failed));
+        // The code has to build even where it has no tests, or only some that failed before.
+        cases.extend(broken.iter().filter(|(path, _)| !places.contains(path)).map(failed));
         if places.is_empty() && broken.is_empty() && !self.log.blames_only_tests() {
             cases.push(Case::whole_file("pom.xml", Outcome::Failed(general)));
         }

@@ -80,6 +80,7 @@ impl TestRunner for Maven {
         let written = request.project.written_by(finished)?;
 
         let mut report = results::read(&written, &files)?;
+        results::quote_assumptions(&mut report.cases, request.tests_from);
         report.ending = ending(&report, &log, &build);
         report.interference = shadows::find(request, &files, &written);
         report.searched = Some(searched(&build, &files));

@@ -2,10 +2,12 @@
 
 use super::surefire::{self, Entry};
 use super::test_files::TestFiles;
+use gate_ecosystem::{stem, text_of};
 use gate_sandbox::MAX_REPORT_BYTES;
-use gate_snapshot::RelPath;
+use gate_snapshot::{RelPath, Tree};
 use gate_verdict::report::{Case, Outcome, Report, Test};
 use gate_verdict::{Checked, Ending};
+use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 
@@ -56,9 +58,7 @@ fn cases_of(entry: Entry, report: &RelPath, files: &TestFiles<'_>) -> Vec<Case> 
     let (path, group) = match files.file_of(&class, report) {
         Some(path) => (Some(path), group_of(&class)),
         // The class goes by its display name, or is generated.
-        None => {
-            (files.file_of(gate_ecosystem::stem(report).trim_start_matches("TEST-"), report), class)
-        }
+        None => (files.file_of(stem(report).trim_start_matches("TEST-"), report), class),
     };
     let file = path.map(RelPath::to_string).unwrap_or_default();
     let case = |name: String| {
@@ -82,8 +82,23 @@ fn cases_of(entry: Entry, report: &RelPath, files: &TestFiles<'_>) -> Vec<Case> 
 /// One class's skip must not answer for the other classes in its file.
 fn drop_skips_of_files_that_ran(cases: &mut Vec<Case>) {
     let tests = cases.iter().filter(|case| !case.test.is_whole_file());
-    let ran: std::collections::HashSet<String> = tests.map(|case| case.test.file.clone()).collect();
+    let ran: HashSet<String> = tests.map(|case| case.test.file.clone()).collect();
     cases.retain(|case| {
         !(case.test.is_whole_file() && case.skip().is_some() && ran.contains(&case.test.file))
     });
+}
+
+/// JUnit says only that an assumption is not true. Its line says what the test lacks.
+pub(super) fn quote_assumptions(cases: &mut [Case], tests: &dyn Tree) {
+    for case in cases {
+        let Outcome::Skipped(skip) = &mut case.outcome else { continue };
+        let Some(place) = skip.raised_at.as_ref().filter(|it| it.file == case.test.file) else {
+            continue;
+        };
+        let text = text_of(tests, &place.file);
+        let index = place.line.and_then(|line| line.checked_sub(1));
+        if let Some(line) = index.and_then(|index| text.lines().nth(index as usize)) {
+            skip.reason += &format!(", in `{}`", line.trim());
+        }
+    }
 }
