@@ -49,7 +49,7 @@ impl BuildFailure<'_> {
         }
         // The code has to build even where it has no tests, or only some that failed before.
         cases.extend(broken.iter().filter(|(path, _)| !places.contains(path)).map(failed));
-        if places.is_empty() && broken.is_empty() && !self.log.blames_only_tests() {
+        if broken.is_empty() && !self.log.blames_only_tests() {
             cases.push(Case::whole_file("pom.xml", Outcome::Failed(general)));
         }
         Rest::Nothing
