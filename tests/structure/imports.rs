@@ -31,6 +31,8 @@ fn written_paths(stream: TokenStream) -> Vec<Vec<String>> {
         match (&token, paths.last_mut()) {
             (TokenTree::Ident(name), Some(path)) if colons == 2 => path.push(name.to_string()),
             (TokenTree::Ident(name), _) => paths.push(vec![name.to_string()]),
+            // As in `pub(in crate::folder)`, which imports nothing.
+            (TokenTree::Group(group), _) if group.to_string().starts_with("(in ") => {}
             (TokenTree::Group(group), _) => paths.extend(written_paths(group.stream())),
             _ => {}
         }

@@ -119,7 +119,8 @@ pub trait TestRunner: Sync {
 
     fn plan(&self, request: &Request<'_>) -> Checked<Plan>;
 
-    /// Reads what came of the [`Self::plan`] for the same request.
+    /// Reads what came of the [`Self::plan`] for the same request. The command must have failed if, and only if, the
+    /// report has a failure. A failure of a whole file or folder stands for every test in it.
     fn parse(&self, request: &Request<'_>, finished: &Finished) -> Checked<Parsed>;
 
     /// The shell command that runs `tests`, or the whole suite when that is empty.
@@ -140,6 +141,11 @@ pub enum Rest {
     Tests(Vec<Case>),
     /// These test files don't build, which has kept all others from running.
     AllBut(Vec<RelPath>),
+}
+
+impl Rest {
+    /// A run goes on only this often. What its last part reports then stands.
+    pub const MOST_PARTS: usize = 8;
 }
 
 impl From<Report> for Parsed {

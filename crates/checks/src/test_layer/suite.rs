@@ -10,9 +10,6 @@ use gate_verdict::report::{Report, Test};
 use gate_verdict::{Checked, GateError};
 use std::fs;
 
-/// A test runner may stop at one crash or one broken file, so each further one takes another part.
-const MOST_PARTS: usize = 8;
-
 /// What to run. [`Request`] explains the fields.
 pub(super) struct SuiteRun<'a> {
     pub executor: &'a Executor<'a>,
@@ -100,7 +97,7 @@ impl SuiteRun<'_> {
         let mut part = self.run_part(request, None)?;
         let (first_end, mut unbuilt, mut their_cases) = (part.finished.end, Vec::new(), Vec::new());
         while let Rest::AllBut(files) = &part.parsed.rest
-            && their_cases.len() < MOST_PARTS
+            && their_cases.len() < Rest::MOST_PARTS
         {
             unbuilt.extend_from_slice(files);
             their_cases.append(&mut part.parsed.report.cases);
@@ -122,7 +119,7 @@ impl SuiteRun<'_> {
         else {
             return Ok(first);
         };
-        for _ in 1..MOST_PARTS {
+        for _ in 1..Rest::MOST_PARTS {
             if unrun.is_empty() || !first.parsed.report.is_whole() {
                 break;
             }

@@ -10,8 +10,6 @@ use gate_verdict::report::{Case, Failure, Frame, Outcome};
 use gate_verdict::{FailureKind, wording};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A run has only so many parts. The last must account for every test.
-const MOST_UNBUILT: usize = 8;
 const LONGEST_MESSAGE: usize = 4000;
 
 pub(super) struct BuildFailure<'a> {
@@ -35,7 +33,8 @@ impl BuildFailure<'_> {
                 cases.extend(broken.iter().map(failed));
                 return Rest::Nothing;
             }
-            if self.request.unbuilt.len() < MOST_UNBUILT {
+            // The last part must account for every test.
+            if self.request.unbuilt.len() < Rest::MOST_PARTS {
                 *cases = broken.iter().map(failed).collect();
                 return Rest::AllBut(broken.into_keys().collect());
             }

@@ -110,7 +110,10 @@ mod tests {
         fs::create_dir_all(home.join(".m2/repository")).unwrap();
         fs::write(home.join(".m2/settings.xml"), format!("<settings>{settings}</settings>"))
             .unwrap();
-        Host::default().with([("HOME".to_owned(), home.display().to_string())])
+        Host::default().with(
+            [("HOME".to_owned(), home.display().to_string())],
+            crate::all().reserved_variables(),
+        )
     }
 
     #[test]
