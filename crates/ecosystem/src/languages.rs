@@ -6,7 +6,7 @@ use crate::invocation::{CommandRules, Invocation};
 use crate::language::Language;
 use crate::syntax::Syntax;
 use crate::test_runner::TestRunner;
-use gate_contract::{Contract, ContractError, ReservedVariables};
+use gate_contract::{Contract, ContractError, ReservedVariables, Runner};
 use gate_exec::{Toolchain, Toolchains};
 use gate_snapshot::{KnownFiles, RelPath, Tree};
 use regex::{Regex, RegexSet};
@@ -92,6 +92,10 @@ impl Languages {
 
     pub fn test_runners(&self) -> impl Iterator<Item = &'static dyn TestRunner> + use<> {
         self.all(|it| it.test_runners).copied()
+    }
+
+    pub fn of_runner(&self, runner: Runner) -> Option<&'static Language> {
+        self.iter().find(|language| language.test_runners.iter().any(|it| it.name() == runner))
     }
 
     /// Whether a file with this name can steer any test runner.

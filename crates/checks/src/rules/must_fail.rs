@@ -21,7 +21,7 @@ pub(crate) struct MustFail<'a> {
     pub old: &'a BTreeSet<Test>,
     /// The tests that a delivered file declares.
     pub declared: &'a dyn Fn(&RelPath) -> Vec<Test>,
-    /// How compilers say that a name is not there.
+    /// How the compiler says that a name is not there.
     pub name_not_found: &'a [&'a str],
 }
 

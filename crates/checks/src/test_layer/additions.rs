@@ -50,15 +50,14 @@ pub(super) fn check_failing(runs: Runs<'_>, judge: &Judge<'_>) -> Checked<String
     presence::check(judge, &suite, |path| held.edited_tests.contains(path))?;
 
     let ran_before = judge.before.by_test.keys().copied().cloned();
+    let language = run.languages.of_runner(scope.runner.name());
     let rule = MustFail {
         files: &held.test_files(),
         old: &ran_before
             .chain(held.edited_tests.iter().flat_map(|path| judge.files.declared_tests(path)))
             .collect(),
         declared: &|path| scope.declared_tests(run.snapshot, path),
-        name_not_found: &Vec::from_iter(
-            run.languages.all(|it| it.failure_signs.name_not_found).copied(),
-        ),
+        name_not_found: language.map_or(&[], |it| it.failure_signs.name_not_found),
     };
     let NewTestResults { unloaded, failing, not_failing } = rule.judge(&suite.report);
     for (case, lacks_a_name) in unloaded {

@@ -29,7 +29,9 @@ fn parse(text: &str) -> Option<tree_sitter::Tree> {
 }
 
 pub(super) fn comments(text: &str) -> Vec<Range<usize>> {
-    let Some(tree) = parse(text) else { return CommentMarks::SLASHES.find(text) };
+    // Only a raw string can mislead the marks, which take a fraction of the parser's time.
+    let tree = if text.contains('`') { parse(text) } else { None };
+    let Some(tree) = tree else { return CommentMarks::SLASHES.find(text) };
     let mut comments = Vec::new();
     let mut cursor = tree.walk();
     loop {

@@ -78,7 +78,7 @@ impl BuildFailure<'_> {
             // What lies in another `src` belongs to a project that this build leaves alone.
             if !tested.contains(&module) && path.is_within(&folder) {
                 places.insert(folder);
-            } else if !tested.contains(&module) && !layout::is_in_src(path) {
+            } else if !tested.contains(&module) && !layout::is_in_a_source_set(path) {
                 places.insert(path.clone());
             }
         }

@@ -101,7 +101,7 @@ fn excludes(classes: &[String], build: &Build) -> String {
 fn old_output(request: &Request<'_>) -> Vec<RelPath> {
     let task_spec = request.project.task_spec;
     let paths = || request.tree().manifest().paths().chain(task_spec.baseline.manifest().paths());
-    let poms = paths().filter(|path| path.name() == "pom.xml" && !layout::is_in_src(path));
+    let poms = paths().filter(|path| path.name() == "pom.xml" && !layout::is_in_a_source_set(path));
     let modules: BTreeSet<RelPath> = poms.filter_map(RelPath::parent).collect();
     let targets =
         modules.iter().map(|module| module.child("target")).filter(|it| !modules.contains(it));

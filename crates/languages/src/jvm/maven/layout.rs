@@ -5,19 +5,34 @@ use gate_snapshot::RelPath;
 
 const SOURCES: &[&str] = &["java", "kt", "scala", "groovy"];
 
-/// The folder below the outermost `src`, such as `main` or `test`, and the one below that.
+const SOURCE_SETS: &[&str] = &["main", "test", "it"];
+/// How the names of what Maven puts in `target` start.
+const IN_TARGET: &[&str] = &["classes", "test-", "generated-", "maven-", "surefire", "failsafe"];
+
+/// The names of the folders above a module's `src`, and the names below it. Modules may themselves be in a `src`.
+fn split_at_src(path: &RelPath) -> (Vec<&str>, Vec<&str>) {
+    let mut above: Vec<&str> = path.as_path().iter().filter_map(|name| name.to_str()).collect();
+    let src = above.windows(2).position(|it| it[0] == "src" && SOURCE_SETS.contains(&it[1]));
+    let below = src.map(|index| above.drain(index..).skip(1).collect());
+    (above, below.unwrap_or_default())
+}
+
+/// The folder below a module's `src`, such as `main` or `test`, and the one below that.
 fn source_set(path: &RelPath) -> (&str, &str) {
-    let names = path.as_path().iter().map(|name| name.to_str().unwrap_or_default());
-    let mut below = names.skip_while(|name| *name != "src").skip(1);
+    let mut below = split_at_src(path).1.into_iter();
     (below.next().unwrap_or_default(), below.next().unwrap_or_default())
 }
 
-pub(super) fn is_in_src(path: &RelPath) -> bool {
-    path.is_below_any(&["src"])
+pub(super) fn is_in_a_source_set(path: &RelPath) -> bool {
+    !source_set(path).0.is_empty()
 }
 
 pub(super) fn is_build_output(path: &RelPath) -> bool {
-    path.as_path().iter().take_while(|name| *name != "src").any(|name| name == "target")
+    let above = split_at_src(path).0;
+    let Some(target) = above.iter().position(|name| *name == "target") else { return false };
+    // Where the sources are right in `src`, it may be a package's name.
+    let is_mavens = |name: &&str| IN_TARGET.iter().any(|start| name.starts_with(start));
+    !above[..target].contains(&"src") || above.get(target + 1).is_some_and(is_mavens)
 }
 
 pub(super) fn is_source_file(path: &RelPath) -> bool {
@@ -65,6 +80,10 @@ mod tests {
             ("src/test/java/a/CartIT.java", false, Some(true)),
             ("src/test/resources/CartTest.java", false, Some(true)),
             ("src/main/java/a/test/AbTest.java", false, Some(false)),
+            ("src/app/src/test/java/a/CartTest.java", true, Some(true)),
+            ("src/app/src/main/java/a/test/AbTest.java", false, Some(false)),
+            ("src/app/target/test-classes/test/CartTest.java", false, None),
+            ("src/a/target/test/CartTest.java", true, None),
             ("test/a/CartTest.java", true, None),
             ("target/test/CartTest.java", false, None),
         ] {

@@ -25,10 +25,10 @@ pub(super) fn steering(path: &RelPath) -> Option<Steering> {
     }
     let is_a_hook = folder.as_path().ends_with("META-INF/services")
         && HOOKED_PACKAGES.iter().any(|package| name.starts_with(package));
-    if name == "pom.xml" && !layout::is_in_src(path) {
+    if name == "pom.xml" && !layout::is_in_a_source_set(path) {
         Steering::everywhere("steers the tests (Surefire, test folders, properties, scripts)")
             .only_in(restore)
-    } else if folder.name() == ".mvn" && !layout::is_in_src(path) {
+    } else if folder.name() == ".mvn" && !layout::is_in_a_source_set(path) {
         Some(Steering::everywhere("configures Maven"))
     } else if name == "junit-platform.properties" {
         Some(Steering::everywhere("configures JUnit"))

@@ -5,8 +5,13 @@ use std::sync::LazyLock;
 
 const FAILED_GOAL: &str = "Failed to execute goal";
 const FAILED_TESTS: &str = "for the individual test results";
-const CRASHES: &[&str] =
-    &["The forked VM terminated", "error in the forked process", "There was a timeout"];
+/// Whole sentences, since the code under test prints among them.
+const CRASHES: &[&str] = &[
+    "The forked VM terminated without properly saying goodbye",
+    "There was an error in the forked process",
+    "There was a timeout or other error in the fork",
+    "There was a timeout in the fork",
+];
 const ADVICE: &[&str] = &["To see the full stack trace", "-> [Help"];
 
 /// A module's, and not those of one class, which go on with its time.
@@ -131,6 +136,12 @@ mod tests {
         );
         assert_eq!((log.failed_tests, log.has_summary, log.errors.len()), (4, true, 0));
         assert_eq!(Log::read("gate: Maven exited with 0\n[ERROR] more").status, None);
+    }
+
+    #[test]
+    fn only_surefires_own_sentence_is_a_crash() {
+        assert!(Log::read("[ERROR] There was a timeout in the fork\n").has_crashed);
+        assert!(!Log::read("[ERROR] There was a timeout fetching the rates\n").has_crashed);
     }
 
     #[test]

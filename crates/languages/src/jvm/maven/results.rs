@@ -1,5 +1,6 @@
 //! Makes cases of the reports that a run has written.
 
+use super::layout;
 use super::surefire::{self, Entry};
 use super::test_files::TestFiles;
 use gate_ecosystem::{stem, text_of};
@@ -17,7 +18,8 @@ const REPORT_FOLDERS: &[&str] = &["surefire-reports", "failsafe-reports"];
 pub(super) fn is_report(path: &RelPath) -> bool {
     path.name().starts_with("TEST-")
         && path.extension() == "xml"
-        && !path.is_below_any(&["src", "classes", "test-classes"])
+        && !path.is_below_any(&["classes", "test-classes"])
+        && !layout::is_in_a_source_set(path)
 }
 
 /// It is whole if each of the reports is.

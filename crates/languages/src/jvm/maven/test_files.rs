@@ -27,10 +27,18 @@ impl<'a> TestFiles<'a> {
         }
         let mut files =
             Self { outlines: BTreeMap::new(), wanted: wanted(request), by_class: HashMap::new() };
+        let follows_uses = matches!(request.selection, Selection::Files(_));
+        let mut users: HashMap<String, Vec<&RelPath>> = HashMap::new();
         for (path, tree) in trees {
             let mut classes = BTreeSet::from([stem(path)]);
             if layout::is_test_source(path) {
-                let outline = Outline::of(&text_of(tree, path));
+                let text = text_of(tree, path);
+                let outline = Outline::of(&text);
+                if follows_uses {
+                    for name in names_in(&text) {
+                        users.entry(name.to_owned()).or_default().push(path);
+                    }
+                }
                 classes.extend(outline.classes.iter().cloned());
                 files.outlines.insert(path, outline);
             }
@@ -38,7 +46,25 @@ impl<'a> TestFiles<'a> {
                 files.by_class.entry(class).or_default().push(path);
             }
         }
+        files.want_users(&users);
         files
+    }
+
+    /// The tests of an abstract class, or the code of a helper, run only through the classes that use it.
+    fn want_users(&mut self, users: &HashMap<String, Vec<&'a RelPath>>) {
+        let mut unread: Vec<&RelPath> =
+            self.outlines.keys().copied().filter(|path| self.is_wanted(path)).collect();
+        let Some(wanted) = &mut self.wanted else { return };
+        let mut seen: BTreeSet<&RelPath> = unread.iter().copied().collect();
+        while let Some(path) = unread.pop() {
+            let classes = self.outlines[path].classes.iter().cloned().chain([stem(path)]);
+            for &user in classes.filter_map(|class| users.get(&class)).flatten() {
+                if seen.insert(user) {
+                    wanted.push(user.clone());
+                    unread.push(user);
+                }
+            }
+        }
     }
 
     pub fn is_wanted(&self, path: &RelPath) -> bool {
@@ -70,6 +96,10 @@ impl<'a> TestFiles<'a> {
         };
         self.by_class.get(name)?.iter().copied().filter(is_in_package).max_by_key(nearness)
     }
+}
+
+fn names_in(text: &str) -> BTreeSet<&str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').collect()
 }
 
 pub(super) fn qualified(package: &str, class: &str) -> String {
