@@ -25,8 +25,10 @@ pub struct Toolchain {
     /// A workspace with one of these at its top needs the toolchain.
     pub project_files: &'static [&'static str],
     pub files: FileKinds,
-    /// Whether a folder, such as `/opt/tool` for `/opt/tool/bin`, is an installation of it.
-    pub is_installation: fn(&Path) -> bool,
+    /// A folder with one of these, such as `/opt/tool` for `/opt/tool/bin`, is an installation of it.
+    pub installation_marks: &'static [&'static str],
+    /// For an installation that no fixed path gives away. It is asked last, since it may have to list a folder.
+    pub is_unmarked_installation: fn(&Path) -> bool,
     /// What else the programs in an installation's `bin` need to see.
     pub needed_by_installation: fn(&Path, Toolchains) -> Vec<PathBuf>,
     /// What a folder on the PATH needs to see, if its programs only start others of this toolchain.
@@ -120,7 +122,8 @@ impl Toolchain {
         how_to_install: &[],
         project_files: &[],
         files: FileKinds::NONE,
-        is_installation: |_| false,
+        installation_marks: &[],
+        is_unmarked_installation: |_| false,
         needed_by_installation: |_, _| Vec::new(),
         needed_by_proxies: |_, _| None,
         downloads: |_| Vec::new(),
@@ -184,8 +187,11 @@ impl Toolchains {
     }
 
     pub fn is_installation(self, prefix: &Path) -> bool {
-        prefix.parent().is_some()
-            && self.iter().any(|toolchain| (toolchain.is_installation)(prefix))
+        if prefix.parent().is_none() {
+            return false;
+        }
+        self.all(|it| it.installation_marks).any(|mark| prefix.join(mark).exists())
+            || self.iter().any(|toolchain| (toolchain.is_unmarked_installation)(prefix))
     }
 
     /// The installation whose `bin` has `program`.

@@ -51,7 +51,7 @@ pub(crate) static GENERIC: Language = Language {
             code_endings: &["c", "h", "cc", "cpp", "hpp", "so", "wasm"],
             ..FileKinds::NONE
         },
-        is_installation: |prefix| prefix.join("conda-meta").exists(),
+        installation_marks: &["conda-meta"],
         ..Toolchain::NONE
     },
     layout: Layout { script_endings: &["sh", "bats", "rb", "php"], ..Layout::NONE },

@@ -36,7 +36,7 @@ pub(crate) static GO: Language = Language {
         how_to_install: &[("go", INSTALL), ("gofmt", INSTALL)],
         project_files: &["go.mod"],
         files: FileKinds { code_endings: &["go"], lock_files: &["go.sum"], ..FileKinds::NONE },
-        is_installation: |prefix| prefix.join("pkg/tool").exists(),
+        installation_marks: &["pkg/tool"],
         downloads: |host| vec![module_cache(host)],
         watched,
         tool_variables: &["GOPATH", "GOMODCACHE"],

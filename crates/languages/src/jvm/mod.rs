@@ -7,7 +7,6 @@ mod maven;
 mod pom;
 mod xml;
 
-use crate::shared::folders::has_any;
 use gate_ecosystem::{
     BuildOutput, Checkers, CommentMarks, FailureSigns, Language, ModuleOrigin, SignKind, Syntax,
 };
@@ -28,7 +27,7 @@ pub(crate) static JVM: Language = Language {
             ("java", "Install it with `apt-get install default-jdk-headless`"),
         ],
         project_files: &["pom.xml"],
-        is_installation: |prefix| has_any(prefix, &["lib/modules", "bin/m2.conf"]),
+        installation_marks: &["lib/modules", "bin/m2.conf"],
         downloads: maven::home::shown,
         watched: maven::home::watched,
         ..Toolchain::NONE

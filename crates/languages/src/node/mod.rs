@@ -53,7 +53,7 @@ pub(crate) static NODE: Language = Language {
         how_to_install: &[("node", "Install it with `apt-get install nodejs`")],
         project_files: &[MANIFEST],
         files: files::FILES,
-        is_installation: |prefix| prefix.join("include/node").exists(),
+        installation_marks: &["include/node"],
         watched: |folder, _| {
             if folder.ends_with("node_modules") { vec![(folder.to_owned(), 1)] } else { Vec::new() }
         },

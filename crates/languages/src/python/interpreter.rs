@@ -1,6 +1,6 @@
 //! The project's interpreter, learnt from its files. Starting it outside the sandbox could run the workspace's code.
 
-use crate::shared::folders::{has_any, names_in, text_at};
+use crate::shared::folders::{names_in, text_at};
 use gate_exec::{Host, ToolSearch, Toolchains, find_in, interpreter_of, link_chain};
 use std::ffi::OsStr;
 use std::fs;
@@ -146,7 +146,7 @@ pub(super) fn is_installation(prefix: &Path) -> bool {
     let has_the_standard_library = |name: String| {
         name.starts_with("py") && prefix.join("lib").join(name).join("os.py").is_file()
     };
-    has_any(prefix, &["pyvenv.cfg"]) || names_in(&prefix.join("lib")).any(has_the_standard_library)
+    names_in(&prefix.join("lib")).any(has_the_standard_library)
 }
 
 /// The installations that `program` passes through. Unlike a tool on the PATH, a workspace's link may name any file,

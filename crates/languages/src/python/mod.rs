@@ -65,7 +65,8 @@ pub(crate) static PYTHON: Language = Language {
         ],
         project_files: &["pyproject.toml", "setup.py", "requirements.txt", "pytest.ini"],
         files: files::FILES,
-        is_installation: interpreter::is_installation,
+        installation_marks: &["pyvenv.cfg"],
+        is_unmarked_installation: interpreter::is_installation,
         needed_by_installation: |programs, toolchains| {
             interpreter::installations_behind(&programs.join("python"), toolchains)
         },

@@ -22,7 +22,7 @@ pub(super) const TOOLCHAIN: Toolchain = Toolchain {
         }],
         ..FileKinds::NONE
     },
-    is_installation: |prefix| prefix.join("lib/rustlib").exists(),
+    installation_marks: &["lib/rustlib"],
     needed_by_proxies,
     watched,
     tool_variables: &["CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"],

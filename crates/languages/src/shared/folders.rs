@@ -12,10 +12,6 @@ pub(crate) fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
         .filter_map(|entry| entry.file_name().into_string().ok())
 }
 
-pub(crate) fn has_any(folder: &Path, paths: &[&str]) -> bool {
-    paths.iter().any(|path| folder.join(path).exists())
-}
-
 /// Empty for what is no regular file, which could block a reader.
 pub(crate) fn text_at(file: &Path) -> String {
     if file.is_file() { fs::read_to_string(file).unwrap_or_default() } else { String::new() }
