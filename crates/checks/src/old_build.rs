@@ -141,7 +141,7 @@ fn installed_native_module(run: &Run<'_>) -> Option<GateError> {
         .changes()
         .keys()
         .find(|path| is_among(languages, path, |build| build.native_sources))?;
-    if task_spec.installed.is_some() || task_spec.contract.sandbox.prepare.is_some() {
+    if task_spec.installed.is_some() || task_spec.has_a_build() {
         return None;
     }
     let last_edit = outdated_output::last_edit(task_spec, languages, run.snapshot);

@@ -93,6 +93,8 @@ fn run_baseline_unmasked(
 ) -> Result<BaselineRun, GateError> {
     let task_spec = &TaskRules::of(task_spec, languages)
         .with_setup_context(executor_setup, |context| setup::for_baseline(task_spec, context))?;
+    let suites = task_spec.suites();
+    let task_spec = suites.first().unwrap_or(task_spec);
     let Some(scope) = TestScope::of(task_spec, languages).transpose()? else {
         return Ok(BaselineRun::default());
     };
@@ -128,6 +130,8 @@ pub fn verify(
     };
     let (task_spec, snapshot, setup_failure) =
         &with_packages(attempt, task_spec, languages, snapshot, executor_setup);
+    let suites = task_spec.suites();
+    let task_spec = suites.first().unwrap_or(task_spec);
     for _ in 0..MOST_RUNS {
         let run = Run {
             previous_tests: attempt.previous_tests,

@@ -1,9 +1,8 @@
 //! The brief tells the worker every rule that the contract will hold it to.
 
 use crate::markdown::span as code;
-use crate::model::{
-    CheckFormat, Contract, Integration, Layer, NewTests, OnEdit, Tests, port_variable,
-};
+use crate::model::{CheckFormat, Contract, Integration, Layer, NewTests, OnEdit, Tests};
+use crate::port_variable;
 use std::fmt::Display;
 
 /// What the brief says beyond the contract's own text.
@@ -12,13 +11,19 @@ pub struct BriefFacts<'a> {
     pub workspace: &'a str,
     /// The end of each of the worker's turns is its submission.
     pub submits_on_stop: bool,
-    /// The command that runs the tests by hand.
-    pub test_command: Option<String>,
-    pub locked_test_files: usize,
+    /// In the order of the contract's.
+    pub suites: Vec<SuiteFacts>,
     /// Scripts that are locked because a command names them.
     pub locked_scripts: Vec<String>,
     /// A phrase for each linter that runs where the contract names none.
     pub default_linters: Vec<&'a str>,
+}
+
+#[derive(Default)]
+pub struct SuiteFacts {
+    /// The command that runs its tests by hand.
+    pub command: Option<String>,
+    pub locked_files: usize,
 }
 
 /// The brief, as Markdown.
@@ -59,10 +64,7 @@ pub fn brief(contract: &Contract, facts: &BriefFacts<'_>) -> String {
         let (title, mut rules) = match layer {
             Layer::L1 => ("artifacts", artifact_rules(contract)),
             Layer::L2 => ("static checks", static_rules(contract, facts)),
-            Layer::L3 => (
-                "tests",
-                contract.tests.iter().flat_map(|tests| test_rules(tests, facts)).collect(),
-            ),
+            Layer::L3 => ("tests", suite_rules(contract, facts)),
             Layer::L4 => {
                 ("integration", contract.integration.iter().flat_map(integration_rules).collect())
             }
@@ -75,7 +77,7 @@ pub fn brief(contract: &Contract, facts: &BriefFacts<'_>) -> String {
             format!(
                 "The check {}, {}, {demand} within {}.",
                 code(&check.name),
-                code(&check.command),
+                code(check.command_from_the_top()),
                 check.time_limit()
             )
         }));
@@ -115,7 +117,7 @@ fn delivery_rules(contract: &Contract, facts: &BriefFacts<'_>) -> Vec<String> {
             "The gate installs the packages itself, with {}. Declare any that you add in {files}.",
             code(&environment.setup)
         ));
-    } else if contract.tests.is_some() || contract.integration.is_some() {
+    } else if !contract.tests.is_empty() || contract.integration.is_some() {
         rules.push(
             "You may install or upgrade packages, but don't edit an installed package's files."
                 .into(),
@@ -172,14 +174,46 @@ fn static_rules(contract: &Contract, facts: &BriefFacts<'_>) -> Vec<String> {
     rules
 }
 
-fn test_rules(tests: &Tests, facts: &BriefFacts<'_>) -> Vec<String> {
+/// Of several suites, each says only what does not hold for all.
+fn suite_rules(contract: &Contract, facts: &BriefFacts<'_>) -> Vec<String> {
+    let suites = contract.tests.iter().zip(&facts.suites);
+    let mut each: Vec<Vec<String>> =
+        suites.map(|(tests, facts)| test_rules(&tests.with_full_paths(), facts)).collect();
+    if each.len() < 2 {
+        return each.pop().unwrap_or_default();
+    }
+    let mut shared = each[0].clone();
+    shared.retain(|rule| each.iter().all(|rules| rules.contains(rule)));
     let mut rules = Vec::new();
-    if let Some(command) = &facts.test_command {
+    for (tests, mut own) in contract.tests.iter().zip(each) {
+        own.retain(|rule| !shared.contains(rule));
+        let name = code(tests.name.as_deref().unwrap_or_default());
+        rules.push(format!("The suite {name}: {}", own.join(" ")));
+    }
+    rules.extend(shared);
+    rules
+}
+
+fn test_rules(tests: &Tests, facts: &SuiteFacts) -> Vec<String> {
+    let mut rules = Vec::new();
+    if let Some(command) = &facts.command {
         rules.push(format!(
             "Run the tests with {}. They must finish within {}.",
             code(command),
             tests.time_limit()
         ));
+    }
+    if let Some(build) = &tests.build {
+        rules.push(format!("{} builds what they load, and must succeed.", code(build)));
+    }
+    if !tests.services.is_empty() {
+        rules.push(format!("Each run has its own, empty {}.", list(&tests.services)));
+    }
+    if let Some(before) = &tests.before {
+        rules.push(format!("{} runs before them, and must succeed.", code(before)));
+    }
+    if !tests.env.is_empty() {
+        rules.push(format!("They get these variables: {}.", list(tests.env.keys())));
     }
     rules.push(match tests.must_pass.as_deref() {
         None => "No test may fail.".to_owned(),
@@ -193,9 +227,9 @@ fn test_rules(tests: &Tests, facts: &BriefFacts<'_>) -> Vec<String> {
         if tests.paths.is_empty() { String::new() } else { format!(" in {}", list(&tests.paths)) };
     let locked = format!(
         "Today's tests and their data{place} (files: {}) and the runner's settings",
-        facts.locked_test_files
+        facts.locked_files
     );
-    rules.push(match (facts.locked_test_files, tests.on_edit) {
+    rules.push(match (facts.locked_files, tests.on_edit) {
         (0, _) => format!("There are no test files{place} yet, so write them."),
         (_, OnEdit::Reject) => {
             format!(

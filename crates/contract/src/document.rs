@@ -27,6 +27,11 @@ impl Document {
 
     /// Where the value at `keys` stands, or else the nearest table around it.
     pub fn offset_of(&self, keys: &[String]) -> Option<usize> {
+        // The rules count a single [tests] table as the first of a list.
+        let mut keys = keys.to_vec();
+        if keys.starts_with(&["tests".into(), "0".into()]) && !self.value["tests"].is_array() {
+            keys.remove(1);
+        }
         (1..=keys.len()).rev().find_map(|length| self.offsets.get(&keys[..length]).copied())
     }
 

@@ -34,6 +34,7 @@ pub(crate) fn deserialize(value: &Value) -> Result<Contract, Problem> {
 
 /// Checks keys, kinds of value and choices. Serde alone would also take a list for a table, field by field.
 fn check_shape(value: &Value, schema: &Value, keys: &mut Vec<String>) -> Result<(), Problem> {
+    let schema = form_for(schema, kind_of(value));
     let allowed: Vec<&str> = match &schema["type"] {
         Value::Array(kinds) => kinds.iter().filter_map(Value::as_str).collect(),
         kind => kind.as_str().into_iter().collect(),
@@ -65,6 +66,12 @@ fn check_shape(value: &Value, schema: &Value, keys: &mut Vec<String>) -> Result<
     Ok(())
 }
 
+/// Where a key has several forms, the one for this kind of value, or else the first.
+fn form_for<'a>(schema: &'a Value, kind: &str) -> &'a Value {
+    let Some(forms) = schema["anyOf"].as_array() else { return schema };
+    forms.iter().find(|form| form["type"] == kind).unwrap_or(&forms[0])
+}
+
 fn check_choice(text: &str, schema: &Value, keys: &[String]) -> Result<(), Problem> {
     let choices: Vec<&str> =
         schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
@@ -84,7 +91,7 @@ fn unknown_key(schema: &Value, keys: &[String]) -> Problem {
     let known: Vec<&str> =
         properties(schema).map(|(key, _)| key.as_str()).filter(|key| *key != "$schema").collect();
     let homes: Vec<String> = properties(&SCHEMA)
-        .filter(|(_, table)| table["properties"].get(key).is_some())
+        .filter(|(_, table)| form_for(table, "object")["properties"].get(key).is_some())
         .map(|(table, _)| format!("[{table}]"))
         .collect();
     let nearest = nearest(key, &known);
@@ -116,6 +123,7 @@ fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 fn schema_below<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
+    let schema = form_for(schema, if is_index(key) { "array" } else { "object" });
     [&schema["properties"][key], &schema["items"], &schema["additionalProperties"]]
         .into_iter()
         .find(|s| s.is_object())

@@ -4,19 +4,24 @@
 mod brief;
 mod document;
 mod error;
+mod folder;
 mod keys;
 pub mod markdown;
 mod model;
 mod pattern;
 mod quantity;
 mod rules;
+mod service;
+mod suites;
 mod variables;
 
-pub use brief::{BriefFacts, brief};
+pub use brief::{BriefFacts, SuiteFacts, brief};
 pub use error::ContractError;
+pub use folder::Folder;
 pub use model::*;
 pub use pattern::{Pattern, any_match};
 pub use quantity::{Size, Timeout};
+pub use service::{Service, port_variable};
 pub use variables::ReservedVariables;
 
 use document::Document;

@@ -1,12 +1,12 @@
 //! The structure of a contract. Doc comments here become the JSON Schema's descriptions and the help in errors.
 
-use crate::{Pattern, Size, Timeout};
+use crate::{Folder, Pattern, Service, Size, Timeout};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// What a delivery must meet to be verified.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,8 +22,13 @@ pub struct Contract {
     /// L2: syntax and lint of the changed files. On without this table.
     #[serde(rename = "static")]
     pub static_analysis: Option<StaticAnalysis>,
-    /// L3: the locked tests.
-    pub tests: Option<Tests>,
+    /// L3: the locked tests. Write one [tests] table, or a [[tests]] table for each suite.
+    #[serde(with = "crate::suites", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "crate::suites::schema")]
+    pub tests: Vec<Tests>,
+    /// Servers for the suites that name them, and for [integration]. Each run has its own.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub services: BTreeMap<String, Service>,
     /// L4: a command that is run against live services.
     pub integration: Option<Integration>,
     /// The project's own rules, such as a type checker. In TOML each is a [[checks]] table.
@@ -78,13 +83,17 @@ pub enum Linter {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tests {
+    /// What verdicts call this suite, such as "backend". Each of several suites needs one.
+    pub name: Option<String>,
+    /// The suite's folder, such as "backend". Its commands, paths, packages and linters are this folder's.
+    pub dir: Option<Folder>,
     /// The test runner, such as "pytest". By default the one that the baseline uses.
     pub runner: Option<Runner>,
     /// A list of the files, folders or globs that hold the tests and their data, such as ["tests"]. All are locked.
     pub paths: Vec<Pattern>,
     /// A list of further arguments for the runner, one word each, such as ["-m", "not slow"].
     pub args: Vec<String>,
-    /// For the runner "junit": the shell command that runs the tests and writes JUnit XML, such as "mvn -o test".
+    /// For the runners "junit", "tap" and "command": the shell command that runs the tests, such as "make test".
     pub command: Option<String>,
     /// For the runner "junit": the files that the command writes, such as "target/surefire-reports". By default the
     /// one at $GATE_JUNIT, and any other XML report in the workspace.
@@ -104,6 +113,21 @@ pub struct Tests {
     pub unlock: Vec<Pattern>,
     /// A folder outside the workspace, relative to the contract, whose tests the worker never sees.
     pub hidden: Option<PathBuf>,
+    /// A shell command that builds what the tests load, such as "npm run build".
+    pub build: Option<String>,
+    /// A list of the files, folders or globs that `build` reads, such as ["src/**/*.c"]. It runs again only when one of
+    /// them changes. By default, when any file does.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub build_inputs: Vec<Pattern>,
+    /// A list of the names of the [services] that this suite needs, such as ["db"].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<String>,
+    /// A shell command that runs before each run of the tests, once the services are ready, such as "alembic upgrade head".
+    pub before: Option<String>,
+    /// Environment variables for this suite, such as { DATABASE_URL = "${DB_URL}" }. ${NAME} stands for a variable of
+    /// one of its services.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
     /// How long one run of the suite may take, such as "10m", which is the default.
     pub timeout: Option<Timeout>,
 }
@@ -112,13 +136,17 @@ pub struct Tests {
 #[serde(rename_all = "lowercase")]
 pub enum Runner {
     Pytest,
+    Unittest,
     Node,
     Jest,
     Vitest,
+    Mocha,
     Cargo,
     Go,
     Maven,
+    Tap,
     Junit,
+    Command,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -155,15 +183,6 @@ pub struct Integration {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Service {
-    /// The shell command that serves in the foreground, such as "python -m app --port $PORT_API".
-    pub command: String,
-    /// An HTTP path that answers once the service is ready, such as "/health". By default an open port is enough.
-    pub ready: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 pub struct Check {
     /// What verdicts call this check, such as "types".
     pub name: String,
@@ -172,6 +191,8 @@ pub struct Check {
     pub layer: Layer,
     /// The shell command, such as "mypy src".
     pub command: String,
+    /// The folder that it runs in, such as "backend". It has that folder's packages.
+    pub dir: Option<Folder>,
     /// How it is judged: "exit-code", or "sarif" for a report on standard output in which only new findings count.
     #[serde(default)]
     pub format: CheckFormat,
@@ -260,13 +281,18 @@ impl Contract {
                 self.artifacts.as_ref().is_some_and(|artifacts| *artifacts != Artifacts::default())
             }
             Layer::L2 => true,
-            Layer::L3 => self.tests.is_some(),
+            Layer::L3 => !self.tests.is_empty(),
             Layer::L4 => self.integration.is_some(),
         };
         Layer::ALL
             .into_iter()
             .filter(|&layer| has_table(layer) || self.checks_at(layer).next().is_some())
             .collect()
+    }
+
+    /// The folder of hidden tests. Only one suite can have some.
+    pub fn hidden_tests(&self) -> Option<&Path> {
+        self.tests.iter().find_map(|tests| tests.hidden.as_deref())
     }
 
     pub fn checks_at(&self, layer: Layer) -> impl Iterator<Item = &Check> {
@@ -300,13 +326,20 @@ impl fmt::Display for Runner {
     }
 }
 
+impl Runner {
+    /// Whether the contract says how to start it.
+    pub fn needs_a_command(self) -> bool {
+        matches!(self, Self::Tap | Self::Junit | Self::Command)
+    }
+}
+
 impl Tests {
     /// `None` leaves it to the project's files.
     pub fn named_runner(&self) -> Option<Runner> {
         self.runner.or(self.command.as_ref().map(|_| Runner::Junit))
     }
 
-    /// `command` followed by `args`. Empty for every other runner.
+    /// `command` followed by `args`. Empty where the gate starts the test runner itself.
     pub fn own_command(&self) -> String {
         let arguments = self
             .args
@@ -315,7 +348,7 @@ impl Tests {
             .map(String::from);
         let words =
             self.command.iter().map(|command| command.trim_end().to_owned()).chain(arguments);
-        words.filter(|_| self.named_runner() == Some(Runner::Junit)).collect::<Vec<_>>().join(" ")
+        words.filter(|_| self.command.is_some()).collect::<Vec<_>>().join(" ")
     }
 
     pub fn time_limit(&self) -> Timeout {
@@ -324,6 +357,11 @@ impl Tests {
 }
 
 impl Check {
+    /// Its command, as it is typed at the top of the workspace.
+    pub fn command_from_the_top(&self) -> String {
+        self.dir.clone().unwrap_or_default().command_from_the_top(&self.command)
+    }
+
     pub fn time_limit(&self) -> Timeout {
         self.timeout.unwrap_or(Timeout::DEFAULT)
     }
@@ -333,11 +371,6 @@ impl Integration {
     pub fn time_limit(&self) -> Timeout {
         self.timeout.unwrap_or(Timeout::from_secs(120))
     }
-}
-
-/// The environment variable that holds the port of the service called `name`.
-pub fn port_variable(name: &str) -> String {
-    format!("PORT_{}", name.to_ascii_uppercase().replace('-', "_"))
 }
 
 impl Retries {

@@ -23,6 +23,16 @@ impl Pattern {
         self.glob.is_some()
     }
 
+    /// The same pattern inside `folder`, whose name is taken as it is written.
+    pub(crate) fn below(&self, folder: &str) -> Self {
+        if self.text == "." {
+            return Self { text: folder.to_owned(), glob: None };
+        }
+        let escaped = format!("{}/{}", globset::escape(folder), self.text);
+        let glob = self.glob.as_ref().and_then(|_| compile(&escaped).ok());
+        Self { text: format!("{folder}/{}", self.text), glob }
+    }
+
     pub fn matches(&self, path: &Path) -> bool {
         // The literal reading comes first, because `app/[id]/page.tsx` is a real file name.
         self.text == "."
@@ -34,39 +44,46 @@ impl Pattern {
     }
 }
 
+fn compile(glob: &str) -> Result<GlobMatcher, globset::Error> {
+    Ok(GlobBuilder::new(glob).literal_separator(true).build()?.compile_matcher())
+}
+
 pub fn any_match<'a>(patterns: impl IntoIterator<Item = &'a Pattern>, path: &Path) -> bool {
     patterns.into_iter().any(|pattern| pattern.matches(path))
+}
+
+/// A path inside the workspace, without empty parts and dots.
+pub(crate) fn normal_form(written: &str) -> Result<String, String> {
+    if written.trim().is_empty() {
+        return Err("a path can't be empty".to_owned());
+    }
+    if written.trim() != written {
+        return Err(format!("the path {written:?} starts or ends with white space"));
+    }
+    if written.contains('\\') {
+        return Err(format!(
+            "the path `{written}` has a backslash; write `{}`",
+            written.replace('\\', "/")
+        ));
+    }
+    let parts: Vec<&str> = written.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    if written.starts_with('/') || written.starts_with("~/") || parts.contains(&"..") {
+        return Err(format!(
+            "the path `{written}` must be relative to the workspace and stay inside it"
+        ));
+    }
+    Ok(if parts.is_empty() { ".".to_owned() } else { parts.join("/") })
 }
 
 impl TryFrom<String> for Pattern {
     type Error = String;
 
     fn try_from(written: String) -> Result<Self, String> {
-        if written.trim().is_empty() {
-            return Err("a path can't be empty".to_owned());
-        }
-        if written.trim() != written {
-            return Err(format!("the path {written:?} starts or ends with white space"));
-        }
-        if written.contains('\\') {
-            return Err(format!(
-                "the path `{written}` has a backslash; write `{}`",
-                written.replace('\\', "/")
-            ));
-        }
-        let parts: Vec<&str> =
-            written.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-        if written.starts_with('/') || written.starts_with("~/") || parts.contains(&"..") {
-            return Err(format!(
-                "the path `{written}` must be relative to the workspace and stay inside it"
-            ));
-        }
-        let text = if parts.is_empty() { ".".to_owned() } else { parts.join("/") };
+        let text = normal_form(&written)?;
         let glob = if text.contains(['*', '?', '[', '{']) {
-            let glob = GlobBuilder::new(&text).literal_separator(true).build();
             Some(
-                glob.map_err(|error| format!("`{written}` is not a glob: {}", error.kind()))?
-                    .compile_matcher(),
+                compile(&text)
+                    .map_err(|error| format!("`{written}` is not a glob: {}", error.kind()))?,
             )
         } else {
             None

@@ -142,8 +142,10 @@ fn the_brief_tells_every_rule() {
         submits_on_stop: false,
         task_id: "auth",
         workspace: "/project",
-        test_command: Some("python -m pytest tests".to_owned()),
-        locked_test_files: 3,
+        suites: vec![gate_contract::SuiteFacts {
+            command: Some("python -m pytest tests".to_owned()),
+            locked_files: 3,
+        }],
         default_linters: vec!["ruff", "eslint if the project configures it"],
         locked_scripts: vec!["e2e/check.py".to_owned()],
     };

@@ -45,8 +45,8 @@ pub struct Layout {
     pub script_endings: &'static [&'static str],
     /// Whether the project offers this file to its users.
     pub is_entry_point: fn(&dyn Tree, &RelPath) -> bool,
-    /// The text of the project's script for its tests.
-    pub test_script: fn(&dyn Tree) -> String,
+    /// The text of the script for the tests of the project in this folder.
+    pub test_script: fn(&dyn Tree, &RelPath) -> String,
     /// Whether a command would load this new file in place of a standard or an installed module.
     pub shadows_a_module: fn(Project<'_>, &CommandReach<'_>, &RelPath) -> bool,
 }
@@ -60,7 +60,7 @@ impl Layout {
         product_names: &[],
         script_endings: &[],
         is_entry_point: |_, _| false,
-        test_script: |_| String::new(),
+        test_script: |_, _| String::new(),
         shadows_a_module: |_, _, _| false,
     };
 }

@@ -6,12 +6,31 @@ use gate_contract::Tests;
 use gate_exec::{TaskSpec, TreeView};
 use gate_snapshot::{Change, RelPath, Snapshot, Tree};
 use gate_verdict::report::{Frame, Test};
+use std::path::PathBuf;
 
 /// Which of a project's files are its tests, as the contract and the test runner have it.
 pub trait Scope {
     fn task_spec(&self) -> &TaskSpec;
 
+    /// Its paths are given from the top of the workspace, as every [`RelPath`] is.
     fn settings(&self) -> &Tests;
+
+    /// The suite's folder. Its commands run there, and its arguments name paths from there.
+    fn folder(&self) -> &RelPath {
+        &self.task_spec().project_folder
+    }
+
+    /// `path` as it is typed in the suite's folder. That folder itself is empty.
+    fn as_typed(&self, path: &RelPath) -> String {
+        let mut folder = self.folder().clone();
+        let mut typed = PathBuf::new();
+        while !path.is_within(&folder) {
+            folder = folder.parent().unwrap_or_default();
+            typed.push("..");
+        }
+        typed.extend(path.as_path().strip_prefix(&folder).into_iter().flatten());
+        typed.to_string_lossy().into_owned()
+    }
 
     /// The test runner's call, with the contract's arguments or else those of the project's script.
     fn call(&self) -> &Invocation;
@@ -118,10 +137,12 @@ impl Request<'_> {
             line.into()
         };
         let (_, relative) = line.split_once(&workspace).unzip();
-        let mut candidates = relative.into_iter().chain(line.split([' ', '(', '\t']));
-        candidates.find_map(|candidate| {
+        let top = RelPath::default();
+        let words = line.split([' ', '(', '\t']).map(|word| (self.scope.folder(), word));
+        let mut candidates = relative.into_iter().map(|rest| (&top, rest)).chain(words);
+        candidates.find_map(|(folder, candidate)| {
             let (file, rest) = candidate.split_once(':')?;
-            let path = RelPath::new(file).filter(|path| self.has_file(path))?;
+            let path = folder.resolve(file).filter(|path| self.has_file(path))?;
             Some(Frame {
                 file: path.to_string(),
                 line: Some(rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?),

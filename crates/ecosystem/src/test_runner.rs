@@ -15,8 +15,8 @@ pub trait TestRunner: Sync {
     /// What the contract calls it.
     fn name(&self) -> Runner;
 
-    /// Whether a project with these files uses this runner.
-    fn is_used_by(&self, tree: &dyn Tree) -> bool;
+    /// Whether the project in `folder` uses this runner.
+    fn is_used_by(&self, tree: &dyn Tree, folder: &RelPath) -> bool;
 
     /// Whether the file's name says that it holds tests.
     fn is_test_file(&self, path: &RelPath) -> bool;
@@ -98,7 +98,11 @@ pub trait TestRunner: Sync {
     }
 
     /// The variables that the project sets for it elsewhere, for when no test script sets any.
-    fn variables_from_settings(&self, _baseline: &dyn Tree) -> BTreeMap<String, String> {
+    fn variables_from_settings(
+        &self,
+        _baseline: &dyn Tree,
+        _folder: &RelPath,
+    ) -> BTreeMap<String, String> {
         BTreeMap::new()
     }
 
@@ -123,7 +127,7 @@ pub trait TestRunner: Sync {
     /// report has a failure. A failure of a whole file or folder stands for every test in it.
     fn parse(&self, request: &Request<'_>, finished: &Finished) -> Checked<Parsed>;
 
-    /// The shell command that runs `tests`, or the whole suite when that is empty.
+    /// The shell command, for the suite's folder, that runs `tests`, or the whole suite when that is empty.
     fn command_by_hand(&self, scope: &dyn Scope, tests: &[&Test]) -> String;
 }
 

@@ -41,7 +41,11 @@ pub(crate) fn of(
     let has_all_ignored = !task.details.is_uploaded && !task_specs.has_workers;
     Ok(Changes {
         paths: now.changes().keys().map(ToString::to_string).collect(),
-        test_paths: rules.tests_among(now.changes().keys()).map(ToString::to_string).collect(),
+        test_paths: rules
+            .tests_among(now.changes().keys())
+            .into_iter()
+            .map(ToString::to_string)
+            .collect(),
         left_out: now.left_out().iter().take(MOST_LEFT_OUT).map(ToString::to_string).collect(),
         tree_digest: now.manifest().digest().to_string(),
         has_changed_environment: has_other_packages

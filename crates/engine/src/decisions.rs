@@ -144,7 +144,7 @@ impl Decisions {
         }
         let task_spec = self.task_specs.assemble(id, details, contract.clone())?;
         self.task_specs.check(&task_spec, details)?;
-        details.awaits_baseline_run = contract.tests.is_some();
+        details.awaits_baseline_run = !contract.tests.is_empty();
         details.baseline_summary = None;
         let brief = rules_of(&task_spec).brief(id.as_str(), details.submits_on_stop);
         Ok(Some(Renewal { contract, brief, what_is_new }))

@@ -45,6 +45,8 @@ impl TaskSpecParts {
         }
         TaskSpec {
             contract,
+            project_folder: Default::default(),
+            suite: None,
             workspace,
             is_remote,
             installed: None,

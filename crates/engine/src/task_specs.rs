@@ -106,8 +106,7 @@ impl TaskSpecs {
         terms: &Terms,
         details: &mut TaskDetails,
     ) -> Result<(), EngineError> {
-        let tests = terms.contract.tests.as_ref();
-        let has_hidden_tests = tests.is_some_and(|tests| tests.hidden.is_some());
+        let has_hidden_tests = terms.contract.hidden_tests().is_some();
         if has_hidden_tests != terms.uploaded_tests.is_some() {
             return Err(EngineError::Invalid(
                 "hidden tests must be uploaded if, and only if, the contract has `tests.hidden`"
@@ -161,7 +160,7 @@ impl TaskSpecs {
             details.baseline = Some(baseline.id().clone());
             details.dependencies = dependencies;
         }
-        details.awaits_baseline_run = contract.tests.is_some();
+        details.awaits_baseline_run = !contract.tests.is_empty();
 
         let task_spec = self.assemble(id, details, contract)?;
         self.check(&task_spec, details)?;
@@ -188,7 +187,8 @@ impl TaskSpecs {
         now: &Snapshot,
     ) -> Result<Vec<String>, EngineError> {
         let task_spec = self.assemble(id, details, contract.clone())?;
-        let judges = rules_of(&task_spec).judges(now);
+        let rules = rules_of(&task_spec);
+        let judges = rules.judges(now);
         details.earlier_baselines.push((details.attempt, task_spec.baseline.id().clone()));
         details.baseline = Some(self.files.trees.rebase(now, &judges)?.id().clone());
         Ok(now.changes().keys().filter(|path| judges(path)).map(ToString::to_string).collect())

@@ -26,6 +26,8 @@ pub(crate) fn of_task_spec(
 ) -> Digest {
     let TaskSpec {
         contract,
+        project_folder,
+        suite,
         workspace,
         baseline,
         dependencies,
@@ -48,7 +50,7 @@ pub(crate) fn of_task_spec(
     Digest::of(format!(
         "{:?}",
         (
-            contract.digest(),
+            (contract.digest(), project_folder, suite.as_ref().map(|suite| &suite.name)),
             workspace,
             is_remote,
             trees,

@@ -34,7 +34,7 @@ pub enum OldBuildView {
 impl OldOutput {
     /// Whether commands on `tree_view` go without it.
     pub fn is_withheld_from(&self, tree_view: &TreeView, task_spec: &TaskSpec) -> bool {
-        if self.is_of_the_work && task_spec.contract.sandbox.prepare.is_none() {
+        if self.is_of_the_work && !task_spec.has_a_build() {
             return false;
         }
         // Beside a commit, nothing says which state of the work it was built from.

@@ -9,7 +9,7 @@ pub const GATE_FOLDER: &str = gate_sandbox::OWN_FOLDER;
 
 pub struct Plan {
     pub argv: Vec<OsString>,
-    /// Where it runs. A relative path starts at the workspace.
+    /// Where it runs. A relative path starts at the suite's folder for tests, and else at the workspace.
     pub directory: Option<PathBuf>,
     /// Read-only files, by their path in the sandbox.
     pub files: Vec<(PathBuf, Vec<u8>)>,

@@ -2,7 +2,7 @@
 
 use crate::host::Host;
 use crate::installed::Installed;
-use gate_contract::{Contract, Pattern, any_match};
+use gate_contract::{Contract, Folder, Pattern, Tests, any_match};
 use gate_snapshot::{Baseline, Cache, DependencyFolder, RelPath};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,6 +13,10 @@ const NOWHERE: &str = "/proc/gate/nowhere";
 #[derive(Clone)]
 pub struct TaskSpec {
     pub contract: Contract,
+    /// The folder whose tools and packages commands get, and in which the tests run.
+    pub project_folder: RelPath,
+    /// The suite that is being run, with its paths given from the top of the workspace.
+    pub suite: Option<Tests>,
     /// Where the frozen trees are mounted. Only dependency folders and `.git` are read from there.
     pub workspace: PathBuf,
     /// The workspace is on another machine, so whatever this one has at that path is none of it.
@@ -46,6 +50,32 @@ impl TaskSpec {
         } else {
             path.to_owned()
         }
+    }
+
+    /// The same task, for the commands of each suite in turn.
+    pub fn suites(&self) -> Vec<Self> {
+        let for_suite = |tests: &Tests| Self {
+            suite: Some(tests.with_full_paths()),
+            ..self.in_folder(&tests.folder())
+        };
+        self.contract.tests.iter().map(for_suite).collect()
+    }
+
+    /// The same task, for commands that have the tools of `folder`.
+    pub fn in_folder(&self, folder: &Folder) -> Self {
+        let project_folder = RelPath::new(folder.as_path()).unwrap_or_default();
+        Self { project_folder, suite: None, ..self.clone() }
+    }
+
+    /// Where commands see the project's folder.
+    pub fn project_path(&self) -> PathBuf {
+        self.workspace.join(&self.project_folder).components().collect()
+    }
+
+    /// Whether a command builds the project before its code runs.
+    pub fn has_a_build(&self) -> bool {
+        self.contract.sandbox.prepare.is_some()
+            || self.suite.as_ref().is_some_and(|suite| suite.build.is_some())
     }
 
     /// Where this machine has the dependency folders.
@@ -83,10 +113,11 @@ impl TaskSpec {
 
     /// Whether the contract, or a maintainer, allows this locked file to change.
     pub fn unlocks(&self, path: &RelPath) -> bool {
-        any_match(
-            self.contract.tests.iter().flat_map(|tests| &tests.unlock).chain(&self.approved),
-            path.as_path(),
-        )
+        let is_unlocked_by = |tests: &Tests| {
+            let inside = path.as_path().strip_prefix(tests.folder().as_path());
+            inside.is_ok_and(|inside| any_match(&tests.unlock, inside))
+        };
+        self.contract.tests.iter().any(is_unlocked_by) || any_match(&self.approved, path.as_path())
     }
 }
 
@@ -96,7 +127,7 @@ pub fn hidden_tests_folder(
     contract_folder: Option<&Path>,
     workspace: &Path,
 ) -> Result<Option<PathBuf>, String> {
-    let Some(written) = contract.tests.as_ref().and_then(|tests| tests.hidden.as_ref()) else {
+    let Some(written) = contract.hidden_tests() else {
         return Ok(None);
     };
     let path = contract_folder.unwrap_or(Path::new("")).join(written);

@@ -23,6 +23,8 @@ pub struct ToolReport {
 /// The project whose tools are looked for.
 struct Project<'a> {
     workspace: &'a Path,
+    /// The folder in it whose own packages come first.
+    folder: &'a RelPath,
     /// In order of preference.
     dependencies: Vec<&'a DependencyFolder>,
     read: &'a dyn Fn(&str) -> Option<String>,
@@ -47,8 +49,13 @@ pub(crate) fn tools_for_task(
     });
     let project = Project {
         workspace: &task_spec.packages_root(),
+        folder: &task_spec.project_folder,
         dependencies,
-        read: &|name| task_spec.baseline.text(&RelPath::default().child(name)).ok().flatten(),
+        read: &|name| {
+            let nearest = task_spec.project_folder.child(name);
+            let mut places = nearest.folders().map(|folder| folder.child(name));
+            places.find_map(|place| task_spec.baseline.text(&place).ok().flatten())
+        },
         task_folder: Some(&task_spec.folder),
         programs: commands(&task_spec.contract)
             .flat_map(|line| toolchains.programs_in(line))
@@ -80,6 +87,7 @@ pub fn report_tools(host: &Host, toolchains: Toolchains, workspace: &Path) -> Ve
     let dependencies = gate_snapshot::top_dependency_folders(workspace, toolchains.known_files);
     let project = Project {
         workspace,
+        folder: &RelPath::default(),
         dependencies: dependencies.iter().collect(),
         read: &|name| fs::read_to_string(workspace.join(name)).ok(),
         task_folder: None,
@@ -114,13 +122,14 @@ fn find_tools(host: &Host, toolchains: Toolchains, project: &Project<'_>) -> Too
         let own_programs = toolchain
             .packages
             .as_ref()
-            .and_then(|packages| own_programs(packages, project, &inside));
+            .map_or(Vec::new(), |packages| own_programs(packages, project, &inside));
         if let Some(find) = toolchain.find {
             found.push(find(&mut ToolSearch {
                 host,
                 toolchains,
                 workspace: project.workspace,
-                own_programs: own_programs.as_deref(),
+                folder: project.folder,
+                own_programs: own_programs.first().map(PathBuf::as_path),
                 path: &mut outside,
                 read: project.read,
                 task_folder: project.task_folder,
@@ -161,23 +170,32 @@ fn find_tools(host: &Host, toolchains: Toolchains, project: &Project<'_>) -> Too
     }
 }
 
-/// The folder of programs in the project's first choice among its `packages`. `on_path` are the PATH's in the workspace.
-fn own_programs(
-    packages: &Packages,
-    project: &Project<'_>,
-    on_path: &[PathBuf],
-) -> Option<PathBuf> {
+/// The folders of programs among the project's `packages`, the first choice first. `on_path` are the PATH's in the
+/// workspace.
+fn own_programs(packages: &Packages, project: &Project<'_>, on_path: &[PathBuf]) -> Vec<PathBuf> {
     // Nobody can activate one that the set-up command has made in a subfolder.
     let counts_anywhere = packages.needs_activation && project.source == PackageSource::Setup;
-    let folders = project.dependencies.iter().filter(|folder| folder.kind == packages.kind);
-    let candidates = folders.map(|folder| {
+    let mut ranked = Vec::new();
+    for folder in project.dependencies.iter().filter(|folder| folder.kind == packages.kind) {
         let programs = project.workspace.join(&folder.path).join(packages.programs_folder);
-        (on_path.contains(&programs), folder.path.folders().count(), programs)
-    });
-    candidates
-        .filter(|(is_on_path, depth, _)| *is_on_path || *depth == 1 || counts_anywhere)
-        .min_by_key(|(is_on_path, depth, _)| (!is_on_path, *depth))
-        .map(|(.., programs)| programs)
+        let owner = folder.path.parent().unwrap_or_default();
+        let (is_on_path, depth) = (on_path.contains(&programs), owner.folders().count());
+        let rank = if project.folder.is_within(&owner) && !owner.is_root() {
+            (0, usize::from(!is_on_path), usize::MAX - depth)
+        } else if is_on_path {
+            (1, 0, depth)
+        } else if owner.is_root() || counts_anywhere {
+            (2, 0, depth)
+        } else {
+            continue;
+        };
+        ranked.push((rank, programs));
+    }
+    ranked.sort_by_key(|(rank, _)| *rank);
+    if packages.needs_activation {
+        ranked.truncate(1);
+    }
+    ranked.into_iter().map(|(_, programs)| programs).collect()
 }
 
 fn is_inside(folder: &Path, workspace: &Path) -> bool {
@@ -200,5 +218,6 @@ fn commands(contract: &Contract) -> impl Iterator<Item = &String> {
         .map(|integration| &integration.command)
         .chain(services)
         .chain(checks)
+        .chain(contract.tests.iter().flat_map(|it| [&it.command, &it.build, &it.before]).flatten())
         .chain(preparations)
 }

@@ -66,11 +66,13 @@ pub struct ToolSearch<'a> {
     pub toolchains: Toolchains,
     /// Where this machine has the project's packages.
     pub workspace: &'a Path,
+    /// The folder in the workspace that commands are for: a suite's, or the top.
+    pub folder: &'a RelPath,
     /// The folder of programs among the project's own packages of this toolchain.
     pub own_programs: Option<&'a Path>,
     /// The PATH's folders outside the workspace.
     pub path: &'a mut Vec<PathBuf>,
-    /// Gives the text of a file at the project's top.
+    /// Gives the text of the nearest file of this name, in that folder or above it.
     pub read: &'a dyn Fn(&str) -> Option<String>,
     /// Where an answer may be kept for the rest of the task.
     pub task_folder: Option<&'a Path>,

@@ -41,8 +41,7 @@ fn try_to_keep(
     // One bad moment must not excuse a failure in every later task.
     let excuses_failures = executor
         .task_spec
-        .contract
-        .tests
+        .suite
         .as_ref()
         .is_some_and(|tests| tests.must_pass.is_some() || !tests.known_failures.is_empty())
         && (run.report.failures().next().is_some() || suite.end() != gate_sandbox::End::Exited(0));

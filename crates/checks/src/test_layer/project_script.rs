@@ -1,7 +1,7 @@
 //! How the project's own test script starts the test runner: with which variables and options, and on which files.
 
 use crate::reach::Reach;
-use gate_contract::Pattern;
+use gate_contract::{Pattern, Tests};
 use gate_ecosystem::{Invocation, Languages, TestRunner};
 use gate_exec::TaskSpec;
 use gate_snapshot::{RelPath, Tree};
@@ -25,8 +25,10 @@ impl ProjectScript {
         runner: &dyn TestRunner,
     ) -> Self {
         let (baseline, workspace) = (&*task_spec.baseline, &task_spec.workspace);
+        let suites_folder = task_spec.suite.as_ref().map(Tests::folder).unwrap_or_default();
         let calls_in = |line: &&str| {
-            let mut calls = Reach::invocations_of(languages, line, baseline, workspace);
+            let line = suites_folder.command_from_the_top(line);
+            let mut calls = Reach::invocations_of(languages, &line, baseline, workspace);
             calls.retain(|call| runner.is_started_by(call));
             Some(calls).filter(|calls| !calls.is_empty())
         };
@@ -35,17 +37,15 @@ impl ProjectScript {
             .find_map(calls_in)
             .unwrap_or_default();
         // A script may first run a few tests under other settings, such as time zones.
-        let widest = calls
-            .iter()
-            .rev()
-            .min_by_key(|call| call.operands().count())
-            .cloned()
-            .unwrap_or_else(|| languages.call_with(Vec::new()));
+        let widest =
+            calls.iter().rev().min_by_key(|call| call.operands().count()).cloned().unwrap_or_else(
+                || languages.call_with(Vec::new()).in_folder(&task_spec.project_folder),
+            );
         let folder = RelPath::new(&widest.folder).unwrap_or_default();
 
         let mut script = Self::default();
         let variables = if widest.variables.is_empty() {
-            runner.variables_from_settings(baseline)
+            runner.variables_from_settings(baseline, &folder)
         } else {
             widest.variables.clone()
         };
@@ -59,7 +59,7 @@ impl ProjectScript {
             }
         }
         // Their paths would be another folder's.
-        if folder.is_root() {
+        if folder == task_spec.project_folder {
             script.options = kept_options(&widest, runner);
         }
         let targets =

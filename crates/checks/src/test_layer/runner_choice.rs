@@ -10,13 +10,14 @@ pub(super) fn choose_runner(
     languages: &Languages,
     baseline: &dyn Tree,
 ) -> Result<&'static dyn TestRunner, GateError> {
+    let folder = &RelPath::new(settings.folder().as_path()).unwrap_or_default();
     let is_candidate = |runner: &&dyn TestRunner| match settings.named_runner() {
         Some(named) => named == runner.name(),
-        None => runner.is_used_by(baseline),
+        None => runner.is_used_by(baseline, folder),
     };
     let mut candidates: Vec<_> = languages.test_runners().filter(is_candidate).collect();
     let has_tests = |runner: &&dyn TestRunner| {
-        files_with_tests(*runner, baseline)
+        files_with_tests(*runner, baseline, folder)
             .any(|path| settings.paths.is_empty() || any_match(&settings.paths, path.as_path()))
     };
     if candidates.len() > 1 && candidates.iter().any(has_tests) {
@@ -34,11 +35,12 @@ pub(super) fn choose_runner(
 }
 
 /// The test runners that a project seems to use, the one with the most tests first.
-pub fn likely_runners(tree: &dyn Tree, languages: &Languages) -> Vec<Runner> {
-    let scripts: String = languages.iter().map(|it| (it.layout.test_script)(tree)).collect();
-    let used = languages.test_runners().filter(|runner| runner.is_used_by(tree));
+pub fn likely_runners(tree: &dyn Tree, folder: &RelPath, languages: &Languages) -> Vec<Runner> {
+    let scripts: String =
+        languages.iter().map(|it| (it.layout.test_script)(tree, folder)).collect();
+    let used = languages.test_runners().filter(|runner| runner.is_used_by(tree, folder));
     let mut used: Vec<_> =
-        used.map(|runner| (runner, files_with_tests(runner, tree).count())).collect();
+        used.map(|runner| (runner, files_with_tests(runner, tree, folder).count())).collect();
     // Of those that share their files' names, the one that the project's script runs.
     used.sort_by_key(|&(runner, files)| {
         std::cmp::Reverse((files > 0, runner.is_named_in(&scripts), files))
@@ -53,8 +55,9 @@ pub fn likely_runners(tree: &dyn Tree, languages: &Languages) -> Vec<Runner> {
 fn files_with_tests<'a>(
     runner: &'a dyn TestRunner,
     tree: &'a dyn Tree,
+    folder: &'a RelPath,
 ) -> impl Iterator<Item = &'a RelPath> {
     tree.manifest()
-        .paths()
+        .below(folder)
         .filter(|path| runner.is_test_file(path) || runner.has_inline_tests(tree, path))
 }

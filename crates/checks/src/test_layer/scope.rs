@@ -9,14 +9,13 @@ use gate_ecosystem::{
     Invocation, Languages, Scope, Steering, TEST_FOLDERS, TestRunner, is_named_for_tests,
 };
 use gate_exec::TaskSpec;
-use gate_snapshot::{RelPath, Tree};
+use gate_snapshot::{Digest, RelPath, Tree};
 use gate_verdict::GateError;
 use gate_verdict::report::{Report, Test};
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::PathBuf;
 
-/// In the task spec's folder: the test files that only a run has shown.
-const REPORTED_FILES: &str = "reported-test-files.json";
 /// What a test's file has in its name, beside that of the file that it tests.
 const TEST_MARKS: &[&str] = &[".test", ".spec", "_test", "test_"];
 
@@ -34,6 +33,8 @@ pub(crate) struct TestScope<'a> {
     /// The entries of `paths` that are locked whole. In the others, the tests sit among the code.
     test_places: Vec<&'a Pattern>,
     configured: BTreeSet<RelPath>,
+    /// The folders of other suites that lie inside this one's.
+    inner_suites: Vec<RelPath>,
     /// Subpackages that are called `test` and hold no test, such as a library's tools for its users' tests.
     look_alikes: Vec<RelPath>,
     /// The baseline's test files.
@@ -43,13 +44,13 @@ pub(crate) struct TestScope<'a> {
 }
 
 impl<'a> TestScope<'a> {
-    /// `None` when the contract has no tests.
+    /// `None` unless `task_spec` is that of a suite.
     pub fn of(
         task_spec: &'a TaskSpec,
         languages: &'static Languages,
     ) -> Option<Result<Self, GateError>> {
-        let settings = task_spec.contract.tests.as_ref()?;
-        let reported = fs::read(task_spec.folder.join(REPORTED_FILES)).unwrap_or_default();
+        let settings = task_spec.suite.as_ref()?;
+        let reported = fs::read(reported_files(task_spec)).unwrap_or_default();
         let reported = serde_json::from_slice(&reported).unwrap_or_default();
         let chosen = choose_runner(settings, languages, &*task_spec.baseline);
         Some(chosen.map(|runner| Self::new(task_spec, settings, languages, runner, reported)))
@@ -79,7 +80,7 @@ impl<'a> TestScope<'a> {
     /// Lets later attempts and a relock know the reported files before any run. Without it, they only learn them anew.
     pub fn remember_reported(&self) {
         let _ = serde_json::to_vec(&self.reported)
-            .map(|list| fs::write(self.task_spec.folder.join(REPORTED_FILES), list));
+            .map(|list| fs::write(reported_files(self.task_spec), list));
     }
 
     fn new(
@@ -93,18 +94,20 @@ impl<'a> TestScope<'a> {
             task_spec,
             languages,
             "the tests' command",
-            &settings.own_command(),
+            &settings.folder().command_from_the_top(&settings.own_command()),
             &[],
         );
         let mut script = ProjectScript::of(task_spec, languages, runner);
         if !settings.args.is_empty() {
             script.options.clear();
         }
-        let call = languages.call_with([&settings.args[..], &script.options].concat());
+        let call = languages
+            .call_with([&settings.args[..], &script.options].concat())
+            .in_folder(&task_spec.project_folder);
         let baseline = &*task_spec.baseline;
         let paths = || baseline.manifest().paths();
         let is_mixed = |pattern: &Pattern| {
-            has_tests_among_code(pattern, baseline, languages, runner, &reported)
+            has_tests_among_code(pattern, task_spec, languages, runner, &reported)
         };
         let packages =
             paths().filter(|path| languages.is_a_module_marker(path)).filter_map(RelPath::parent);
@@ -122,6 +125,12 @@ impl<'a> TestScope<'a> {
                 .into_iter()
                 .chain(command.scripts().cloned())
                 .chain(lock::loaded_by_options(languages, &call, baseline))
+                .collect(),
+            inner_suites: (task_spec.contract.tests.iter())
+                .filter_map(|other| RelPath::new(other.folder().as_path()))
+                .filter(|it| {
+                    it.is_within(&task_spec.project_folder) && *it != task_spec.project_folder
+                })
                 .collect(),
             languages,
             command,
@@ -142,6 +151,7 @@ impl<'a> TestScope<'a> {
         scope.test_files =
             paths().filter(|path| scope.holds_tests(baseline, path)).cloned().collect();
         scope.inline_files = paths()
+            .filter(|path| scope.is_in_its_folder(path))
             .filter(|path| !scope.is_test_material(path) && runner.has_inline_tests(baseline, path))
             .cloned()
             .collect();
@@ -155,7 +165,24 @@ impl<'a> TestScope<'a> {
     }
 
     fn is_in_reach(&self, path: &RelPath) -> bool {
-        self.settings.paths.is_empty() || any_match(&self.settings.paths, path.as_path())
+        self.is_in_its_folder(path)
+            && (self.settings.paths.is_empty() || any_match(&self.settings.paths, path.as_path()))
+    }
+
+    /// Whether `path` is in the suite's folder, and not in that of another suite further down.
+    fn is_in_its_folder(&self, path: &RelPath) -> bool {
+        path.is_within(self.folder()) && !self.inner_suites.iter().any(|it| path.is_within(it))
+    }
+
+    /// A folder of tests above the suite's own has helpers that several suites share.
+    fn is_shared_helper(&self, path: &RelPath) -> bool {
+        let is_shared = |folder: RelPath| {
+            TEST_FOLDERS.contains(&&*folder.name())
+                && folder.parent().is_some_and(|outer| self.folder().is_within(&outer))
+        };
+        !path.is_within(self.folder())
+            && !self.runner.is_test_file(path)
+            && path.folders().any(is_shared)
     }
 
     /// Whether a run or the project's test script has shown `path` to be a test file.
@@ -169,6 +196,9 @@ impl<'a> TestScope<'a> {
 
     /// Whether `path` is a test file, or a helper, fixture or data file of the tests.
     pub fn is_test_material(&self, path: &RelPath) -> bool {
+        if !self.is_in_its_folder(path) {
+            return self.configured.contains(path) || self.is_shared_helper(path);
+        }
         if let Some(claimed) = self.runner.claims(path) {
             return claimed;
         }
@@ -238,8 +268,9 @@ impl<'a> TestScope<'a> {
             .collect()
     }
 
-    pub fn command_by_hand(&self) -> String {
-        self.runner.command_by_hand(self, &[])
+    /// As it is typed at the top of the workspace. It runs `tests` or, with none, all.
+    pub fn command_by_hand(&self, tests: &[&Test]) -> String {
+        self.settings.folder().command_from_the_top(&self.runner.command_by_hand(self, tests))
     }
 
     /// A slip in `paths` would leave the real tests unlocked and unrun.
@@ -293,7 +324,8 @@ impl Scope for TestScope<'_> {
 
     fn holds_tests(&self, tree: &dyn Tree, path: &RelPath) -> bool {
         self.is_named_by_project(path)
-            || self.is_test_material(path)
+            || self.is_in_its_folder(path)
+                && self.is_test_material(path)
                 && (self.runner.is_test_file(path) || self.runner.looks_like_tests(tree, path))
     }
 
@@ -339,19 +371,27 @@ impl Scope for TestScope<'_> {
     }
 }
 
+/// Where the test files are noted that only a run has shown.
+fn reported_files(task_spec: &TaskSpec) -> PathBuf {
+    let name = task_spec.suite.as_ref().and_then(|suite| suite.name.as_ref());
+    let suffix = name.map(|name| format!("-{}", Digest::of(name).hex())).unwrap_or_default();
+    task_spec.folder.join(format!("reported-test-files{suffix}.json"))
+}
+
 /// Whether an entry of `paths` has code under test too, so that only its tests are to be locked.
 fn has_tests_among_code(
     pattern: &Pattern,
-    baseline: &dyn Tree,
+    task_spec: &TaskSpec,
     languages: &Languages,
     runner: &dyn TestRunner,
     reported: &BTreeSet<RelPath>,
 ) -> bool {
+    let (baseline, top) = (&*task_spec.baseline, &task_spec.project_folder);
     let (name, manifest) = (pattern.as_str().trim_end_matches(['*', '/']), baseline.manifest());
-    if matches!(name, "" | "." | "src") {
+    let folder = RelPath::new(name).unwrap_or_default();
+    if folder == *top || folder == top.child("src") {
         return true;
     }
-    let folder = RelPath::new(name).unwrap_or_default();
     let is_a_package = manifest.has_folder(&folder.child("src"))
         && languages
             .all(|it| it.layout.manifests)

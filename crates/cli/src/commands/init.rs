@@ -160,7 +160,7 @@ impl Trial<'_> {
         let contract = gate_languages::all()
             .parse_contract(&file.to_string_lossy(), &text)
             .map_err(Failure::usage)?;
-        let Some(runner) = contract.tests.as_ref().map(|tests| tests.named_runner()) else {
+        let Some(runner) = contract.tests.first().map(|tests| tests.named_runner()) else {
             return Err(Failure::usage(format!(
                 "{} has no [tests], so there is no failure to accept",
                 file.display()
@@ -187,7 +187,11 @@ impl Trial<'_> {
             gate_checks::choose_linters(&bare, gate_languages::all(), executor_setup)
         });
         let mut plan = Plan {
-            runners: gate_checks::likely_runners(&*bare.baseline, gate_languages::all()),
+            runners: gate_checks::likely_runners(
+                &*bare.baseline,
+                &Default::default(),
+                gate_languages::all(),
+            ),
             linters,
             ..Plan::default()
         };

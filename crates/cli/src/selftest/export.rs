@@ -32,8 +32,8 @@ pub fn export(
         .map_err(Failure::could_not_judge)?;
     let hidden = contract
         .tests
-        .as_mut()
-        .and_then(|tests| tests.hidden.as_mut())
+        .iter_mut()
+        .find_map(|tests| tests.hidden.as_mut())
         .map(|hidden| *hidden = "../hidden".into());
 
     let unusable = |error| Failure::usage(format!("can't write to {}: {error}", parent.display()));

@@ -153,7 +153,10 @@ impl<'a> Executor<'a> {
     /// The workspace-relative form of a path that a tool printed.
     pub fn relative(&self, printed: &str) -> Option<RelPath> {
         let path = Path::new(printed);
-        RelPath::new(path.strip_prefix(&self.task_spec.workspace).unwrap_or(path))
+        match path.strip_prefix(&self.task_spec.workspace) {
+            Ok(inside) => RelPath::new(inside),
+            Err(_) => self.task_spec.project_folder.resolve(path),
+        }
     }
 
     /// `None` when no command has run.

@@ -124,6 +124,16 @@ impl Executor<'_> {
             mounts = self.prepare(command, &mounts, tree_view)?;
             self.note_written(tree_view, &mounts.prepared);
         }
+        if let Some(command) = self.task_spec.suite.as_ref().and_then(|it| it.build.as_ref()) {
+            let earlier = std::mem::take(&mut mounts.prepared);
+            let line =
+                self.task_spec.suite.iter().fold(command.clone(), |line, suite| {
+                    suite.folder().command_from_the_top(&line)
+                });
+            mounts = self.prepare(&line, &mounts, tree_view)?;
+            self.note_written(tree_view, &mounts.prepared);
+            mounts.prepared.extend(earlier);
+        }
         // Laid over last, since the output of `prepare` is shown to the agent.
         if tree_view.with_hidden_tests
             && let Some(hidden) = &self.task_spec.hidden_tests

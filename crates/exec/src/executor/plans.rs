@@ -59,6 +59,7 @@ impl Executor<'_> {
                 tests.tree_view.baseline_only && installation.packages.reusable.is_some();
         }
         let mut job = self.planned_job(plan, mounts);
+        job.directory = self.task_spec.project_path();
         for (name, value) in tests.variables {
             let known = job.environment.entry(name.into()).or_default();
             if known.is_empty() && !self.task_spec.contract.sandbox.env.contains_key(name) {
@@ -67,8 +68,16 @@ impl Executor<'_> {
                 known.push(format!(":{value}"));
             }
         }
+        self.add_suite_variables(&mut job);
         self.follow(plan, tests.tree_view, &mut job)?;
         Ok(job)
+    }
+
+    /// Those of the suite's `env`. They outrank the project's script and `sandbox.env`.
+    pub(super) fn add_suite_variables(&self, job: &mut Job<'_>) {
+        for (name, value) in self.task_spec.suite.iter().flat_map(|suite| &suite.env) {
+            job.environment.insert(name.into(), value.into());
+        }
     }
 
     fn planned_job<'n>(&self, plan: &Plan, mut mounts: Mounts) -> Job<'n> {

@@ -30,7 +30,7 @@ impl TestRunner for Junit {
         false
     }
 
-    fn is_used_by(&self, _tree: &dyn Tree) -> bool {
+    fn is_used_by(&self, _tree: &dyn Tree, _folder: &RelPath) -> bool {
         false
     }
 

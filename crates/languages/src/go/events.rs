@@ -152,7 +152,7 @@ impl<'a> Reader<'a> {
         name: &str,
         package: &'a Package,
     ) -> Self {
-        let folder = source::folder_of(request.tree(), name);
+        let folder = source::folder_of(request.tree(), request.scope.folder(), name);
         let files: Vec<_> = test_files
             .texts
             .iter()

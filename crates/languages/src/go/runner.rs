@@ -38,8 +38,8 @@ impl TestRunner for Go {
         call.tool() == "go" && call.has("test")
     }
 
-    fn is_used_by(&self, tree: &dyn Tree) -> bool {
-        ["go.mod", "go.work"].iter().any(|name| !text_of(tree, name).is_empty())
+    fn is_used_by(&self, tree: &dyn Tree, folder: &RelPath) -> bool {
+        ["go.mod", "go.work"].iter().any(|name| !text_of(tree, folder.child(name)).is_empty())
     }
 
     fn is_test_file(&self, path: &RelPath) -> bool {
@@ -144,7 +144,7 @@ fn warm_up(program: &Path) -> io::Result<WarmUp> {
 /// The contract's arguments and the packages to test. A `-run` is widened to take in the canary test.
 fn arguments(scope: &dyn Scope, selection: &Selection, canary: Option<&str>) -> Vec<String> {
     let spelled =
-        |folder: &RelPath| if folder.is_root() { ".".to_owned() } else { format!("./{folder}") };
+        |folder: &RelPath| format!("./{}", scope.as_typed(folder)).trim_end_matches('/').to_owned();
     let (named, mut options): (Vec<String>, Vec<String>) = scope
         .arguments()
         .iter()
@@ -168,7 +168,7 @@ fn arguments(scope: &dyn Scope, selection: &Selection, canary: Option<&str>) -> 
     };
     let packages: BTreeSet<String> = match selection.files() {
         Some(files) => files.into_iter().map(|file| spelled(&folder(file))).collect(),
-        None if named.is_empty() => source::modules(&*scope.task_spec().baseline)
+        None if named.is_empty() => source::modules(&*scope.task_spec().baseline, scope.folder())
             .iter()
             .map(|folder| format!("{}/...", spelled(folder)))
             .collect(),

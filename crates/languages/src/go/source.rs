@@ -115,15 +115,15 @@ pub(super) fn directive<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item 
     })
 }
 
-/// The folders of the modules that are tested.
-pub(super) fn modules(tree: &dyn Tree) -> Vec<RelPath> {
-    let used: Vec<RelPath> =
-        directive(&text_of(tree, "go.work"), "use").filter_map(RelPath::new).collect();
-    if used.is_empty() { vec![RelPath::default()] } else { used }
+/// The folders of the modules that `go test` has in `folder`.
+pub(super) fn modules(tree: &dyn Tree, folder: &RelPath) -> Vec<RelPath> {
+    let text = text_of(tree, folder.child("go.work"));
+    let used: Vec<RelPath> = directive(&text, "use").filter_map(|it| folder.resolve(it)).collect();
+    if used.is_empty() { vec![folder.clone()] } else { used }
 }
 
 /// The folder of the package with this import path.
-pub(super) fn folder_of(tree: &dyn Tree, package: &str) -> RelPath {
+pub(super) fn folder_of(tree: &dyn Tree, top: &RelPath, package: &str) -> RelPath {
     let inside = |module: RelPath| {
         let manifest = text_of(tree, module.child("go.mod"));
         let rest = package
@@ -131,7 +131,8 @@ pub(super) fn folder_of(tree: &dyn Tree, package: &str) -> RelPath {
             .filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
         Some((rest.len(), module.resolve(rest.trim_start_matches('/'))?))
     };
-    modules(tree).into_iter().filter_map(inside).min().map(|(_, folder)| folder).unwrap_or_default()
+    let nearest = modules(tree, top).into_iter().filter_map(inside).min();
+    nearest.map_or_else(|| top.clone(), |(_, folder)| folder)
 }
 
 /// A `replace` is free, unless it swaps a module that only the tests import, such as their assertions.

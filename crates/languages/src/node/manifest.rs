@@ -10,8 +10,8 @@ pub(super) fn read(tree: &dyn Tree, folder: &RelPath) -> Value {
     serde_json::from_str(&tree.text_or_empty(&folder.child(MANIFEST))).unwrap_or_default()
 }
 
-pub(super) fn test_script(tree: &dyn Tree) -> String {
-    read(tree, &RelPath::default())["scripts"]["test"].as_str().unwrap_or_default().to_owned()
+pub(super) fn test_script(tree: &dyn Tree, folder: &RelPath) -> String {
+    read(tree, folder)["scripts"]["test"].as_str().unwrap_or_default().to_owned()
 }
 
 /// Whether a manifest around `script` offers it to the package's users.

@@ -6,23 +6,28 @@ use gate_verdict::{Code, GateError};
 use std::path::{Path, PathBuf};
 
 struct NodeTools {
-    /// That of the workspace first.
+    /// The nearest first.
     node_modules: Vec<PathBuf>,
+    /// Those above the workspace.
+    shown: Vec<PathBuf>,
 }
 
 pub(super) fn find(search: &mut ToolSearch<'_>) -> Box<dyn ProjectTools> {
     // In a monorepo, packages are installed above the workspace.
     let git_folders = gate_snapshot::git_folders(search.workspace);
     let top = git_folders.first().and_then(|git| git.parent()).unwrap_or(search.workspace);
-    let folders = search.workspace.ancestors().take_while(|folder| folder.starts_with(top));
-    Box::new(NodeTools {
-        node_modules: folders.map(|folder| folder.join("node_modules")).collect(),
-    })
+    let project = search.workspace.join(search.folder);
+    let folders = project.ancestors().take_while(|folder| folder.starts_with(top));
+    let node_modules: Vec<PathBuf> = folders.map(|folder| folder.join("node_modules")).collect();
+    let is_above =
+        |folder: &&PathBuf| !folder.starts_with(search.workspace) && !folder.is_symlink();
+    let shown = node_modules.iter().filter(is_above).cloned().collect();
+    Box::new(NodeTools { node_modules, shown })
 }
 
 impl ProjectTools for NodeTools {
     fn shown(&self) -> Vec<PathBuf> {
-        self.node_modules.iter().skip(1).filter(|folder| !folder.is_symlink()).cloned().collect()
+        self.shown.clone()
     }
 
     fn package_folders(&self, tools: &Toolbox) -> Vec<PathBuf> {

@@ -172,7 +172,15 @@ fn minor_of(version: &str) -> Option<u8> {
 
 /// Asks a shim on the dispatcher's PATH for its interpreter, once for each task.
 fn behind_shim(shim: &Path, search: &ToolSearch<'_>) -> Option<PathBuf> {
-    let link = search.task_folder.map(|folder| folder.join("python"));
+    let is_plain = |version: &&str| {
+        !version.starts_with('.')
+            && version.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c))
+    };
+    let version_file = (search.read)(".python-version");
+    let pinned =
+        version_file.as_deref().and_then(|text| text.split_whitespace().next()).filter(is_plain);
+    let name = format!("python{}", pinned.unwrap_or_default());
+    let link = search.task_folder.map(|folder| folder.join(name));
     if let Some(known) =
         link.as_ref().and_then(|link| fs::read_link(link).ok()).filter(|known| known.is_file())
     {
@@ -193,13 +201,6 @@ fn behind_shim(shim: &Path, search: &ToolSearch<'_>) -> Option<PathBuf> {
         Some(PathBuf::from(OsStr::from_bytes(&output.stdout)))
             .filter(|executable| executable.is_file())
     };
-    let is_plain = |version: &&str| {
-        !version.starts_with('.')
-            && version.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c))
-    };
-    let version_file = (search.read)(".python-version");
-    let pinned =
-        version_file.as_deref().and_then(|text| text.split_whitespace().next()).filter(is_plain);
     let executable = pinned.and_then(|version| ask(Some(version))).or_else(|| ask(None))?;
     if let Some(link) = link {
         let _ = std::os::unix::fs::symlink(&executable, link);

@@ -183,7 +183,7 @@ fn import_roots(task_spec: &TaskSpec, is_stale: impl Fn(&str) -> bool) -> Vec<Pa
                 && is_stale(&name)
         })
     };
-    let roots =
-        [RelPath::default().child("src"), RelPath::default()].into_iter().filter(is_installed);
+    let folder = &task_spec.project_folder;
+    let roots = [folder.child("src"), folder.clone()].into_iter().filter(is_installed);
     roots.map(|root| task_spec.workspace.join(root)).collect()
 }

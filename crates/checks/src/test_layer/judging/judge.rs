@@ -88,8 +88,6 @@ impl<'a> Judge<'a> {
 
     /// The command that runs the first few of `tests` or, with none, all.
     pub fn reproduce(&self, tests: &[&Test]) -> String {
-        self.scope
-            .runner
-            .command_by_hand(self.scope, &tests[..tests.len().min(wording::MOST_NAMED)])
+        self.scope.command_by_hand(&tests[..tests.len().min(wording::MOST_NAMED)])
     }
 }

@@ -23,7 +23,7 @@ impl Build {
     /// It has the modules of the baseline too, so that none can be dropped.
     pub fn of(scope: &dyn Scope, tree: &dyn Tree) -> Self {
         let baseline = &*scope.task_spec().baseline;
-        let top = top_pom(scope.arguments());
+        let top = top_pom(scope.folder(), scope.arguments());
         let configured =
             text_of(baseline, top.parent().unwrap_or_default().child(".mvn/maven.config"));
         let configured = configured.split_whitespace().map(str::to_owned);
@@ -84,11 +84,11 @@ impl Build {
     }
 }
 
-fn top_pom(arguments: &[String]) -> RelPath {
+fn top_pom(folder: &RelPath, arguments: &[String]) -> RelPath {
     let apart = arguments.windows(2).find(|pair| matches!(&*pair[0], "-f" | "--file"));
     let joined = arguments.iter().find_map(|argument| argument.strip_prefix("--file="));
     let named = apart.map(|pair| &*pair[1]).or(joined).unwrap_or_default();
-    pom_at(RelPath::default().resolve(named).unwrap_or_default())
+    pom_at(folder.resolve(named).unwrap_or_default())
 }
 
 fn pom_at(place: RelPath) -> RelPath {

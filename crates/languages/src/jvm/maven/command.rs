@@ -64,10 +64,11 @@ pub(super) fn plan(request: &Request<'_>) -> Checked<Plan> {
 
 fn program(request: &Request<'_>) -> Checked<PathBuf> {
     let (task_spec, tools) = (request.project.task_spec, request.project.tools());
-    let maven = match home::wrappers_maven(&task_spec.host, &*task_spec.baseline) {
-        Some(maven) => maven,
-        None => tools.require_installed("mvn")?,
-    };
+    let maven =
+        match home::wrappers_maven(&task_spec.host, &*task_spec.baseline, request.scope.folder()) {
+            Some(maven) => maven,
+            None => tools.require_installed("mvn")?,
+        };
     if task_spec.host.folder("JAVA_HOME").is_none() {
         tools.require_installed("java")?;
     }
@@ -105,7 +106,7 @@ fn old_output(request: &Request<'_>) -> Vec<RelPath> {
     let modules: BTreeSet<RelPath> = poms.filter_map(RelPath::parent).collect();
     let targets =
         modules.iter().map(|module| module.child("target")).filter(|it| !modules.contains(it));
-    if task_spec.contract.sandbox.prepare.is_none() {
+    if !task_spec.has_a_build() {
         return targets.collect();
     }
     // The rest may be what that command has made for the tests.
@@ -114,7 +115,7 @@ fn old_output(request: &Request<'_>) -> Vec<RelPath> {
 
 pub(super) fn by_hand(scope: &dyn Scope, tests: &[&Test]) -> String {
     let baseline = &*scope.task_spec().baseline;
-    let has_wrapper = baseline.manifest().contains(&RelPath::default().child("mvnw"));
+    let has_wrapper = baseline.manifest().contains(&scope.folder().child("mvnw"));
     let mut words = vec![if has_wrapper { "./mvnw" } else { "mvn" }.to_owned()];
     words.extend(arguments(scope));
     if let Some(filter) = filter(baseline, tests) {

@@ -4,7 +4,7 @@ use crate::jvm::xml::Element;
 use crate::shared::folders::{names_in, text_at};
 use gate_ecosystem::text_of;
 use gate_exec::{Host, TaskSpec, Watched};
-use gate_snapshot::Tree;
+use gate_snapshot::{RelPath, Tree};
 use quick_xml::escape::escape;
 use regex::Regex;
 use std::path::{Path, PathBuf};
@@ -86,8 +86,13 @@ fn kept_content(element: &Element, is_online: bool) -> String {
 }
 
 /// The `mvn` that the project's wrapper has downloaded. The wrapper itself could be the work's, and is never run.
-pub(super) fn wrappers_maven(host: &Host, baseline: &dyn Tree) -> Option<PathBuf> {
-    let properties = text_of(baseline, ".mvn/wrapper/maven-wrapper.properties");
+pub(super) fn wrappers_maven(
+    host: &Host,
+    baseline: &dyn Tree,
+    folder: &RelPath,
+) -> Option<PathBuf> {
+    let properties =
+        text_of(baseline, folder.as_path().join(".mvn/wrapper/maven-wrapper.properties"));
     let name = &DISTRIBUTION.captures(&properties)?[1];
     // Older wrappers unpack it one level deeper.
     for (outer, inner) in [(name.to_owned(), ""), (format!("{name}-bin"), name)] {

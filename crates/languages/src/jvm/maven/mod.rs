@@ -38,8 +38,8 @@ impl TestRunner for Maven {
         matches!(call.tool(), "mvn" | "mvnw")
     }
 
-    fn is_used_by(&self, tree: &dyn Tree) -> bool {
-        !text_of(tree, "pom.xml").is_empty()
+    fn is_used_by(&self, tree: &dyn Tree, folder: &RelPath) -> bool {
+        !text_of(tree, folder.child("pom.xml")).is_empty()
     }
 
     fn is_test_file(&self, path: &RelPath) -> bool {

@@ -41,8 +41,23 @@ enum Reported {
     Skipped(Skip),
 }
 
+impl Event {
+    /// Reporters name files from the suite's folder.
+    fn with_full_path(mut self, request: &Request<'_>) -> Self {
+        if let Self::Loading(file)
+        | Self::Done(file)
+        | Self::Start { file, .. }
+        | Self::Case { file, .. } = &mut self
+            && let Some(path) = request.scope.folder().resolve(&*file)
+        {
+            *file = path.to_string();
+        }
+        self
+    }
+}
+
 pub(super) fn read(request: &Request<'_>, stream: Option<&[u8]>) -> Report {
-    let (events, mut flaw) = channel::read(stream);
+    let (events, mut flaw) = channel::read::<Event>(stream);
     let mut report = Report::default();
     let mut texts: HashMap<String, String> = HashMap::new();
     let mut test = |file: &str, titles: &[String]| {
@@ -55,7 +70,7 @@ pub(super) fn read(request: &Request<'_>, stream: Option<&[u8]>) -> Report {
     };
     let (mut running, mut ended, mut began) = (BTreeMap::new(), false, false);
     for event in events {
-        match event {
+        match event.with_full_path(request) {
             Event::Open => {}
             Event::Coverage => report.measures_coverage = true,
             Event::Forged => flaw = Some(Report::FORGED.to_owned()),

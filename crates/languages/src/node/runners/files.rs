@@ -45,9 +45,12 @@ pub(super) fn has_only_tests(tree: &dyn Tree, path: &RelPath) -> bool {
         && (CALL.is_match(&text) || is_named_for_tests(&path.to_string()))
 }
 
-pub(super) fn depends_on(tree: &dyn Tree, package: &str) -> bool {
-    let fields = manifest::read(tree, &RelPath::default());
-    ["devDependencies", "dependencies"].iter().any(|kind| !fields[kind][package].is_null())
+/// Whether the package in `folder`, or a workspace around it, does.
+pub(super) fn depends_on(tree: &dyn Tree, folder: &RelPath, package: &str) -> bool {
+    [folder.clone()].into_iter().chain(folder.folders()).any(|folder| {
+        let fields = manifest::read(tree, &folder);
+        ["devDependencies", "dependencies"].iter().any(|kind| !fields[kind][package].is_null())
+    })
 }
 
 /// Whether the file is `STEM.EXTENSION`, for one of `stems` and any extension that a configuration can have.

@@ -29,8 +29,8 @@ impl TestRunner for Jest {
         "--config= -c= --env= --testEnvironment= --rootDir="
     }
 
-    fn is_used_by(&self, tree: &dyn Tree) -> bool {
-        files::depends_on(tree, "jest")
+    fn is_used_by(&self, tree: &dyn Tree, folder: &RelPath) -> bool {
+        files::depends_on(tree, folder, "jest")
     }
 
     fn is_test_file(&self, path: &RelPath) -> bool {

@@ -33,8 +33,9 @@ pub(super) fn node_plan(
     }
     plan.add_file("request.json", instructions.to_string());
     // The contract's own value has the last word.
-    if !task_spec.contract.sandbox.env.contains_key("NODE_OPTIONS") {
-        let script = manifest::test_script(&*task_spec.baseline);
+    let given = [&task_spec.contract.sandbox.env, &request.scope.settings().env];
+    if !given.iter().any(|variables| variables.contains_key("NODE_OPTIONS")) {
+        let script = manifest::test_script(&*task_spec.baseline, request.scope.folder());
         for flag in script.split([' ', '"', '\'', '=']).filter(|word| NODE_FLAGS.contains(word)) {
             plan.add_option("NODE_OPTIONS", flag);
         }
@@ -55,14 +56,14 @@ pub(super) fn can_list(scope: &dyn Scope) -> bool {
 /// The files and folders to run. Empty means whatever the project's configuration picks.
 pub(super) fn targets(scope: &dyn Scope, tree: &dyn Tree, selection: &Selection) -> Vec<RelPath> {
     let targets = selection.files().unwrap_or_else(|| scope.roots(tree));
-    if targets.iter().any(RelPath::is_root) { Vec::new() } else { targets }
+    if targets.contains(scope.folder()) { Vec::new() } else { targets }
 }
 
 /// `program`, the contract's arguments and the files of `tests`, as a shell command.
 pub(super) fn by_hand(program: &[&str], scope: &dyn Scope, tests: &[&Test]) -> String {
     let files = targets(scope, &*scope.task_spec().baseline, &Selection::of(tests))
         .into_iter()
-        .map(|path| path.to_string());
+        .map(|path| scope.as_typed(&path));
     wording::shell_line(
         program
             .iter()

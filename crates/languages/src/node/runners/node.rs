@@ -43,11 +43,11 @@ impl TestRunner for Node {
         is_script(path)
     }
 
-    fn is_used_by(&self, tree: &dyn Tree) -> bool {
-        text_of(tree, "package.json").contains(" --test")
+    fn is_used_by(&self, tree: &dyn Tree, folder: &RelPath) -> bool {
+        text_of(tree, folder.child("package.json")).contains(" --test")
             || tree
                 .manifest()
-                .paths()
+                .below(folder)
                 .any(|path| self.is_test_file(path) && text_of(tree, path).contains("node:test"))
     }
 
@@ -99,7 +99,7 @@ impl TestRunner for Node {
             .selection
             .files()
             .unwrap_or_else(|| tree.manifest().paths().filter(is_wanted).cloned().collect());
-        let files: Vec<String> = files.iter().map(RelPath::to_string).collect();
+        let files: Vec<String> = files.iter().map(|file| scope.as_typed(file)).collect();
         let options: Vec<&String> =
             scope.arguments().iter().filter(|argument| *argument != "--test").collect();
         let driver = vec![format!("{GATE_FOLDER}/node-driver.cjs")];

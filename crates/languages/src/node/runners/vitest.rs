@@ -26,8 +26,8 @@ impl TestRunner for Vitest {
         "--config= -c= --environment= --dir= --mode= --globals --dom"
     }
 
-    fn is_used_by(&self, tree: &dyn Tree) -> bool {
-        files::depends_on(tree, "vitest")
+    fn is_used_by(&self, tree: &dyn Tree, folder: &RelPath) -> bool {
+        files::depends_on(tree, folder, "vitest")
     }
 
     fn is_test_file(&self, path: &RelPath) -> bool {
@@ -100,7 +100,8 @@ impl TestRunner for Vitest {
             arguments.push("--configLoader=runner".to_owned());
         }
         // Inside the workspace, since Vite serves no file from elsewhere.
-        let setup = workspace.join(format!(".setup-{}.mjs", request.secret));
+        let setup =
+            request.project.task_spec.project_path().join(format!(".setup-{}.mjs", request.secret));
         let scripts = [("vitest-reporter.mjs", include_str!("vitest-reporter.mjs"))];
         let mut plan = node_plan(request, arguments, &scripts, &json!({ "setup": setup }))?;
         plan.files.push((setup, include_str!("vitest-setup.mjs").into()));

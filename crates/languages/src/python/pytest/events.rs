@@ -1,6 +1,7 @@
 //! Reads the plugin's events into a report.
 
 use crate::shared::channel;
+use gate_snapshot::RelPath;
 use gate_verdict::Ending;
 use gate_verdict::report::{Case, Interference, Outcome, Report, Skip, Test};
 use serde::Deserialize;
@@ -22,7 +23,7 @@ enum Event {
     Loading(String),
     Unloaded(Node),
     /// In a listing: those that are skipped, or expected to fail, whatever their code does.
-    Marked(BTreeSet<String>),
+    Marked(Vec<String>),
     Collected(Vec<String>),
     Start(String),
     Subtest(Node),
@@ -42,15 +43,43 @@ struct Node {
     outcome: Outcome,
 }
 
+impl Event {
+    /// pytest's node ids start at the suite's `folder`.
+    fn with_full_ids(mut self, folder: &RelPath) -> Self {
+        if folder.is_root() {
+            return self;
+        }
+        let complete = |id: &mut String| {
+            let (file, rest) = id.split_at(id.find("::").unwrap_or(id.len()));
+            if let Some(file) = folder.resolve(file) {
+                *id = format!("{file}{rest}");
+            }
+        };
+        match &mut self {
+            Self::Searched(ids) | Self::Collected(ids) | Self::Marked(ids) => {
+                ids.iter_mut().for_each(complete)
+            }
+            Self::LeftOut(id) | Self::Loading(id) | Self::Start(id) => complete(id),
+            Self::Unloaded(node) | Self::Subtest(node) | Self::Case(node) => complete(&mut node.id),
+            _ => {}
+        }
+        self
+    }
+}
+
 /// The error is why pytest can't be imported.
-pub(super) fn read(stream: Option<&[u8]>, only_list: bool) -> Result<Report, String> {
-    let (events, flaw) = channel::read(stream);
+pub(super) fn read(
+    stream: Option<&[u8]>,
+    folder: &RelPath,
+    only_list: bool,
+) -> Result<Report, String> {
+    let (events, flaw) = channel::read::<Event>(stream);
     let mut report = Report::default();
     let (mut expected, mut running) = (BTreeMap::<String, usize>::new(), Vec::<String>::new());
     let (mut unloaded, mut examined, mut end) = (BTreeSet::new(), false, None);
     let mut marked = BTreeSet::new();
     for (index, event) in events.into_iter().enumerate() {
-        match event {
+        match event.with_full_ids(folder) {
             Event::Unavailable(cause) if index == 1 => return Err(cause),
             Event::Open | Event::Unavailable(_) => {}
             Event::Searched(roots) => {
@@ -63,7 +92,7 @@ pub(super) fn read(stream: Option<&[u8]>, only_list: bool) -> Result<Report, Str
                 report.cases.push(Case::whole_file(identity(&node.id).file, node.outcome))
             }
             Event::Unloaded(_) => {}
-            Event::Marked(ids) => marked = ids,
+            Event::Marked(ids) => marked = ids.into_iter().collect(),
             Event::Collected(ids) if only_list => {
                 let outcome = |id: &String| {
                     if marked.contains(id) {
@@ -157,7 +186,7 @@ mod tests {
             let cases = ids.iter().map(|id| json!({"case": {"id": id, "outcome": "passed"}}));
             let events = [json!("open"), json!({"collected": ids})].into_iter().chain(cases).chain([json!("examined"), json!({"end": 0})]);
             let lines: Vec<String> = events.map(|event| format!("key {event}\n")).collect();
-            let is_whole = |bytes: &[u8]| read(Some(bytes), false).unwrap().is_whole();
+            let is_whole = |bytes: &[u8]| read(Some(bytes), &RelPath::default(), false).unwrap().is_whole();
             let stream = lines.concat().into_bytes();
             assert!(is_whole(&stream));
             assert!(!is_whole(&stream[..place.index(stream.len())]));

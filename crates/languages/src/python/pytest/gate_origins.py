@@ -9,7 +9,10 @@ from importlib.machinery import PathFinder
 from types import FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any, Iterator, Sequence
 
-ROOT = os.getcwd()
+# The tests start in their suite's folder, and paths are reported from the top of the workspace.
+START = os.getcwd()
+with open(os.path.join(os.path.dirname(__file__), "folder.txt"), "rb") as _file:
+    ROOT = START[: len(START) - len(os.fsdecode(_file.read()))].rstrip("/")
 FRAMEWORK = ("pytest.", "_pytest.", "pluggy.", "unittest.", "doctest.", "math.", "numpy.testing.", "pandas.testing.")
 # A plugin with one of these decides which tests run, or what becomes of their results.
 DECIDING_HOOKS = (
@@ -28,7 +31,7 @@ def in_workspace(filename: object) -> str | None:
     """The relative path of one of the project's own files."""
     if not isinstance(filename, str) or filename.startswith("<") or "-packages/" in filename:
         return None
-    path = _normalize(filename if filename.startswith("/") else f"{ROOT}/{filename}")
+    path = _normalize(filename if filename.startswith("/") else f"{START}/{filename}")
     return path[len(ROOT) + 1 :] if path.startswith(ROOT + "/") else None
 
 

@@ -50,16 +50,22 @@ impl TestRunner for Pytest {
         "-c= --config-file= -p= --ds= --import-mode= --doctest-modules --doctest-glob="
     }
 
-    fn variables_from_settings(&self, baseline: &dyn Tree) -> BTreeMap<String, String> {
-        tox::variables(baseline)
+    fn variables_from_settings(
+        &self,
+        baseline: &dyn Tree,
+        folder: &RelPath,
+    ) -> BTreeMap<String, String> {
+        tox::variables(baseline, folder)
     }
 
     fn how_to_install_in_place(&self) -> &'static str {
         "Install this checkout editable, as with `pip install -e .`."
     }
 
-    fn is_used_by(&self, tree: &dyn Tree) -> bool {
-        tree.manifest().paths().any(|path| self.is_test_file(path) || path.name() == "conftest.py")
+    fn is_used_by(&self, tree: &dyn Tree, folder: &RelPath) -> bool {
+        tree.manifest()
+            .below(folder)
+            .any(|path| self.is_test_file(path) || path.name() == "conftest.py")
     }
 
     fn is_test_file(&self, path: &RelPath) -> bool {
@@ -190,7 +196,7 @@ impl TestRunner for Pytest {
         plan.arguments([launcher]);
         plan.arguments(request.only_list.then_some("--collect-only"));
         plan.arguments(options);
-        // Last, so that they outrank the project's own: every test has to run, and ids start at the workspace.
+        // Last, so that they outrank the project's own: every test has to run, and ids start at the suite's folder.
         plan.arguments([
             "-p",
             "gate_plugin",
@@ -199,7 +205,10 @@ impl TestRunner for Pytest {
             "--color=no",
             "--tb=short",
         ]);
-        plan.arguments([format!("--rootdir={}", request.project.task_spec.workspace.display())]);
+        plan.arguments([format!(
+            "--rootdir={}",
+            request.project.task_spec.project_path().display()
+        )]);
         plan.arguments(without_brackets(targets));
         // xdist's workers must collect the same tests in the same order.
         plan.set_unless_given("PYTHONHASHSEED", "0");
@@ -207,7 +216,7 @@ impl TestRunner for Pytest {
     }
 
     fn parse(&self, request: &Request<'_>, finished: &Finished) -> Checked<Parsed> {
-        match events::read(finished.report.as_deref(), request.only_list) {
+        match events::read(finished.report.as_deref(), request.scope.folder(), request.only_list) {
             Ok(report) => Ok(report.into()),
             Err(cause) => {
                 Err(request.project.tools().missing("pytest").with_evidence(cause).into())
@@ -219,7 +228,7 @@ impl TestRunner for Pytest {
         let (options, mut targets) =
             arguments(scope, &*scope.task_spec().baseline, &Selection::All);
         if !tests.is_empty() && tests.iter().all(|test| !test.file.ends_with("conftest.py")) {
-            targets = tests.iter().map(|test| node_id(test)).collect();
+            targets = tests.iter().map(|test| node_id(scope, test)).collect();
         }
         wording::shell_line(
             ["python", "-m", "pytest"]
@@ -248,7 +257,7 @@ fn add_instructions(plan: &mut Plan, request: &Request<'_>, targets: &[String]) 
     let modules =
         changed.iter().filter_map(|path| Some((module_name(tree, path)?, path.to_string())));
     let only: Vec<String> = match request.selection {
-        Selection::Tests(tests) => tests.iter().map(node_id).collect(),
+        Selection::Tests(tests) => tests.iter().map(|test| node_id(request.scope, test)).collect(),
         Selection::All | Selection::Files(_) => Vec::new(),
     };
     let only_paths =
@@ -267,9 +276,10 @@ fn add_instructions(plan: &mut Plan, request: &Request<'_>, targets: &[String]) 
         "modules": modules.collect::<BTreeMap<_, _>>(),
         // The gate's own set-up may have installed the delivery, but also a release of it.
         "takes_equal_copies": task_spec.installed.is_some(),
-        "source_folder": has_source_layout(tree).then_some("src"),
+        "source_folder": has_source_layout(tree, request.scope.folder()).then_some("src"),
     });
     plan.add_file("request.json", instructions.to_string());
+    plan.add_file("folder.txt", request.scope.folder().as_bytes());
 }
 
 fn has_bracket_in_path(target: &str) -> bool {
@@ -288,8 +298,9 @@ fn without_brackets(targets: Vec<String>) -> Vec<String> {
     targets
 }
 
-fn node_id(test: &Test) -> String {
-    test.to_string().trim_end_matches(Test::EXAMPLE).to_owned()
+fn node_id(scope: &dyn Scope, test: &Test) -> String {
+    let typed = Test { file: scope.as_typed(&test.path()), name: test.name.clone() };
+    typed.to_string().trim_end_matches(Test::EXAMPLE).to_owned()
 }
 
 /// The contract's options, and the paths to run.
@@ -300,7 +311,9 @@ fn arguments(
 ) -> (Vec<String>, Vec<String>) {
     let args = scope.arguments();
     let is_target = |&(index, argument): &(usize, &String)| {
-        let path = RelPath::new(argument.split("::").next().unwrap_or_default())
+        let path = scope
+            .folder()
+            .resolve(argument.split("::").next().unwrap_or_default())
             .filter(|_| !argument.is_empty());
         let exists = path.is_some_and(|path| {
             tree.manifest().contains(&path) || tree.manifest().has_folder(&path)
@@ -309,7 +322,7 @@ fn arguments(
             && index.checked_sub(1).is_none_or(|before| !scope.call().takes_a_path(&args[before]))
     };
     let (named, options): (Vec<_>, Vec<_>) = args.iter().enumerate().partition(is_target);
-    let as_argument = |path: &RelPath| match path.to_string() {
+    let as_argument = |path: &RelPath| match scope.as_typed(path) {
         path if path.is_empty() || path.starts_with(['-', '@']) => format!("./{path}"),
         path => path,
     };
@@ -327,22 +340,19 @@ fn arguments(
                 .paths
                 .iter()
                 .filter(|pattern| !pattern.is_glob())
-                .map(ToString::to_string)
-                .filter(|path| {
-                    RelPath::new(path).is_some_and(|path| tree.manifest().has_folder(&path))
-                }),
+                .filter_map(|pattern| RelPath::new(pattern.as_str()))
+                .filter(|path| tree.manifest().has_folder(path))
+                .map(|path| as_argument(&path)),
         );
     }
     (options.into_iter().map(|(_, argument)| argument.clone()).collect(), targets)
 }
 
 /// Whether the project's packages are in `src`, where only an install makes them importable.
-fn has_source_layout(tree: &dyn Tree) -> bool {
-    let has = |path: &str| RelPath::new(path).is_some_and(|path| tree.manifest().contains(&path));
-    let has_source = tree
-        .manifest()
-        .below(&RelPath::default().child("src"))
-        .any(|path| path.extension() == "py");
+fn has_source_layout(tree: &dyn Tree, folder: &RelPath) -> bool {
+    let has = |path: &str| folder.resolve(path).is_some_and(|path| tree.manifest().contains(&path));
+    let has_source =
+        tree.manifest().below(&folder.child("src")).any(|path| path.extension() == "py");
     has_source
         && !has("src/__init__.py")
         && ["pyproject.toml", "setup.py", "setup.cfg"].into_iter().any(has)

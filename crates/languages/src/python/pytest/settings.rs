@@ -31,11 +31,14 @@ pub(super) fn read_ini(text: &str) -> Ini {
 /// The patterns of `python_files`, from every file that may set it.
 pub(super) fn python_files(tree: &dyn Tree) -> Vec<String> {
     let mut patterns = Vec::new();
-    for name in INI_FILES {
-        patterns.extend(python_files_in_ini(&text_of(tree, name)));
-    }
-    for (name, table) in TOML_TABLES {
-        patterns.extend(python_files_in_toml(&text_of(tree, name), table));
+    for path in tree.manifest().paths() {
+        let name = path.name();
+        if INI_FILES.contains(&&*name) {
+            patterns.extend(python_files_in_ini(&text_of(tree, path)));
+        }
+        for (_, table) in TOML_TABLES.iter().filter(|(file, _)| *file == name) {
+            patterns.extend(python_files_in_toml(&text_of(tree, path), table));
+        }
     }
     patterns
 }

@@ -2,12 +2,12 @@
 
 use super::settings::read_ini;
 use gate_ecosystem::text_of;
-use gate_snapshot::Tree;
+use gate_snapshot::{RelPath, Tree};
 use std::collections::BTreeMap;
 
 /// The `setenv` that holds for every environment of tox.
-pub(super) fn variables(baseline: &dyn Tree) -> BTreeMap<String, String> {
-    variables_in(&text_of(baseline, "tox.ini"))
+pub(super) fn variables(baseline: &dyn Tree, folder: &RelPath) -> BTreeMap<String, String> {
+    variables_in(&text_of(baseline, folder.child("tox.ini")))
 }
 
 fn variables_in(text: &str) -> BTreeMap<String, String> {

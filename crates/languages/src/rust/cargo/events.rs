@@ -156,7 +156,7 @@ impl Reader<'_> {
         let failure = Failure::new(FailureKind::DoesNotCompile, rendered, frames);
         let root = project
             .relative(target.src_path.as_str())
-            .unwrap_or_else(|| RelPath::default().child("Cargo.toml"));
+            .unwrap_or_else(|| self.request.scope.folder().child("Cargo.toml"));
         self.broken.entry(root).or_insert((target.is_test(), failure));
     }
 
@@ -258,7 +258,7 @@ impl Reader<'_> {
         {
             let item = rest.split("(line ").next().unwrap_or_default().trim();
             return Test {
-                file: RelPath::new(file).unwrap_or_default().to_string(),
+                file: self.request.project.relative(file).unwrap_or_default().to_string(),
                 name: format!("{item}{}", Test::EXAMPLE),
             };
         }

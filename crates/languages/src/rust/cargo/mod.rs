@@ -34,8 +34,8 @@ impl TestRunner for Cargo {
         call.tool() == "cargo" && call.has("test")
     }
 
-    fn is_used_by(&self, tree: &dyn Tree) -> bool {
-        !text_of(tree, "Cargo.toml").is_empty()
+    fn is_used_by(&self, tree: &dyn Tree, folder: &RelPath) -> bool {
+        !text_of(tree, folder.child("Cargo.toml")).is_empty()
     }
 
     fn is_test_file(&self, path: &RelPath) -> bool {
@@ -270,7 +270,7 @@ fn arguments(scope: &dyn Scope, selection: &Selection) -> (Vec<String>, Vec<Stri
         ["-p", "--package", "--workspace", "--all", "--manifest-path"]
             .contains(&argument.split('=').next().unwrap_or_default())
     });
-    let root = text_of(&*scope.task_spec().baseline, "Cargo.toml");
+    let root = text_of(&*scope.task_spec().baseline, scope.folder().child("Cargo.toml"));
     if !chooses_packages && root.contains("[workspace]") && !root.contains("default-members") {
         for_cargo.insert(0, "--workspace".to_owned());
     }
