@@ -329,7 +329,8 @@ fn verified_notice(verdict: &v1::Verdict) -> String {
         verdict.layers.iter().map(|layer| one_line(&layer.summary)).collect();
     let warnings =
         verdict.findings.iter().filter(|finding| finding.severity() == Severity::Warning);
-    let mut notice = format!("gate: verified ({}).", summaries.join("; "));
+    let caveat = if verdict.passed_without_tests() { ", but no test ran" } else { "" };
+    let mut notice = format!("gate: verified{caveat} ({}).", summaries.join("; "));
     notice.extend(
         warnings
             .clone()

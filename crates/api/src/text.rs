@@ -49,6 +49,15 @@ impl Layer {
     }
 }
 
+impl crate::v1::Verdict {
+    /// Then only the files and their syntax speak for the work.
+    pub fn passed_without_tests(&self) -> bool {
+        self.gate_status() == crate::v1::GateStatus::Passed
+            && self.tests.is_none()
+            && !self.passed_layers.contains(&Layer::L4.into())
+    }
+}
+
 impl Finding {
     /// Its path, with its line if it has one.
     pub fn place(&self) -> Option<String> {

@@ -1,5 +1,6 @@
 //! Work that was rejected, and comes again with nothing changed, gets the same rejection without a run.
 
+use crate::project_runs::ProjectRuns;
 use crate::run::{Attempt, Run};
 use gate_snapshot::{Digest, Tree};
 use gate_verdict::{Code, GateStatus, LayerResult, TestSummary, Verdict};
@@ -58,12 +59,13 @@ struct Rejected {
     verdict: Verdict,
 }
 
-pub(crate) fn earlier_rejection(attempt: &Attempt<'_>, run: &Run<'_>) -> Option<Verdict> {
+pub(crate) fn earlier_rejection(attempt: &Attempt<'_>, runs: &ProjectRuns<'_>) -> Option<Verdict> {
+    let run = runs.top();
     let reusable = attempt.reuses_from?..attempt.number;
     let earlier: Rejected = serde_json::from_slice(&fs::read(file(run)).ok()?).ok()?;
     if !reusable.contains(&earlier.attempt)
         || earlier.environment_fingerprint.is_some()
-            && earlier.environment_fingerprint != environment_fingerprint_of(run)
+            && earlier.environment_fingerprint != environment_fingerprint_of(runs)
     {
         return None;
     }
@@ -90,8 +92,9 @@ pub(crate) fn earlier_rejection(attempt: &Attempt<'_>, run: &Run<'_>) -> Option<
 }
 
 /// Keeps `verdict` if it is a rejection that another run would only repeat.
-pub(crate) fn remember(attempt: &Attempt<'_>, run: &Run<'_>, verdict: &Verdict) {
-    let is_of_the_moment = run.executor.was_cut_off()
+pub(crate) fn remember(attempt: &Attempt<'_>, runs: &ProjectRuns<'_>, verdict: &Verdict) {
+    let (run, executors) = (runs.top(), || runs.all().iter().map(|run| &run.executor));
+    let is_of_the_moment = executors().any(|executor| executor.was_cut_off())
         || verdict.code.is_some_and(|code| OF_THE_MOMENT.contains(&code));
     if attempt.reuses_from.is_none()
         || verdict.gate_status != GateStatus::Failed
@@ -99,23 +102,30 @@ pub(crate) fn remember(attempt: &Attempt<'_>, run: &Run<'_>, verdict: &Verdict) 
     {
         return;
     }
-    let environment_fingerprint =
-        match run.executor.environment_in_use().map(|_| environment_fingerprint_of(run)) {
-            Some(None) => return,
-            known => known.flatten(),
-        };
+    let environment_fingerprint = match executors()
+        .find_map(|executor| executor.environment_in_use())
+        .map(|_| environment_fingerprint_of(runs))
+    {
+        Some(None) => return,
+        known => known.flatten(),
+    };
     let rejected =
         Rejected { attempt: attempt.number, environment_fingerprint, verdict: verdict.clone() };
     // One that is missing or cut short only costs a run.
     let _ = serde_json::to_vec(&rejected).map(|bytes| fs::write(file(run), bytes));
 }
 
-fn environment_fingerprint_of(run: &Run<'_>) -> Option<Digest> {
-    let environment = run.executor.environment().ok()?;
-    Some(Digest::of(
-        [environment.environment_fingerprint?.0, environment.history.0, environment.index.0]
-            .concat(),
-    ))
+fn environment_fingerprint_of(runs: &ProjectRuns<'_>) -> Option<Digest> {
+    let mut parts = Vec::new();
+    for run in runs.all() {
+        let environment = run.executor.environment().ok()?;
+        parts.extend([
+            environment.environment_fingerprint?.0,
+            environment.history.0,
+            environment.index.0,
+        ]);
+    }
+    Some(Digest::of(parts.concat()))
 }
 
 fn file(run: &Run<'_>) -> PathBuf {

@@ -3,44 +3,43 @@
 use crate::lock::CommandClaims;
 use crate::new_findings::new_findings;
 use crate::run::Run;
-use gate_contract::{Check, CheckFormat, Layer};
+use gate_contract::{Check, CheckFormat};
 use gate_ecosystem::Strictness;
 use gate_exec::{EVIDENCE_LINES, TreeView, describe_end};
 use gate_sandbox::{End, Finished, ReportChannel};
 use gate_verdict::{Checked, Code, GateError, Lint, Note, Rejection, Stop, wording};
 use serde_json::Value;
 
-/// Returns the names of the checks that passed.
-pub(crate) fn check(run: &Run<'_>, layer: Layer) -> Checked<Vec<String>> {
-    let run_one = |check: &Check| {
-        run.step(layer, format!("running the check `{}`", check.name));
-        let claims = CommandClaims::new(
-            run.task_spec,
-            run.languages,
-            format!("the check `{}`", check.name),
-            &check.command,
-            &check.lock,
-        );
-        // A test that the check runs may be extended, since both of its versions are run.
-        let supplied = claims.apply(run, Strictness::Reported)?;
-        let judge = match check.format {
-            CheckFormat::ExitCode => by_exit_code,
-            CheckFormat::Sarif => by_new_findings,
-        };
-        judge(run, check, &supplied.tree_view).map_err(|stop| supplied.explain(stop))?;
-        // What was held back is a part of the work, and may be what is broken.
-        if check.format == CheckFormat::ExitCode && !supplied.edits.is_empty() {
-            judge(run, check, &TreeView::delivery())?;
-        }
-        supplied.report(run, Code::CheckEdited);
-        Ok(check.name.clone())
+/// `run` is that of the check's folder. Returns the check's name.
+pub(crate) fn check(run: &Run<'_>, check: &Check) -> Checked<String> {
+    run.step(check.layer, format!("running the check `{}`", check.name));
+    let listed = check.locked_paths();
+    let claims = CommandClaims::new(
+        run.task_spec,
+        run.languages,
+        format!("the check `{}`", check.name),
+        &check.command_from_the_top(),
+        &listed,
+    );
+    // A test that the check runs may be extended, since both of its versions are run.
+    let supplied = claims.apply(run, Strictness::Reported)?;
+    let judge = match check.format {
+        CheckFormat::ExitCode => by_exit_code,
+        CheckFormat::Sarif => by_new_findings,
     };
-    run.task_spec.contract.checks_at(layer).map(run_one).collect()
+    judge(run, check, &supplied.tree_view).map_err(|stop| supplied.explain(stop))?;
+    // What was held back is a part of the work, and may be what is broken.
+    if check.format == CheckFormat::ExitCode && !supplied.edits.is_empty() {
+        judge(run, check, &TreeView::delivery())?;
+    }
+    supplied.report(run, Code::CheckEdited);
+    Ok(check.name.clone())
 }
 
 fn execute(run: &Run<'_>, check: &Check, tree_view: &TreeView) -> Checked<Finished> {
     let executor = &run.executor;
     let mut job = executor.shell(&*executor.prepared(tree_view)?, &check.command);
+    job.directory = run.task_spec.project_path();
     if check.format == CheckFormat::Sarif {
         job.report = ReportChannel::StandardOutput;
     }
@@ -113,7 +112,7 @@ fn failed(check: &Check, finished: &Finished, how: &str) -> Rejection {
 
 fn rejection(check: &Check, reason: String) -> Rejection {
     let advice = check.hint.as_deref().unwrap_or("Fix what it reports.");
-    Rejection::new(Code::CheckFailed, reason, advice).reproduced_by(&check.command)
+    Rejection::new(Code::CheckFailed, reason, advice).reproduced_by(check.command_from_the_top())
 }
 
 /// `None` unless the command ended by itself with a report that says the analysis ran.

@@ -4,6 +4,8 @@
 //! the languages, and names none. It knows nothing of tasks' states, the store or gRPC.
 
 mod artifacts;
+mod baseline;
+mod build_inputs;
 mod cached_rejection;
 mod custom;
 mod exposure;
@@ -13,6 +15,7 @@ mod lock;
 mod new_findings;
 mod old_build;
 mod outdated_output;
+mod project_runs;
 mod reach;
 mod rules;
 mod run;
@@ -20,10 +23,13 @@ mod sealed;
 mod secrets;
 mod signing;
 mod static_analysis;
+mod suite_observer;
+mod suites;
 mod task_rules;
 mod test_layer;
 mod verify;
 
+pub use baseline::run_baseline;
 pub use cached_rejection::CachedRejection;
 pub use exposure::readable_hidden_tests;
 pub use gate_exec::{
@@ -31,7 +37,7 @@ pub use gate_exec::{
 };
 pub use gate_verdict::{
     BaselineRun, BaselineSummary, Code, Finding, GateError, GateStatus, LayerResult, Severity,
-    TestSummary, Verdict,
+    SuiteResult, TestSummary, Verdict,
 };
 pub use run::Attempt;
 pub use secrets::Secrets;
@@ -39,4 +45,4 @@ pub use signing::{Envelope, PublicKey, SecretKey};
 pub use static_analysis::{LinterChoice, MissingLinter, choose_linters};
 pub use task_rules::TaskRules;
 pub use test_layer::likely_runners;
-pub use verify::{Judgement, Proof, run_baseline, verify};
+pub use verify::{Judgement, Proof, verify};

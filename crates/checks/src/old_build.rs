@@ -10,6 +10,8 @@ use gate_exec::{OldBuildView, OldOutput, TaskSpec, TreeView};
 use gate_snapshot::RelPath;
 use gate_verdict::{Checked, Code, GateError, Stop};
 
+const ADD_A_BUILD: &str = "Put the command that builds it in the suite's `build`, or in the contract's `sandbox.prepare`.";
+
 fn is_rebuilt(run: &Run<'_>, output: &OldOutput) -> bool {
     let mut generated = run.task_spec.installed.iter().flat_map(|installed| installed.generated());
     generated.any(|(path, _)| path.is_within(&output.path))
@@ -28,13 +30,15 @@ fn stale_build(output: &str, source: &RelPath, task_spec: &TaskSpec) -> GateErro
     let reason = format!(
         "the work changes {source}, and the checks depend on an earlier build of it: {output}"
     );
-    let fix = match &task_spec.contract.sandbox.prepare {
-        Some(command) => {
-            format!(
-                "`sandbox.prepare` is `{command}`, which does not make {output} anew. Add that build to it."
-            )
-        }
-        None => "Put the command that builds it in the contract's `sandbox.prepare`.".to_owned(),
+    let build = task_spec.suite.as_ref().and_then(|suite| suite.build.as_ref());
+    let fix = match (build, &task_spec.contract.sandbox.prepare) {
+        (Some(command), _) => format!(
+            "The suite's `build` is `{command}`, which does not make {output} anew. Add that build to it."
+        ),
+        (None, Some(command)) => format!(
+            "`sandbox.prepare` is `{command}`, which does not make {output} anew. Add that build to it."
+        ),
+        (None, None) => ADD_A_BUILD.to_owned(),
     };
     GateError::new(
         Code::StaleBuild,
@@ -74,8 +78,7 @@ pub(crate) fn judge(run: &Run<'_>, layer: impl Fn() -> Checked<String>) -> Check
             "tests fail, and the baseline's could only be run on a build of the work: {}",
             output.path
         );
-        let fix = "Put the command that builds it in the contract's `sandbox.prepare`.";
-        return Err(GateError::new(Code::StaleBuild, reason, fix).into());
+        return Err(GateError::new(Code::StaleBuild, reason, ADD_A_BUILD).into());
     }
     Ok(summary)
 }

@@ -1,25 +1,21 @@
 //! Runs the layers in order. A [`Proof`] is made only here, and else only got back from a worker's signature.
 
+use crate::project_runs::ProjectRuns;
 use crate::run::{Attempt, Run};
 use crate::secrets::{MaskingObserver, Secrets};
 use crate::task_rules::TaskRules;
-use crate::test_layer::TestScope;
-use crate::{
-    artifacts, cached_rejection, custom, integration, lfs_pointers, old_build, static_analysis,
-    test_layer,
-};
+use crate::{artifacts, cached_rejection, custom, integration, static_analysis, suites};
 use gate_contract::Layer;
 use gate_ecosystem::Languages;
 use gate_exec::setup::SetupContext;
-use gate_exec::{Environment, Executor, ExecutorSetup, Progress, TaskSpec, setup};
+use gate_exec::{Environment, ExecutorSetup, Progress, TaskSpec, setup};
 use gate_snapshot::{RelPath, Snapshot, Tree};
 use gate_verdict::{
-    BaselineRun, Checked, Code, Finding, GateError, GateStatus, LayerResult, Note, Rejection,
-    Severity, Stop, Verdict, wording,
+    Checked, Code, Finding, GateError, GateStatus, LayerResult, Note, Rejection, Severity, Stop,
+    SuiteResult, Verdict, wording,
 };
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::sync::Arc;
 use std::time::Instant;
 
 const MOST_RUNS: usize = 3;
@@ -70,48 +66,6 @@ pub struct Judgement {
     pub proof: Option<Proof>,
 }
 
-/// Runs the tests on the baseline. Only the run's summary is masked, and fit to be shown.
-pub fn run_baseline(
-    task_spec: &TaskSpec,
-    languages: &'static Languages,
-    executor_setup: &ExecutorSetup<'_>,
-) -> Result<BaselineRun, GateError> {
-    let secrets = Secrets::of(task_spec, languages, None);
-    let observer = MaskingObserver { secrets: &secrets, callers: executor_setup };
-    let mut result = run_baseline_unmasked(task_spec, languages, &observer.executor_setup());
-    match &mut result {
-        Ok(run) => secrets.mask_baseline(&mut run.summary),
-        Err(gate_error) => secrets.mask_gate_error(gate_error),
-    }
-    result
-}
-
-fn run_baseline_unmasked(
-    task_spec: &TaskSpec,
-    languages: &'static Languages,
-    executor_setup: &ExecutorSetup<'_>,
-) -> Result<BaselineRun, GateError> {
-    let task_spec = &TaskRules::of(task_spec, languages)
-        .with_setup_context(executor_setup, |context| setup::for_baseline(task_spec, context))?;
-    let suites = task_spec.suites();
-    let task_spec = suites.first().unwrap_or(task_spec);
-    let Some(scope) = TestScope::of(task_spec, languages).transpose()? else {
-        return Ok(BaselineRun::default());
-    };
-    let unchanged =
-        Snapshot::unchanged(Arc::clone(&task_spec.baseline), task_spec.dependencies.clone());
-    let without_work = Run::new(task_spec, languages, &unchanged, executor_setup);
-    let _ = static_analysis::look_ahead(&without_work);
-    let executor = Executor::new(
-        task_spec,
-        languages.toolchains(),
-        None,
-        &task_spec.dependencies,
-        executor_setup,
-    );
-    test_layer::run_baseline(&executor, scope, &without_work)
-}
-
 /// A run during which the installed packages changed says nothing of either state of them, so it is repeated.
 pub fn verify(
     attempt: &Attempt<'_>,
@@ -123,32 +77,43 @@ pub fn verify(
     let secrets = Secrets::of(task_spec, languages, Some(snapshot));
     let observer = MaskingObserver { secrets: &secrets, callers: executor_setup };
     let executor_setup = &observer.executor_setup();
-    let judge = |run: &Run<'_>| {
-        let mut judgement = run_layers(attempt, run);
+    let judge = |runs: &mut ProjectRuns<'_>| {
+        let mut judgement = run_layers(attempt, runs);
         secrets.mask_verdict(&mut judgement.verdict, attempt.previous_tests);
         judgement
     };
     let (task_spec, snapshot, setup_failure) =
         &with_packages(attempt, task_spec, languages, snapshot, executor_setup);
-    let suites = task_spec.suites();
-    let task_spec = suites.first().unwrap_or(task_spec);
-    for _ in 0..MOST_RUNS {
-        let run = Run {
-            previous_tests: attempt.previous_tests,
-            ..Run::new(task_spec, languages, snapshot, executor_setup)
-        };
+    let judge_unless_disturbed = |runs: &mut ProjectRuns<'_>| {
         if let Some(stop) = setup_failure.take() {
-            return judge(&Run { setup_failure: Cell::new(Some(stop)), ..run });
+            runs.top().setup_failure.set(Some(stop));
+            return Some(judge(runs));
         }
-        if let Some(verdict) = cached_rejection::earlier_rejection(attempt, &run) {
-            return Judgement { verdict, proof: None };
+        if let Some(verdict) = cached_rejection::earlier_rejection(attempt, runs) {
+            return Some(Judgement { verdict, proof: None });
         }
-        let judgement = judge(&run);
+        let judgement = judge(runs);
         if executor_setup.cancel.is_cancelled() {
-            return judgement;
+            return Some(judgement);
         }
-        if !run.executor.environment_in_use().is_some_and(Environment::has_changed) {
-            cached_rejection::remember(attempt, &run, &judgement.verdict);
+        let mut environments =
+            runs.all().iter().filter_map(|run| run.executor.environment_in_use());
+        if environments.any(Environment::has_changed) {
+            return None;
+        }
+        cached_rejection::remember(attempt, runs, &judgement.verdict);
+        Some(judgement)
+    };
+    for _ in 0..MOST_RUNS {
+        let previous_tests = attempt.previous_tests;
+        if let Some(judgement) = ProjectRuns::with(
+            task_spec,
+            languages,
+            snapshot,
+            previous_tests,
+            executor_setup,
+            judge_unless_disturbed,
+        ) {
             return judgement;
         }
     }
@@ -195,42 +160,24 @@ fn with_packages<'a>(
     (task_spec, Cow::Owned(snapshot), Cell::new(failure))
 }
 
-fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
-    let (task_spec, snapshot) = (run.task_spec, run.snapshot);
+fn run_layers(attempt: &Attempt<'_>, runs: &mut ProjectRuns<'_>) -> Judgement {
+    let (task_spec, snapshot) = (runs.top().task_spec, runs.top().snapshot);
     let configured = task_spec.contract.layers();
     let (mut layers, mut warnings, mut stopped) = (Vec::new(), Vec::new(), None);
     for layer in
         Layer::ALL.into_iter().filter(|layer| *layer == Layer::L1 || configured.contains(layer))
     {
-        let started = Instant::now();
-        let result = match (
-            old_build::judge(run, || run_layer(layer, attempt, run)),
-            run.executor.environment_in_use(),
-        ) {
-            (Err(Stop::Rejected(rejection)), Some(it)) if layer >= Layer::L3 => {
-                Err(it.explain(rejection))
-            }
-            (result, _) => result,
-        };
-        let result = run
-            .executor
-            .use_of_the_live_workspace()
-            .map_or(result, |gate_error| Err(gate_error.into()));
-        warnings.extend(findings(layer, Severity::Warning, run.warnings.take(), run));
-        let (status, summary) = match &result {
-            // L1 looks for a change even where the contract leaves the layer out.
-            Ok(_) if !configured.contains(&layer) => continue,
-            Ok(summary) => (GateStatus::Passed, summary.clone()),
-            Err(Stop::Rejected(rejection)) => (GateStatus::Failed, rejection.code.to_string()),
-            Err(Stop::GateError(gate_error)) => (GateStatus::Error, gate_error.code.to_string()),
-        };
-        let finished = LayerResult {
-            layer,
-            status,
-            summary,
-            duration_ms: started.elapsed().as_millis() as u64,
-        };
-        run.observer.progress(Progress::Finished(finished.clone()));
+        let (started, mut suites) = (Instant::now(), Vec::new());
+        let result = run_layer(layer, attempt, runs, &mut suites);
+        warnings.extend(findings(layer, Severity::Warning, take_warnings(runs), runs));
+        // L1 looks for a change even where the contract leaves the layer out.
+        if result.is_ok() && !configured.contains(&layer) {
+            continue;
+        }
+        let (status, summary) = suites::status_of(&result);
+        let duration_ms = started.elapsed().as_millis() as u64;
+        let finished = LayerResult { layer, status, summary, duration_ms, suites };
+        runs.top().observer.progress(Progress::Finished(finished.clone()));
         layers.push(finished);
         if let Err(stop) = result {
             stopped = Some((layer, stop));
@@ -246,17 +193,23 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
             gate_error,
             tree_digest.clone(),
             contract_digest.clone(),
-            run.executor.isolation(),
+            runs.top().executor.isolation(),
         )
     };
     let blank = unjudged(GateError::new(Code::InternalError, "", ""));
+    let tests = suites::test_summary(runs);
     let (mut verdict, proof) = match stopped {
         Some((layer, Stop::GateError(gate_error))) => {
             (Verdict { failed_layer: Some(layer), ..unjudged(gate_error) }, None)
         }
-        Some((layer, Stop::Rejected(rejection))) => (rejected(layer, *rejection, run, blank), None),
+        Some((layer, Stop::Rejected(rejection))) => {
+            (rejected(layer, *rejection, runs, blank), None)
+        }
         None => {
-            let reason = format!("every layer passed: {}", wording::some_of(&configured));
+            let mut reason = format!("every layer passed: {}", wording::some_of(&configured));
+            if tests.is_none() && task_spec.contract.integration.is_none() {
+                reason += ", but no test ran";
+            }
             let proof = Proof {
                 task_id: attempt.task_id.to_owned(),
                 attempt: attempt.number,
@@ -267,36 +220,56 @@ fn run_layers(attempt: &Attempt<'_>, run: &Run<'_>) -> Judgement {
         }
     };
     verdict.findings.extend(warnings);
-    Judgement { verdict: Verdict { layers, tests: run.tests.take(), ..verdict }, proof }
+    Judgement { verdict: Verdict { layers, tests, ..verdict }, proof }
 }
 
 /// Returns what the layer looked at, in a few words.
-fn run_layer(layer: Layer, attempt: &Attempt<'_>, run: &Run<'_>) -> Checked<String> {
+fn run_layer(
+    layer: Layer,
+    attempt: &Attempt<'_>,
+    runs: &mut ProjectRuns<'_>,
+    suites: &mut Vec<SuiteResult>,
+) -> Checked<String> {
+    let (top, contract) = (runs.top(), &runs.top().task_spec.contract);
     let artifacts =
-        if layer == Layer::L1 { artifacts::check(run, attempt.must_change)? } else { None };
-    if layer > Layer::L1 || run.task_spec.contract.checks_at(layer).next().is_some() {
-        run.setup_failure.take().map_or(Ok(()), Err)?;
+        if layer == Layer::L1 { artifacts::check(top, attempt.must_change)? } else { None };
+    if layer > Layer::L1 || contract.checks_at(layer).next().is_some() {
+        top.setup_failure.take().map_or(Ok(()), Err)?;
     }
     let own = match layer {
         Layer::L1 => artifacts,
-        Layer::L2 => static_analysis::check(run)?,
-        Layer::L3 => test_layer::check(run)?,
-        Layer::L4 => integration::check(run)?,
+        Layer::L2 => Some(top.guarded(layer, || static_analysis::check(runs))?),
+        Layer::L3 => suites::check(runs, suites)?,
+        Layer::L4 => Some(top.guarded(layer, || Ok(integration::check(top)?.unwrap_or_default()))?),
     };
-    if layer == Layer::L3 {
-        lfs_pointers::check(run)?;
+    let mut parts = Vec::from_iter(own.filter(|summary| !summary.is_empty()));
+    for check in contract.checks_at(layer) {
+        let folder = check.dir.as_ref().and_then(|folder| RelPath::new(folder.as_path()));
+        let run = runs.nearest(&folder.unwrap_or_default());
+        parts.push(run.guarded(layer, || custom::check(run, check))?);
     }
-    let parts = own.into_iter().chain(custom::check(run, layer)?);
     // Tools have run, and no layer is left that would look at where they came from.
-    if run.task_spec.contract.layers().last() == Some(&layer)
-        && run.executor.environment_in_use().is_some()
-    {
-        run.check_packages()?;
+    if contract.layers().last() == Some(&layer) {
+        for run in runs.all().iter().filter(|run| run.executor.environment_in_use().is_some()) {
+            run.check_packages()?;
+        }
     }
-    Ok(parts.collect::<Vec<_>>().join(", "))
+    Ok(parts.join(", "))
 }
 
-fn rejected(layer: Layer, rejection: Rejection, run: &Run<'_>, blank: Verdict) -> Verdict {
+/// Those of the current layer. Suites may notice the same thing.
+fn take_warnings(runs: &ProjectRuns<'_>) -> Vec<Note> {
+    let mut warnings: Vec<Note> = Vec::new();
+    for run in runs.all() {
+        let mut own = run.warnings.take();
+        own.truncate(MOST_FINDINGS_OF_A_KIND);
+        own.retain(|note| !warnings.contains(note));
+        warnings.extend(own);
+    }
+    warnings
+}
+
+fn rejected(layer: Layer, rejection: Rejection, runs: &ProjectRuns<'_>, blank: Verdict) -> Verdict {
     let Rejection { code, reason, mut advice, reproduce, mut evidence, mut notes, culprit } =
         rejection;
     if notes.is_empty() {
@@ -311,7 +284,7 @@ fn rejected(layer: Layer, rejection: Rejection, run: &Run<'_>, blank: Verdict) -
             .join("\n");
     }
     if layer >= Layer::L3 {
-        advice.extend(artifacts::left_out_remark(run.snapshot, &evidence));
+        advice.extend(artifacts::left_out_remark(runs.top().snapshot, &evidence));
     }
     Verdict {
         gate_status: GateStatus::Failed,
@@ -322,16 +295,23 @@ fn rejected(layer: Layer, rejection: Rejection, run: &Run<'_>, blank: Verdict) -
         artifact_path: culprit.or_else(|| notes[0].path.clone()),
         advice: wording::clip(&advice, 8000),
         reproduce: reproduce.map(|command| wording::clip(&command, 8000)),
-        findings: findings(layer, Severity::Error, notes, run),
+        findings: findings(layer, Severity::Error, notes, runs),
         ..blank
     }
 }
 
-fn findings(layer: Layer, severity: Severity, notes: Vec<Note>, run: &Run<'_>) -> Vec<Finding> {
+fn findings(
+    layer: Layer,
+    severity: Severity,
+    notes: Vec<Note>,
+    runs: &ProjectRuns<'_>,
+) -> Vec<Finding> {
+    let run = runs.top();
     let source = |note: &Note| {
         let index = note.line?.checked_sub(1)? as usize;
         let path = RelPath::new(note.path.as_ref()?)?;
-        let is_original = run.failed_originals.borrow().contains(&path);
+        let is_original =
+            runs.all().iter().any(|run| run.failed_originals.borrow().contains(&path));
         let text =
             if is_original { run.task_spec.baseline.text(&path) } else { run.snapshot.text(&path) }
                 .ok()??;

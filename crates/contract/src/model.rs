@@ -116,7 +116,7 @@ pub struct Tests {
     /// A shell command that builds what the tests load, such as "npm run build".
     pub build: Option<String>,
     /// A list of the files, folders or globs that `build` reads, such as ["src/**/*.c"]. It runs again only when one of
-    /// them changes. By default, when any file does.
+    /// them changes. By default it reads every file but the documentation and the tests.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub build_inputs: Vec<Pattern>,
     /// A list of the names of the [services] that this suite needs, such as ["db"].
@@ -357,6 +357,12 @@ impl Tests {
 }
 
 impl Check {
+    /// Those of `lock`, given from the top of the workspace.
+    pub fn locked_paths(&self) -> Vec<Pattern> {
+        let folder = self.dir.clone().unwrap_or_default();
+        self.lock.iter().map(|pattern| folder.join(pattern)).collect()
+    }
+
     /// Its command, as it is typed at the top of the workspace.
     pub fn command_from_the_top(&self) -> String {
         self.dir.clone().unwrap_or_default().command_from_the_top(&self.command)

@@ -56,8 +56,15 @@ impl TaskFolder {
     pub fn add_log(&self, run: RunKind, name: &str, text: &str) -> io::Result<()> {
         let folder = self.logs(run);
         fs::create_dir_all(&folder)?;
-        let number = fs::read_dir(&folder)?.count();
-        fs::write(folder.join(number.to_string()), format!("{}\n{text}", name.replace('\n', " ")))
+        let mut number = fs::read_dir(&folder)?.count();
+        // Suites that run side by side may want the same number.
+        let mut file = loop {
+            match fs::File::create_new(folder.join(number.to_string())) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+                file => break file?,
+            }
+        };
+        io::Write::write_all(&mut file, format!("{}\n{text}", name.replace('\n', " ")).as_bytes())
     }
 
     pub fn read_logs(&self, run: RunKind) -> Vec<Log> {

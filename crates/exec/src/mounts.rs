@@ -20,7 +20,7 @@ pub struct Mounts {
     pub(crate) clean: Option<Stacks>,
     /// Those that have commands load the project's sources.
     pub(crate) variables: Vec<(OsString, OsString)>,
-    /// What `sandbox.prepare` wrote to the workspace.
+    /// What `sandbox.prepare` and the suite's `build` wrote to the workspace.
     pub prepared: Vec<RelPath>,
 }
 

@@ -74,6 +74,20 @@ impl TreeView {
         }
     }
 
+    /// The files that the two views may have in different versions, hidden tests aside.
+    pub(crate) fn differences_from<'a>(
+        &'a self,
+        other: &'a Self,
+        snapshot: Option<&'a Snapshot>,
+    ) -> Vec<&'a RelPath> {
+        let version = |view: &'a Self, path: &RelPath| {
+            (view.replaced.get(path), view.baseline_only || view.reverted.contains(path))
+        };
+        let delivered = snapshot.into_iter().flat_map(|snapshot| snapshot.changes().keys());
+        let paths = delivered.chain(self.replaced.keys()).chain(other.replaced.keys());
+        paths.filter(|path| version(self, path) != version(other, path)).collect()
+    }
+
     pub fn layers(
         &self,
         task_spec: &TaskSpec,

@@ -71,6 +71,16 @@ fn layer_result(result: LayerResult) -> v1::LayerResult {
         status: gate_status(result.status),
         duration_ms: result.duration_ms,
         summary: result.summary,
+        suites: result.suites.into_iter().map(suite_result).collect(),
+    }
+}
+
+fn suite_result(result: gate_checks::SuiteResult) -> v1::SuiteResult {
+    v1::SuiteResult {
+        name: result.name,
+        status: gate_status(result.status),
+        duration_ms: result.duration_ms,
+        summary: result.summary,
     }
 }
 
@@ -98,12 +108,19 @@ fn test_summary(summary: TestSummary) -> v1::TestSummary {
 }
 
 pub fn baseline_run(summary: BaselineSummary) -> v1::BaselineRun {
-    let BaselineSummary { passed, failed, skipped, failing, warnings, .. } = summary;
+    let BaselineSummary { passed, failed, skipped, failing, warnings, suites, .. } = summary;
+    let suites = suites.into_iter().map(|suite| v1::SuiteCounts {
+        name: suite.name,
+        passed: suite.passed,
+        failed: suite.failed,
+        skipped: suite.skipped,
+    });
     v1::BaselineRun {
         passed,
         failed,
         skipped,
         failing,
+        suites: suites.collect(),
         warnings: warnings.into_iter().map(finding).collect(),
     }
 }

@@ -25,6 +25,9 @@ pub struct BaselineRun {
     pub built: Option<String>,
     #[serde(skip)]
     pub extent: Extent,
+    /// Where the contract has several suites: the run of each, by its name. Of the rest, only `summary` is then used.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub suites: BTreeMap<String, BaselineRun>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -44,6 +47,12 @@ pub struct BaselineSummary {
     #[serde(default)]
     pub failing: Vec<String>,
     pub warnings: Vec<Finding>,
+    /// Where the contract has several. The counts above are their sums.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub suites: Vec<SuiteCounts>,
+    /// For `gate init`: the start of the first failure, or the end of a run that stopped.
+    #[serde(skip)]
+    pub first_error: String,
     /// For `gate init`: every test or file that fails, or is skipped for want of something.
     #[serde(skip)]
     pub not_passing: BTreeSet<String>,
@@ -52,7 +61,29 @@ pub struct BaselineSummary {
     pub from_test_script: Vec<String>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SuiteCounts {
+    pub name: String,
+    pub passed: u32,
+    pub failed: u32,
+    pub skipped: u32,
+}
+
 impl BaselineSummary {
+    pub fn add_suite(&mut self, name: &str, suite: &Self) {
+        let Self { passed, failed, skipped, .. } = *suite;
+        self.suites.push(SuiteCounts { name: name.to_owned(), passed, failed, skipped });
+        self.passed += passed;
+        self.failed += failed;
+        self.skipped += skipped;
+        self.failing.extend_from_slice(&suite.failing);
+        self.not_passing.extend(suite.not_passing.iter().cloned());
+        self.warnings.extend(suite.warnings.iter().map(|warning| Finding {
+            message: format!("in the suite `{name}`, {}", warning.message),
+            ..warning.clone()
+        }));
+    }
+
     /// For a baseline that the gate could not run. Each attempt then tries again.
     pub fn unavailable(gate_error: &GateError) -> Self {
         let last_line = gate_error.evidence.lines().rfind(|line| !line.trim().is_empty());
@@ -67,6 +98,7 @@ impl BaselineSummary {
                     gate_error.reason, gate_error.fix
                 ),
             )],
+            first_error: gate_error.evidence.clone(),
             ..Self::default()
         }
     }

@@ -10,10 +10,10 @@ pub mod report;
 mod verdict;
 pub mod wording;
 
-pub use baseline_run::{BaselineRun, BaselineSummary, Extent};
+pub use baseline_run::{BaselineRun, BaselineSummary, Extent, SuiteCounts};
 pub use code::Code;
 pub use ending::Ending;
 pub use failure_kind::FailureKind;
 pub use gate_error::GateError;
 pub use outcome::{Checked, Lint, LockedEdit, Note, Rejection, Stop, Violations, reject_each};
-pub use verdict::{Finding, GateStatus, LayerResult, Severity, TestSummary, Verdict};
+pub use verdict::{Finding, GateStatus, LayerResult, Severity, SuiteResult, TestSummary, Verdict};

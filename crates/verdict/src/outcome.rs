@@ -27,7 +27,7 @@ impl Stop {
 pub type Violations = Vec<(Note, String)>;
 
 /// One thing that a check noticed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Note {
     pub code: Code,
     pub path: Option<String>,

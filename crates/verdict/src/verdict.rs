@@ -53,6 +53,17 @@ pub struct LayerResult {
     pub status: GateStatus,
     pub duration_ms: u64,
     pub summary: String,
+    /// At L3, where the contract has several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub suites: Vec<SuiteResult>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SuiteResult {
+    pub name: String,
+    pub status: GateStatus,
+    pub duration_ms: u64,
+    pub summary: String,
 }
 
 /// How the tests went, and how that compares with the last attempt that ran them.
@@ -96,6 +107,20 @@ pub struct Verdict {
     /// The name of the worker that judged it, if one did.
     #[serde(default)]
     pub worker: Option<String>,
+}
+
+impl TestSummary {
+    /// Adds those of another suite.
+    pub fn add(&mut self, other: Self) {
+        self.passed += other.passed;
+        self.failed += other.failed;
+        self.skipped += other.skipped;
+        self.failing.extend(other.failing);
+        self.fixed.extend(other.fixed);
+        self.still_failing.extend(other.still_failing);
+        self.newly_broken.extend(other.newly_broken);
+        self.failing_as_required.extend(other.failing_as_required);
+    }
 }
 
 impl Verdict {

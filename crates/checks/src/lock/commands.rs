@@ -18,7 +18,7 @@ pub(crate) struct CommandClaims<'a> {
     subject: String,
     reach: Reach,
     /// What the contract locks for this command by name.
-    listed: &'a [Pattern],
+    listed: Vec<Pattern>,
     /// The configurations that options name, and what configurations import or extend.
     loaded: BTreeSet<RelPath>,
 }
@@ -29,22 +29,34 @@ impl<'a> CommandClaims<'a> {
         languages: &'static Languages,
         subject: impl Into<String>,
         line: &str,
-        listed: &'a [Pattern],
+        listed: &[Pattern],
     ) -> Self {
         let mut reach = Reach::of(languages, line, &*task_spec.baseline, &task_spec.workspace);
         reach.scripts.retain(|script| !task_spec.names_as_artifact(script));
         reach.tests.retain(|test| !task_spec.names_as_artifact(test));
         let loaded = tool_settings::loaded_by(languages, &reach, &*task_spec.baseline);
-        Self { task_spec, languages, subject: subject.into(), reach, listed, loaded }
+        Self {
+            task_spec,
+            languages,
+            subject: subject.into(),
+            reach,
+            listed: listed.to_vec(),
+            loaded,
+        }
     }
 
     /// Those of every check, and of the integration command.
     pub fn of_all(task_spec: &'a TaskSpec, languages: &'static Languages) -> Vec<Self> {
-        let checks = task_spec.contract.checks.iter().map(|check| (&check.command, &check.lock));
-        let integration = task_spec.contract.integration.iter().map(|it| (&it.command, &it.lock));
+        let checks = task_spec
+            .contract
+            .checks
+            .iter()
+            .map(|check| (check.command_from_the_top(), check.locked_paths()));
+        let integration =
+            task_spec.contract.integration.iter().map(|it| (it.command.clone(), it.lock.clone()));
         checks
             .chain(integration)
-            .map(|(line, listed)| Self::new(task_spec, languages, "", line, listed))
+            .map(|(line, listed)| Self::new(task_spec, languages, "", &line, &listed))
             .collect()
     }
 
@@ -57,7 +69,7 @@ impl<'a> CommandClaims<'a> {
     pub fn locks(&self, path: &RelPath) -> bool {
         self.reach.scripts.contains(path)
             || self.reach.tests.contains(path)
-            || any_match(self.listed, path.as_path())
+            || any_match(&self.listed, path.as_path())
     }
 
     /// Whether `path` has settings that the baseline supplies.
@@ -85,7 +97,7 @@ impl<'a> CommandClaims<'a> {
         let role = format!("is used by {}", self.subject);
         if !run.is_added(path) {
             let is_fixed =
-                self.reach.scripts.contains(path) || any_match(self.listed, path.as_path());
+                self.reach.scripts.contains(path) || any_match(&self.listed, path.as_path());
             return self.locks(path).then(|| {
                 Claim::whole(if is_fixed { Strictness::Locked } else { for_tests }, role)
             });

@@ -45,13 +45,15 @@ impl Secrets {
             failing,
             warnings,
             not_passing,
+            first_error,
+            suites: _,
             from_test_script: _,
             passed: _,
             failed: _,
             skipped: _,
         } = summary;
         *not_passing = not_passing.iter().map(|id| self.mask(id)).collect();
-        self.mask_each(failing);
+        self.mask_each(failing.iter_mut().chain([first_error]));
         self.mask_findings(warnings);
     }
 
@@ -87,8 +89,8 @@ impl Secrets {
     }
 
     fn mask_layer(&self, result: &mut LayerResult) {
-        let LayerResult { summary, layer: _, status: _, duration_ms: _ } = result;
-        *summary = self.mask(summary);
+        let LayerResult { summary, suites, layer: _, status: _, duration_ms: _ } = result;
+        self.mask_each(suites.iter_mut().map(|suite| &mut suite.summary).chain([summary]));
     }
 
     fn mask_each<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) {

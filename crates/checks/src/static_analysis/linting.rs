@@ -2,6 +2,7 @@
 
 use crate::lock;
 use crate::lock::{claims_of_checker, with_imports};
+use crate::project_runs::ProjectRuns;
 use crate::run::Run;
 use gate_contract::Timeout;
 use gate_ecosystem::{Claim, Linter, LinterKind, LinterSettings, Strictness, Suppressions};
@@ -18,7 +19,8 @@ pub(super) const BATCH: usize = 2000;
 
 /// A linter under one configuration, with the files that it is for.
 pub(super) struct Linting<'a> {
-    run: &'a Run<'a>,
+    /// That of the folder whose linter it is.
+    pub run: &'a Run<'a>,
     pub linter: Box<dyn Linter>,
     pub files: Vec<&'a RelPath>,
     /// A run that was begun before it was asked for, with its tree view and its arguments.
@@ -37,13 +39,21 @@ fn named_linters<'a>(run: &'a Run<'_>) -> Option<&'a [gate_contract::Linter]> {
 }
 
 impl<'a> Linting<'a> {
-    /// One for each configuration that the baseline has for some of `files`.
-    pub fn all(run: &'a Run<'a>, kind: &LinterKind, files: &[&'a RelPath]) -> Checked<Vec<Self>> {
-        let groups = (kind.groups)(run.project(), files, named_linters(run).is_some())?;
-        Ok(groups
-            .into_iter()
-            .map(|(linter, files)| Self { run, linter, files, ahead: Cell::default() })
-            .collect())
+    /// One for each folder of the contract, and each configuration that the baseline has for some of `files`.
+    pub fn all(
+        runs: &'a ProjectRuns<'a>,
+        kind: &LinterKind,
+        files: &[&'a RelPath],
+    ) -> Checked<Vec<Self>> {
+        let mut all = Vec::new();
+        for (run, files) in runs.sort_out(files) {
+            for (linter, files) in
+                (kind.groups)(run.project(), &files, named_linters(run).is_some())?
+            {
+                all.push(Self { run, linter, files, ahead: Cell::default() });
+            }
+        }
+        Ok(all)
     }
 
     /// The delivery, with the linter's configuration as the baseline has it.

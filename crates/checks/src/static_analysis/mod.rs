@@ -11,6 +11,7 @@ mod syntax;
 pub use linter_choice::{LinterChoice, MissingLinter, choose_linters};
 pub(crate) use old_findings::look_ahead;
 
+use crate::project_runs::ProjectRuns;
 use crate::run::Run;
 use gate_contract::{Layer, any_match};
 use gate_snapshot::{RelPath, Tree};
@@ -18,7 +19,8 @@ use gate_verdict::{Checked, Code, Note, wording};
 use linting::{Linting, wanted_kinds};
 use std::io;
 
-pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
+pub(crate) fn check(runs: &ProjectRuns<'_>) -> Checked<String> {
+    let run = runs.top();
     run.step(Layer::L2, "parsing the changed files");
     let settings = run.task_spec.contract.static_analysis.clone().unwrap_or_default();
     let is_checked = |path: &&RelPath| {
@@ -29,14 +31,14 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
 
     let mut lintings = Vec::new();
     for kind in wanted_kinds(run).filter(|kind| kind.runs_ahead) {
-        lintings.extend(Linting::all(run, kind, &files)?);
+        lintings.extend(Linting::all(runs, kind, &files)?);
     }
     lintings.iter().for_each(Linting::begin);
     let broken = syntax::errors(run, &files)?;
     files.retain(|path| broken.iter().all(|error| error.path != **path));
     syntax::reject(run, broken)?;
     for kind in wanted_kinds(run).filter(|kind| !kind.runs_ahead) {
-        lintings.extend(Linting::all(run, kind, &files)?);
+        lintings.extend(Linting::all(runs, kind, &files)?);
     }
 
     let originals = code_texts(
@@ -49,14 +51,14 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     for mut linting in lintings {
         run.step(Layer::L2, format!("running {}", linting.linter.name()));
         linting.files.retain(|path| files.binary_search(path).is_ok());
-        lint::check(run, &linting, &suppressions)?;
+        lint::check(linting.run, &linting, &suppressions)?;
     }
     for added in &suppressions {
         let message = format!("a new suppression: {}", wording::first_line(&added.found.text));
         run.warn(Note::new(Code::NewSuppression, message).at(added.path, Some(added.found.line)));
     }
     shapes::check(run, &originals, delivered)?;
-    Ok(Some(summary))
+    Ok(summary)
 }
 
 /// The texts of those of `paths` that are code and that `tree` has.

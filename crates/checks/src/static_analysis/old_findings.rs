@@ -1,6 +1,7 @@
 //! What a quick linter finds in the baseline, looked up while the work is under way, so that no attempt has to wait for it.
 
 use super::linting::{BATCH, Linting, wanted_kinds};
+use crate::project_runs::ProjectRuns;
 use crate::run::Run;
 use gate_ecosystem::{Linter, Suppressions};
 use gate_exec::TreeView;
@@ -14,10 +15,12 @@ use std::path::PathBuf;
 const MOST_KEPT: usize = 5000;
 
 /// What goes wrong here shows when an attempt lints the baseline itself.
-pub(crate) fn look_ahead(run: &Run<'_>) -> Checked {
+pub(crate) fn look_ahead(runs: &ProjectRuns<'_>) -> Checked {
+    let run = runs.top();
     let files: Vec<&RelPath> = run.task_spec.baseline.manifest().paths().collect();
     for kind in wanted_kinds(run).filter(|kind| kind.runs_ahead) {
-        for linting in Linting::all(run, kind, &files)? {
+        for linting in Linting::all(runs, kind, &files)? {
+            let run = linting.run;
             let Some(file) = file(run, &*linting.linter) else { continue };
             if linting.files.len() > BATCH || file.exists() {
                 continue;

@@ -18,6 +18,7 @@ use gate_verdict::{BaselineRun, BaselineSummary, Code, Extent, Finding, GateErro
 
 const LOG: &str = "tests (baseline)";
 const MOST_FAILING: usize = 200;
+const LONGEST_ERROR: usize = 2000;
 const MOST_WARNINGS: usize = 20;
 
 /// Runs the suite on the baseline. A hang, a crash or a failure to load is a result, since mending it may be the task.
@@ -61,6 +62,10 @@ fn with_shortfall(judge: &Judge<'_>) -> BaselineSummary {
     let not_passing =
         baseline.report.failures().chain(shortfall.cases()).filter(|case| !case.id.is_empty());
     summary.not_passing = not_passing.map(|case| case.test.to_string()).collect();
+    summary.first_error = match baseline.report.failures().find_map(Case::failure) {
+        Some(failure) => wording::clip(&failure.message, LONGEST_ERROR),
+        None => baseline.last_lines.clone(),
+    };
     summary.from_test_script = judge
         .scope
         .script

@@ -91,7 +91,10 @@ fn check_against(
         suites.push(locked::check(runs, judge, first).map_err(|stop| held.supplied.explain(stop))?);
     }
     if must_fail {
-        extras.push(additions::check_failing(runs, judge)?);
+        // Of several suites, one with new tests is enough.
+        if run.task_spec.contract.tests.len() == 1 || !held.test_files().is_empty() {
+            extras.push(additions::check_failing(runs, judge)?);
+        }
     } else if scope.is_self_tested() || !held.is_empty() {
         suites.push(Rc::new(additions::check_passing(
             runs,

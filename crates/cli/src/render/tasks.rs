@@ -4,8 +4,8 @@ use super::verdict::{layer_name, layer_row, verdict, warning};
 use console::{StyledObject, style};
 use gate_api::text::{one_line, plain, time};
 use gate_api::v1::{
-    Audit, BaselineRun, Decision, GateStatus, ReadLogsResponse, Task, TaskState, Verdict,
-    WatchTasksResponse,
+    Audit, BaselineRun, Decision, GateStatus, ReadLogsResponse, SuiteCounts, Task, TaskState,
+    Verdict, WatchTasksResponse,
 };
 
 const DESCRIPTION_WIDTH: usize = 60;
@@ -43,10 +43,14 @@ fn act(what: &str, by: &str, time: String, note: &str) -> String {
 }
 
 pub fn baseline(run: &BaselineRun) -> String {
-    let counts = format!(
+    let mut counts = format!(
         "baseline: {} passed, {} failed, {} skipped\n",
         run.passed, run.failed, run.skipped
     );
+    for SuiteCounts { name, passed, failed, skipped } in &run.suites {
+        counts +=
+            &format!("  {}: {passed} passed, {failed} failed, {skipped} skipped\n", one_line(name));
+    }
     counts + &run.warnings.iter().map(warning).collect::<String>()
 }
 

@@ -30,19 +30,26 @@ pub fn layer_name(layer: Layer) -> String {
     format!("{layer} {:<11}", layer.subject())
 }
 
+/// With a row for each of its suites.
 pub(super) fn layer_row(result: &LayerResult) -> String {
-    let mark = match result.status() {
+    let name = layer_name(result.layer());
+    let mut rows = row(result.status(), &name, result.duration_ms, &result.summary);
+    let width = result.suites.iter().map(|suite| suite.name.chars().count()).max().unwrap_or(0);
+    for suite in &result.suites {
+        let name = format!("{:<width$}", one_line(&suite.name), width = width.max(name.len() - 2));
+        rows += &format!("  {}", row(suite.status(), &name, suite.duration_ms, &suite.summary));
+    }
+    rows
+}
+
+fn row(status: GateStatus, name: &str, duration_ms: u64, summary: &str) -> String {
+    let mark = match status {
         GateStatus::Passed => style("✓").green(),
         GateStatus::Failed => style("✗").red(),
         _ => style("!").yellow(),
     };
-    let time = gate_api::text::duration(result.duration_ms);
-    format!(
-        "  {mark} {} {}  {}\n",
-        layer_name(result.layer()),
-        style(format!("{time:>7}")).dim(),
-        one_line(&result.summary)
-    )
+    let time = gate_api::text::duration(duration_ms);
+    format!("  {mark} {name} {}  {}\n", style(format!("{time:>7}")).dim(), one_line(summary))
 }
 
 pub(super) fn warning(finding: &Finding) -> String {
@@ -162,6 +169,7 @@ fn closing_line(verdict: &Verdict) -> String {
         _ => style("not judged".to_owned()).yellow(),
     };
     let next = match (verdict.state(), verdict.retries_left) {
+        _ if verdict.passed_without_tests() => ", but no test ran".to_owned(),
         (TaskState::Escalated, _) => {
             format!(", and escalated to a person, who can `gate resume {id}` or `gate cancel {id}`")
         }

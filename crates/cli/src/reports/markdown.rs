@@ -8,6 +8,7 @@ const MOST_LISTED: usize = 30;
 pub fn report(subject: &Subject<'_>) -> String {
     let verdict = subject.verdict;
     let headline = match verdict.gate_status() {
+        _ if verdict.passed_without_tests() => "passed, but no test ran".to_owned(),
         GateStatus::Passed => "passed".to_owned(),
         GateStatus::Failed => {
             format!("rejected at {} ({})", verdict.failed_layer(), span(verdict.code()))
@@ -15,10 +16,15 @@ pub fn report(subject: &Subject<'_>) -> String {
         _ => "could not judge".to_owned(),
     };
     let mut text = format!("## gate: {headline}\n\n");
-    text.extend(verdict.layers.iter().map(|layer| {
+    for layer in &verdict.layers {
         let name = render::layer_name(layer.layer());
-        format!("- {}: {}, {}\n", name.trim(), layer.status(), span(plain(&layer.summary)))
-    }));
+        text +=
+            &format!("- {}: {}, {}\n", name.trim(), layer.status(), span(plain(&layer.summary)));
+        for suite in &layer.suites {
+            let (name, summary) = (span(plain(&suite.name)), span(plain(&suite.summary)));
+            text += &format!("  - {name}: {}, {summary}\n", suite.status());
+        }
+    }
     text += "\n";
     if verdict.gate_status() != GateStatus::Passed {
         text += &block(&plain(&verdict.reason));

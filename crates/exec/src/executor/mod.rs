@@ -1,11 +1,13 @@
 //! Sets up and runs sandboxed commands on a tree view of the project.
 
+mod building;
 mod history;
 mod jobs;
 mod kept_builds;
 mod limits;
 mod mounting;
 mod plans;
+mod step_output;
 
 pub use plans::TestJob;
 
@@ -34,6 +36,9 @@ use std::sync::{Arc, OnceLock};
 
 type FindOldBuild<'a> = Box<dyn Fn() -> OldBuild + Send + Sync + 'a>;
 
+/// Takes files that have changed, and those that the suite's build has written.
+type ChangesBuildInputs<'a> = Box<dyn Fn(&[&RelPath], &[RelPath]) -> bool + Send + Sync + 'a>;
+
 pub struct Executor<'a> {
     pub task_spec: &'a TaskSpec,
     pub snapshot: Option<&'a Snapshot>,
@@ -49,6 +54,10 @@ pub struct Executor<'a> {
     find_old_build: FindOldBuild<'a>,
     old_build: OnceLock<OldBuild>,
     preparations: Mutex<Preparations>,
+    changes_build_inputs: ChangesBuildInputs<'a>,
+    earlier_steps: Mutex<Vec<building::EarlierStep>>,
+    /// Runs `sandbox.prepare` for this executor and others.
+    preparer: Option<&'a Executor<'a>>,
 }
 
 /// What the commands that run the project's code start from.
@@ -85,7 +94,23 @@ impl<'a> Executor<'a> {
             find_old_build: Box::new(OldBuild::default),
             old_build: OnceLock::new(),
             preparations: Mutex::default(),
+            changes_build_inputs: Box::new(|_, _| true),
+            earlier_steps: Mutex::default(),
+            preparer: None,
         }
+    }
+
+    /// Runs the suite's `build` again only when `is_outdated` says so, given the changed files and what it last wrote.
+    pub fn rebuilding_when(
+        self,
+        is_outdated: impl Fn(&[&RelPath], &[RelPath]) -> bool + Send + Sync + 'a,
+    ) -> Self {
+        Self { changes_build_inputs: Box::new(is_outdated), ..self }
+    }
+
+    /// Leaves `sandbox.prepare` to an executor that others share.
+    pub fn prepared_by(self, preparer: Option<&'a Executor<'a>>) -> Self {
+        Self { preparer, ..self }
     }
 
     /// Keeps the old build from the commands. `find` is called when the first runs the project's code.

@@ -1,16 +1,15 @@
 //! Lays out a tree view of the project, with its packages, for commands to run on.
 
 use super::Executor;
-use crate::ends::{EVIDENCE_LINES, describe_end};
+use super::building::Step;
 use crate::mounts::{Mounts, Stacks};
 use crate::old_build::{OldBuildView, OldOutput};
 use crate::packages::{CopyTarget, Installation, ProjectCopies};
 use crate::toolbox::ProjectAs;
 use crate::tree_view::{TreeView, fresh_copy};
-use gate_contract::Timeout;
-use gate_sandbox::{End, Layer, Stack};
+use gate_sandbox::{Layer, Stack};
 use gate_snapshot::RelPath;
-use gate_verdict::{Checked, Code, GateError, Rejection};
+use gate_verdict::{Checked, GateError};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -79,7 +78,7 @@ impl Executor<'_> {
     }
 
     /// Adds the same layers to the packages of each of `views`.
-    fn refresh_copies(
+    pub(super) fn refresh_copies(
         &self,
         mut views: Vec<&mut Stacks>,
         tree_view: &TreeView,
@@ -101,13 +100,8 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// `tree_view` after the contract's `prepare` command, for commands that run the project's code.
-    pub fn prepared(&self, tree_view: &TreeView) -> Checked<Arc<Mounts>> {
-        if let Some((_, mounts)) =
-            self.preparations.lock().by_tree_view.iter().find(|(known, _)| known == tree_view)
-        {
-            return Ok(Arc::clone(mounts));
-        }
+    /// `tree_view` without the build output that it has outdated.
+    pub(super) fn unbuilt(&self, tree_view: &TreeView) -> Result<Mounts, GateError> {
         let mut mounts = self.mounts(tree_view)?;
         self.preparations.lock().has_begun = true;
         let outdated = self.outdated_paths(tree_view);
@@ -120,17 +114,20 @@ impl Executor<'_> {
         self.refresh_copies(mounts.with_and_without_the_build(), tree_view, |copies, target| {
             copies.without_old_output(target)
         })?;
-        if let Some(command) = &self.task_spec.contract.sandbox.prepare {
-            mounts = self.prepare(command, &mounts, tree_view)?;
-            self.note_written(tree_view, &mounts.prepared);
+        Ok(mounts)
+    }
+
+    /// `tree_view` after `sandbox.prepare` and the suite's `build`, for commands that run the project's code.
+    pub fn prepared(&self, tree_view: &TreeView) -> Checked<Arc<Mounts>> {
+        if let Some((_, mounts)) =
+            self.preparations.lock().by_tree_view.iter().find(|(known, _)| known == tree_view)
+        {
+            return Ok(Arc::clone(mounts));
         }
-        if let Some(command) = self.task_spec.suite.as_ref().and_then(|it| it.build.as_ref()) {
+        let mut mounts = self.unbuilt(tree_view)?;
+        for step in Step::all(self.task_spec) {
             let earlier = std::mem::take(&mut mounts.prepared);
-            let line =
-                self.task_spec.suite.iter().fold(command.clone(), |line, suite| {
-                    suite.folder().command_from_the_top(&line)
-                });
-            mounts = self.prepare(&line, &mounts, tree_view)?;
+            mounts = self.after_step(step, mounts, tree_view)?;
             self.note_written(tree_view, &mounts.prepared);
             mounts.prepared.extend(earlier);
         }
@@ -145,49 +142,6 @@ impl Executor<'_> {
         Ok(mounts)
     }
 
-    fn prepare(&self, command: &str, mounts: &Mounts, tree_view: &TreeView) -> Checked<Mounts> {
-        let mut job = self.job(mounts, ["/bin/sh", "-c", command]);
-        job.view.stacks.iter_mut().for_each(|stack| stack.keep_writes = true);
-        let name = if tree_view.baseline_only { "prepare (baseline)" } else { "prepare" };
-        let finished = self.run(Some(name), &job, Timeout::DEFAULT)?;
-        self.check_command(command, &finished)?;
-        let after = mounts.stacks.clone().after(&finished);
-        let with_output = |mut stacks: Stacks| {
-            let (prepared, outdated) =
-                (self.written_paths(&finished)?, self.outdated_paths(tree_view));
-            self.refresh_copies(vec![&mut stacks], tree_view, |copies, target| {
-                copies.new_output(target, &after.workspace, &prepared, &outdated)
-            })?;
-            Ok::<_, GateError>(Mounts {
-                stacks,
-                clean: None,
-                variables: mounts.variables.clone(),
-                prepared,
-            })
-        };
-        if finished.end == End::Exited(0) {
-            return Ok(with_output(after.clone())?);
-        }
-        // It may have built a package, and then failed for want of that in the package's copy.
-        let environment = self.environment()?;
-        let count_unbuilt =
-            || environment.copies().map(ProjectCopies::count_unbuilt).sum::<usize>();
-        let unbuilt = count_unbuilt();
-        if unbuilt > 0 && finished.end != End::TimedOut {
-            let next = with_output(mounts.stacks.clone())?;
-            if count_unbuilt() < unbuilt {
-                return self.prepare(command, &next, tree_view);
-            }
-        }
-        let reason =
-            format!("the prepare command {}", describe_end(finished.end, Timeout::DEFAULT));
-        let hint = format!(
-            "It runs before the project's code does. Make `{command}` succeed on a clean copy of your work."
-        );
-        let evidence = finished.output.last_lines(EVIDENCE_LINES);
-        Err(Rejection::new(Code::PrepareFailed, reason, hint).with_evidence(evidence).into())
-    }
-
     pub fn has_run_the_project(&self) -> bool {
         self.preparations.lock().has_begun
     }
@@ -197,7 +151,7 @@ impl Executor<'_> {
         &self.old_build.get_or_init(&self.find_old_build).outputs
     }
 
-    fn outdated_paths(&self, tree_view: &TreeView) -> Vec<PathBuf> {
+    pub(super) fn outdated_paths(&self, tree_view: &TreeView) -> Vec<PathBuf> {
         let view = self.preparations.lock().old_build_view;
         self.old_build.get_or_init(&self.find_old_build).withheld(view, tree_view, self.task_spec)
     }
