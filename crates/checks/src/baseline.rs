@@ -12,7 +12,7 @@ use gate_snapshot::Snapshot;
 use gate_verdict::{BaselineRun, BaselineSummary, GateError};
 use std::sync::Arc;
 
-/// Runs the tests on the baseline. Only the run's summary is masked, and fit to be shown.
+/// Runs the tests on the baseline. Only the summaries are masked, and fit to be shown.
 pub fn run_baseline(
     task_spec: &TaskSpec,
     languages: &'static Languages,
@@ -22,7 +22,10 @@ pub fn run_baseline(
     let observer = MaskingObserver { secrets: &secrets, callers: executor_setup };
     let mut result = run_baseline_unmasked(task_spec, languages, &observer.executor_setup());
     match &mut result {
-        Ok(run) => secrets.mask_baseline(&mut run.summary),
+        Ok(run) => {
+            secrets.mask_baseline(&mut run.summary);
+            run.suites.values_mut().for_each(|suite| secrets.mask_baseline(&mut suite.summary));
+        }
         Err(gate_error) => secrets.mask_gate_error(gate_error),
     }
     result

@@ -39,10 +39,11 @@ pub use gate_verdict::{
     BaselineRun, BaselineSummary, Code, Finding, GateError, GateStatus, LayerResult, Severity,
     SuiteResult, TestSummary, Verdict,
 };
+pub use reach::calls_of;
 pub use run::Attempt;
 pub use secrets::Secrets;
 pub use signing::{Envelope, PublicKey, SecretKey};
-pub use static_analysis::{LinterChoice, MissingLinter, choose_linters};
+pub use static_analysis::{LinterChoice, UnusableLinter, choose_linters};
 pub use task_rules::TaskRules;
 pub use test_layer::likely_runners;
 pub use verify::{Judgement, Proof, verify};

@@ -4,6 +4,7 @@ use gate_contract::Pattern;
 use gate_ecosystem::{
     Claim, CommandReach, Invocation, Languages, TaskReader, TaskStep, is_named_for_tests,
 };
+use gate_exec::TaskSpec;
 use gate_snapshot::{RelPath, Tree};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -48,6 +49,15 @@ struct Walk<'a> {
     reach: Reach,
     depth: usize,
     lists_tests: bool,
+}
+
+/// All the calls that `line` leads to in the baseline, through scripts and task runners.
+pub fn calls_of(
+    task_spec: &TaskSpec,
+    languages: &'static Languages,
+    line: &str,
+) -> Vec<Invocation> {
+    Reach::invocations_of(languages, line, &*task_spec.baseline, &task_spec.workspace)
 }
 
 impl Reach {

@@ -4,6 +4,7 @@ mod arguments;
 mod command_line;
 mod commands;
 mod exit;
+mod init;
 mod local;
 mod render;
 mod reports;

@@ -4,7 +4,9 @@ use crate::arguments::MachineArguments;
 use crate::exit::{Failure, Outcome};
 use crate::signals::stop_signal;
 use gate_api::Home;
-use gate_checks::{ExecutorSetup, Host, Observer, TaskRules, TaskSpec, Variables};
+use gate_checks::{
+    Attempt, ExecutorSetup, Host, Observer, TaskRules, TaskSpec, Variables, Verdict,
+};
 use gate_contract::Contract;
 use gate_engine::{TaskSpecParts, Workspace};
 use gate_sandbox::{Cancel, Confinement, LazySandbox, Sandbox, SandboxError, Scratch};
@@ -119,6 +121,19 @@ impl Local {
             task_spec.baseline.clone(),
             &task_spec.folder.join(name),
         )?)
+    }
+
+    /// Judges work that belongs to no task.
+    pub fn verify(
+        &self,
+        task_spec: &TaskSpec,
+        snapshot: &Snapshot,
+        observer: &dyn Observer,
+    ) -> Verdict {
+        self.with_executor_setup(observer, |setup| {
+            gate_checks::verify(&Attempt::ONCE, task_spec, gate_languages::all(), snapshot, setup)
+                .verdict
+        })
     }
 
     pub fn with_executor_setup<T>(

@@ -73,6 +73,20 @@ fn assignments(words: &[String]) -> impl Iterator<Item = (String, String)> {
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
 }
 
+/// A variable's value in a script that runs in `folder`. `None` where the value depends on more than the folder, which only a shell or a task runner could work out.
+pub fn spell_out(value: &str, folder: &str) -> Option<String> {
+    let spellings = ["${PWD}", "$PWD"];
+    let value = spellings.iter().fold(value.to_owned(), |value, spelling| {
+        value.replace(spelling, folder.trim_end_matches('/'))
+    });
+    // As in `PYTHONPATH=src:$PYTHONPATH`.
+    let value = value
+        .split_once(":$")
+        .filter(|(_, rest)| rest.contains("PATH"))
+        .map_or(&*value, |(own, _)| own);
+    (!value.contains(['$', '{', '`'])).then(|| value.to_owned())
+}
+
 impl Invocation {
     pub(crate) fn new(
         rules: &'static [&'static CommandRules],

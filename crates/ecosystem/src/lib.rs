@@ -25,7 +25,7 @@ pub use build_output::{
 pub use claim::{Claim, Restore, RestoreSections, Revision, Strictness};
 pub use comments::{CommentMarks, without_comments};
 pub use failure_signs::{FailureSigns, LocateModule, ModuleOrigin, SignKind};
-pub use invocation::{CommandRules, Invocation};
+pub use invocation::{CommandRules, Invocation, spell_out};
 pub use language::{Language, Layout};
 pub use languages::Languages;
 pub use linter::{FindLintGroups, LintGroup, Linter, LinterKind, LinterSettings, Suppressions};
@@ -33,7 +33,10 @@ pub use names::{SAMPLE_FOLDERS, TEST_FOLDERS, is_named_for_tests, words_of};
 pub use project::Project;
 pub use request::{Request, Scope, Selection};
 pub use source_text::{Lines, defined_names, identifiers, on_deep_stack, text_of};
-pub use suggestions::{SuggestedBuild, SuggestedCheck, Suggestions};
+pub use suggestions::{
+    BreakableFunction, FindFunctions, ProjectFolder, ProjectKind, SuggestedBuild, SuggestedCheck,
+    Suggestions, TestScript,
+};
 pub use syntax::{
     FindComments, FindFiles, ParseSyntaxErrors, Parser, Shape, Suppression, SuppressionComments,
     Syntax, SyntaxTool,

@@ -7,6 +7,7 @@ mod node;
 mod python;
 mod rust;
 mod shared;
+mod suggesting;
 
 use gate_ecosystem::{Language, Languages};
 use std::sync::LazyLock;

@@ -226,6 +226,40 @@ impl TreeStore {
         self.place_snapshot(staging, baseline, index, destination)
     }
 
+    /// A snapshot of work that was never on disk: `baseline`, with these texts in place of some of its files.
+    pub fn snapshot_of_edits(
+        &self,
+        baseline: Arc<Baseline>,
+        edits: &[(RelPath, String)],
+        dependencies: Vec<DependencyFolder>,
+        destination: &Path,
+    ) -> Result<Snapshot, SnapshotError> {
+        let (staging, files) = self.staging()?;
+        let mut index = SnapshotIndex {
+            written: Default::default(),
+            left_out: Default::default(),
+            dependencies,
+        };
+        for (path, text) in edits {
+            let file = files.join(path);
+            let write = || {
+                create_parent(&file)?;
+                fs::write(&file, text)?;
+                fs::set_permissions(&file, baseline.location(path).metadata()?.permissions())
+            };
+            write().doing("write", &file)?;
+            let executable = matches!(
+                baseline.manifest().get(path),
+                Some(crate::Entry::File { executable: true, .. })
+            );
+            index.written.insert(
+                path.clone(),
+                Some(crate::Entry::File { digest: crate::Digest::of(text), executable }),
+            );
+        }
+        self.place_snapshot(staging, baseline, index, destination)
+    }
+
     pub(crate) fn place_snapshot(
         &self,
         staging: TempDir,

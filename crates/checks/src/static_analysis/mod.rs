@@ -8,7 +8,7 @@ mod shapes;
 mod suppressions;
 mod syntax;
 
-pub use linter_choice::{LinterChoice, MissingLinter, choose_linters};
+pub use linter_choice::{LinterChoice, UnusableLinter, choose_linters};
 pub(crate) use old_findings::look_ahead;
 
 use crate::project_runs::ProjectRuns;

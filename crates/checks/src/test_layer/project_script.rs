@@ -2,7 +2,7 @@
 
 use crate::reach::Reach;
 use gate_contract::{Pattern, Tests};
-use gate_ecosystem::{Invocation, Languages, TestRunner};
+use gate_ecosystem::{Invocation, Languages, TestRunner, spell_out};
 use gate_exec::TaskSpec;
 use gate_snapshot::{RelPath, Tree};
 use std::collections::BTreeMap;
@@ -89,18 +89,4 @@ fn kept_options(call: &Invocation, runner: &dyn TestRunner) -> Vec<String> {
         }
     }
     kept.into_iter().cloned().collect()
-}
-
-/// `None` where the value depends on more than the folder, which only a shell or a task runner could work out.
-fn spell_out(value: &str, folder: &str) -> Option<String> {
-    let spellings = ["${PWD}", "$PWD"];
-    let value = spellings.iter().fold(value.to_owned(), |value, spelling| {
-        value.replace(spelling, folder.trim_end_matches('/'))
-    });
-    // As in `PYTHONPATH=src:$PYTHONPATH`.
-    let value = value
-        .split_once(":$")
-        .filter(|(_, rest)| rest.contains("PATH"))
-        .map_or(&*value, |(own, _)| own);
-    (!value.contains(['$', '{', '`'])).then(|| value.to_owned())
 }

@@ -6,7 +6,7 @@ use crate::render::{self, Printer, Spinner};
 use crate::reports::{self, ReportArguments, Subject};
 use clap::Args;
 use gate_api::v1;
-use gate_checks::{Attempt, Observer, Progress, TaskSpec};
+use gate_checks::{Observer, Progress, TaskSpec};
 use gate_client::contract_file::{decode_contract, read_contract};
 use gate_client::paths::real_folder;
 use gate_client::submit::Progress as _;
@@ -73,16 +73,7 @@ fn judge(arguments: &CheckArguments, printer: Printer) -> Outcome<v1::Verdict> {
         local.task_spec(contract, &contract_folder, &workspace, Some(&base), &folder)?;
     let task_spec = TaskSpec { approved: arguments.unlock.clone(), ..task_spec };
     let snapshot = local.snapshot(&task_spec, "snapshot")?;
-    let judgement = local.with_executor_setup(&spinner, |executor_setup| {
-        gate_checks::verify(
-            &Attempt::ONCE,
-            &task_spec,
-            gate_languages::all(),
-            &snapshot,
-            executor_setup,
-        )
-    });
-    Ok(wire::verdict(judgement.verdict))
+    Ok(wire::verdict(local.verify(&task_spec, &snapshot, &spinner)))
 }
 
 /// The contract, and the folder that its hidden tests are relative to.

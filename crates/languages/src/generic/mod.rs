@@ -6,6 +6,7 @@ mod data;
 mod junit;
 mod make;
 mod makefile;
+pub(crate) mod suggestions;
 mod variables;
 
 use crate::shared::task_files;
@@ -96,6 +97,7 @@ pub(crate) static GENERIC: Language = Language {
         variables_read: variables::read_in,
         ..FailureSigns::NONE
     },
+    suggestions: suggestions::SUGGESTIONS,
     ..Language::NONE
 };
 

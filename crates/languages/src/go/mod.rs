@@ -4,6 +4,7 @@ mod events;
 mod gofmt;
 pub(crate) mod runner;
 mod source;
+mod suggestions;
 mod test_files;
 
 use crate::shared::braces;
@@ -83,6 +84,7 @@ pub(crate) static GO: Language = Language {
         ],
         ..FailureSigns::NONE
     },
+    suggestions: suggestions::SUGGESTIONS,
     ..Language::NONE
 };
 

@@ -5,6 +5,7 @@ mod gradle;
 mod java;
 mod maven;
 mod pom;
+mod suggestions;
 mod xml;
 
 use gate_ecosystem::{
@@ -62,5 +63,6 @@ pub(crate) static JVM: Language = Language {
         ],
         ..FailureSigns::NONE
     },
+    suggestions: suggestions::SUGGESTIONS,
     ..Language::NONE
 };

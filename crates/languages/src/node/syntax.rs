@@ -21,7 +21,7 @@ pub(super) fn is_script(path: &RelPath) -> bool {
 }
 
 /// Plain JavaScript may have JSX too, since many projects compile it. `None` when the text is too large.
-fn with_program<T: Send>(
+pub(super) fn with_program<T: Send>(
     path: &RelPath,
     text: &str,
     read: impl FnOnce(&ParserReturn<'_>) -> T + Send,

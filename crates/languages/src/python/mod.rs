@@ -10,13 +10,14 @@ mod modules;
 pub(crate) mod pytest;
 mod ruff;
 mod shapes;
+mod suggestions;
 mod syntax;
 mod syntax_check;
 mod tasks;
 mod tools;
 mod virtual_env;
 
-use gate_ecosystem::{CommentMarks, Language, Layout, Suggestions, SuppressionComments, Syntax};
+use gate_ecosystem::{CommentMarks, Language, Layout, SuppressionComments, Syntax};
 use gate_exec::Toolchain;
 
 pub(crate) static PYTHON: Language = Language {
@@ -96,9 +97,6 @@ pub(crate) static PYTHON: Language = Language {
     checkers: commands::CHECKERS,
     build_output: &[modules::BUILD_OUTPUT],
     failure_signs: modules::FAILURE_SIGNS,
-    suggestions: Suggestions {
-        without_linter: "Python files are parsed but not linted",
-        ..Suggestions::NONE
-    },
+    suggestions: suggestions::SUGGESTIONS,
     ..Language::NONE
 };

@@ -1,6 +1,7 @@
 //! Rust, with `cargo test`.
 
 pub(crate) mod cargo;
+pub(crate) mod suggestions;
 mod syntax;
 mod target_folder;
 mod toolchain;
@@ -51,5 +52,6 @@ pub(crate) static RUST: Language = Language {
         ambient_variables: &["CARGO_*", "RUST_*"],
         ..FailureSigns::NONE
     },
+    suggestions: suggestions::SUGGESTIONS,
     ..Language::NONE
 };

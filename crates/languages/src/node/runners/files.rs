@@ -46,7 +46,7 @@ pub(super) fn has_only_tests(tree: &dyn Tree, path: &RelPath) -> bool {
 }
 
 /// Whether the package in `folder`, or a workspace around it, does.
-pub(super) fn depends_on(tree: &dyn Tree, folder: &RelPath, package: &str) -> bool {
+pub(in crate::node) fn depends_on(tree: &dyn Tree, folder: &RelPath, package: &str) -> bool {
     [folder.clone()].into_iter().chain(folder.folders()).any(|folder| {
         let fields = manifest::read(tree, &folder);
         ["devDependencies", "dependencies"].iter().any(|kind| !fields[kind][package].is_null())

@@ -1,7 +1,7 @@
 //! `node --test`, jest and vitest. Each has a reporter of the gate's own, and all three send the same events.
 
 mod events;
-mod files;
+pub(super) mod files;
 mod in_source;
 mod jest;
 mod launch;

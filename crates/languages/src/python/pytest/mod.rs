@@ -5,6 +5,8 @@ mod events;
 mod settings;
 mod tox;
 
+pub(super) use settings::read_ini;
+
 use super::tools::python;
 use crate::shared::sections::{restore_ini, restore_toml};
 use gate_contract::{Pattern, Runner};

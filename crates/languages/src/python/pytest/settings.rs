@@ -15,7 +15,7 @@ const TOML_TABLES: &[(&str, &str)] = &[
 ];
 
 /// In Python's dialect. A text that can't be read has no settings.
-pub(super) fn read_ini(text: &str) -> Ini {
+pub(in crate::python) fn read_ini(text: &str) -> Ini {
     let mut dialect = IniDefault::default();
     dialect.case_sensitive = true;
     dialect.multiline = true;

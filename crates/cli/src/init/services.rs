@@ -1,0 +1,157 @@
+//! Proposes a database or a Redis where failing tests ask for one, and learns its settings from their errors.
+
+use super::draft::{Draft, Service};
+use gate_ecosystem::ProjectFolder;
+use gate_snapshot::{RelPath, Tree};
+use regex::Regex;
+use std::sync::LazyLock;
+
+const DATABASE: &str = "db";
+const REDIS: &str = "redis";
+
+static WANTS_POSTGRES: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\b5432\b|\.s\.PGSQL|postgres|psycopg\w*\.(?:errors\.)?OperationalError|asyncpg|DATABASE_UR[LI]").unwrap()
+});
+static WANTS_REDIS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)\b6379\b|redis").unwrap());
+/// A variable, its scheme, its user and its database.
+static URL_SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"([A-Z][A-Z0-9_]*) *[:=] *["']?((?:postgres|postgresql|redis)(?:\+\w+)?)://(?:(\w*)(?::[^@\s]*)?@)?[^/\s"']*(?:/(\w+))?"#).unwrap()
+});
+static URL_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\b\w*(?:DATABASE|POSTGRES|REDIS|DB)_(?:\w+_)?(?:URL|URI|DSN)\b").unwrap()
+});
+static UNKNOWN_NAME: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(role|database) \\?"([\w-]+)\\?" does not exist"#).unwrap());
+static REFUSED_PORT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?:a server at (?:localhost|127\.0\.0\.1):|port )(\d{4,5})\b").unwrap()
+});
+/// A variable that names the host of a container.
+static HOST_SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"\b(\w*(?:DB|DATABASE|POSTGRES|PG|REDIS)\w*(?:HOST|SERVER)) *[:=] *["']?(?:db|database|postgres|postgresql|redis)\b"#).unwrap()
+});
+
+pub fn has_a_database(draft: &Draft) -> bool {
+    uses(draft, DATABASE)
+}
+
+/// The next thing to try, given what went wrong under `draft`.
+pub fn amend(draft: &Draft, project: &ProjectFolder<'_>, trouble: &str) -> Option<Draft> {
+    let settings = settings_of(draft, project);
+    let mut amended = draft.clone();
+    for (name, preset, is_wanted) in
+        [(DATABASE, "postgres", &WANTS_POSTGRES), (REDIS, "redis", &WANTS_REDIS)]
+    {
+        if !uses(draft, name) && is_wanted.is_match(trouble) {
+            amended = with_service(&amended, name, preset, &settings);
+        }
+    }
+    if amended == *draft && has_a_database(draft) {
+        correct_the_database(amended.services.get_mut(DATABASE)?, trouble);
+    }
+    for found in URL_VARIABLE.find_iter(trouble) {
+        let variable = found.as_str().to_uppercase();
+        let service = if variable.contains("REDIS") { REDIS } else { DATABASE };
+        if uses(&amended, service) {
+            amended = amended
+                .with(|tests| _ = tests.env.entry(variable.clone()).or_insert(url_of(service)));
+        }
+    }
+    (amended != *draft).then_some(amended)
+}
+
+fn uses(draft: &Draft, service: &str) -> bool {
+    draft.suites.iter().any(|tests| tests.services.iter().any(|name| name == service))
+}
+
+fn url_of(service: &str) -> String {
+    format!("${{{}_URL}}", service.to_uppercase())
+}
+
+/// Also points the project's variables at it. No password is taken over.
+fn with_service(draft: &Draft, name: &'static str, preset: &'static str, settings: &str) -> Draft {
+    let mut urls: Vec<_> =
+        URL_SETTING.captures_iter(settings).filter(|url| url[2].starts_with(preset)).collect();
+    urls.sort_by_key(|url| !url[0].to_lowercase().contains("test"));
+    let mut service = Service { preset, ..Service::default() };
+    if let Some(url) = urls.first().filter(|_| name == DATABASE) {
+        let part = |index| {
+            url.get(index)
+                .map(|it: regex::Match<'_>| it.as_str().to_owned())
+                .filter(|it| !it.is_empty() && it != "postgres")
+        };
+        (service.user, service.database) = (part(3), part(4));
+    }
+    let service = draft.services.get(name).cloned().unwrap_or(service);
+
+    let mut amended = draft.with(|tests| {
+        tests.services.push(name.to_owned());
+        for url in urls.iter().rev() {
+            // The scheme may name the driver.
+            let value = match url[2].contains('+') {
+                true => {
+                    let user = service.user.as_deref().unwrap_or("postgres");
+                    let database = service.database.as_deref().unwrap_or(user);
+                    format!(
+                        "{}://{user}@127.0.0.1:${{PORT_{}}}/{database}",
+                        &url[2],
+                        name.to_uppercase()
+                    )
+                }
+                false => url_of(name),
+            };
+            tests.env.insert(url[1].to_owned(), value);
+        }
+        for host in HOST_SETTING
+            .captures_iter(settings)
+            .filter(|it| it[1].contains("REDIS") == (name == REDIS))
+        {
+            tests.env.insert(host[1].to_owned(), "localhost".to_owned());
+        }
+    });
+    amended.services.insert(name, service);
+    amended
+}
+
+fn correct_the_database(database: &mut Service, trouble: &str) {
+    if let Some(found) = UNKNOWN_NAME.captures(trouble) {
+        let setting = if &found[1] == "role" { &mut database.user } else { &mut database.database };
+        *setting = Some(found[2].to_owned());
+    } else if let Some(port) =
+        REFUSED_PORT.captures(trouble).and_then(|found| found[1].parse().ok())
+        && trouble.contains("refused")
+        && ![5432, 6379].contains(&port)
+    {
+        database.port = Some(port);
+    }
+}
+
+/// The suites' variables, and the files that usually set such variables for this folder.
+fn settings_of(draft: &Draft, project: &ProjectFolder<'_>) -> String {
+    let variables = draft.suites.iter().flat_map(|tests| &tests.env);
+    let mut text: String = variables.map(|(name, value)| format!("{name}={value}\n")).collect();
+    let is_settings = |path: &&RelPath| {
+        let (name, folder) = (path.name(), path.parent().unwrap_or_default());
+        let is_named =
+            name.starts_with(".env") || name.ends_with(".env") || name.contains("compose");
+        is_named && project.folder.is_within(&folder) || folder.as_bytes() == b".github/workflows"
+    };
+    for path in project
+        .baseline
+        .manifest()
+        .paths()
+        .chain(project.baseline.ignored().paths())
+        .filter(is_settings)
+    {
+        let file = project.baseline.location(path);
+        if !file.is_symlink() {
+            let content = std::fs::read_to_string(file).unwrap_or_default();
+            text.extend(
+                content
+                    .lines()
+                    .filter(|line| !line.trim_start().starts_with('#'))
+                    .map(|line| format!("{line}\n")),
+            );
+        }
+    }
+    text
+}
