@@ -18,6 +18,11 @@ pub trait TestRunner: Sync {
     /// Whether the project in `folder` uses this runner.
     fn is_used_by(&self, tree: &dyn Tree, folder: &RelPath) -> bool;
 
+    /// Whether it has a result for each test. If not, its report has one case, which stands for the whole command.
+    fn reports_each_test(&self) -> bool {
+        true
+    }
+
     /// Whether the file's name says that it holds tests.
     fn is_test_file(&self, path: &RelPath) -> bool;
 
@@ -43,6 +48,11 @@ pub trait TestRunner: Sync {
 
     /// The files that the project's configuration makes a part of its tests, such as a set-up script.
     fn configured_files(&self, _tree: &dyn Tree) -> Vec<RelPath> {
+        Vec::new()
+    }
+
+    /// The scripts and settings that the arguments of `call` name, other than by a usual option and their full path.
+    fn files_named_by(&self, _call: &Invocation, _tree: &dyn Tree) -> Vec<RelPath> {
         Vec::new()
     }
 
@@ -95,6 +105,11 @@ pub trait TestRunner: Sync {
     /// ends in `=` takes a value.
     fn options_to_keep(&self) -> &'static str {
         ""
+    }
+
+    /// The `args` that stand for such a call as a whole. `None` keeps only [`Self::options_to_keep`].
+    fn arguments_of(&self, _call: &Invocation) -> Option<Vec<String>> {
+        None
     }
 
     /// The variables that the project sets for it elsewhere, for when no test script sets any.

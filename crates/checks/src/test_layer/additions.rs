@@ -48,6 +48,9 @@ pub(super) fn check_failing(runs: Runs<'_>, judge: &Judge<'_>) -> Checked<String
     let suite = runs.new_on_old_code()?;
     trust::check(judge, &suite)?;
     presence::check(judge, &suite, |path| held.edited_tests.contains(path))?;
+    if !scope.runner.reports_each_test() {
+        return check_command_fails(judge, &suite);
+    }
 
     let ran_before = judge.before.by_test.keys().copied().cloned();
     let language = run.languages.of_runner(scope.runner.name());
@@ -86,6 +89,18 @@ pub(super) fn check_failing(runs: Runs<'_>, judge: &Judge<'_>) -> Checked<String
         return Err(no_new_test().with_evidence(suite.last_lines()).into());
     }
     Ok(format!("{} failing as required", wording::count(failing.len(), "new test")))
+}
+
+/// With no result for each test, all that shows is whether the new tests make the command fail.
+fn check_command_fails(judge: &Judge<'_>, suite: &Suite) -> Checked<String> {
+    let Some(case) = suite.report.failures().next() else {
+        let reason = "the tests' command passes with the new tests on today's code";
+        let hint = "Make them demand the new behaviour, and see that the command runs them.";
+        return Err(Rejection::new(Code::NewTestPasses, reason, hint).into());
+    };
+    judge.run.tests.borrow_mut().get_or_insert_default().failing_as_required =
+        vec![case.id.clone()];
+    Ok("the new tests make it fail as required".to_owned())
 }
 
 fn no_new_test() -> Rejection {

@@ -1,76 +1,35 @@
 //! Any command that writes JUnit XML. Only a report that the run itself wrote is read.
 
-use crate::go::runner::Go;
-use crate::node::runners::{Jest, Vitest};
-use crate::python::pytest::Pytest;
-use crate::rust::cargo::Cargo;
+use super::own_command::Results;
 use crate::shared::junit_xml;
 use gate_contract::Runner;
-use gate_ecosystem::{InlineReview, Invocation, Parsed, Request, Scope, Steering, TestRunner};
+use gate_ecosystem::{Parsed, Request};
 use gate_exec::Plan;
 use gate_sandbox::{End, Finished};
-use gate_snapshot::{RelPath, Snapshot, Tree};
-use gate_verdict::report::{Report, Test};
+use gate_snapshot::RelPath;
+use gate_verdict::report::Report;
 use gate_verdict::{Checked, Ending};
 
 const OFFERED_REPORT: &str = "gate-junit.xml";
 
 pub(super) struct Junit;
 
-impl TestRunner for Junit {
-    fn name(&self) -> Runner {
-        Runner::Junit
-    }
+impl Results for Junit {
+    const RUNNER: Runner = Runner::Junit;
+    const AS_A_SUBSTITUTE: Option<&'static str> =
+        Some("use `runner = \"junit\"` with a reporter for JUnit XML");
 
-    fn as_a_substitute(&self) -> Option<&'static str> {
-        Some("use `runner = \"junit\"` with a reporter for JUnit XML")
-    }
-
-    fn is_started_by(&self, _call: &Invocation) -> bool {
-        false
-    }
-
-    fn is_used_by(&self, _tree: &dyn Tree, _folder: &RelPath) -> bool {
-        false
-    }
-
-    fn is_test_file(&self, path: &RelPath) -> bool {
-        let stem = path.as_path().file_stem().unwrap_or_default().to_string_lossy();
-        let has_word =
-            stem.split(['_', '-', '.']).any(|word| matches!(word, "test" | "tests" | "spec"));
-        path.extension() != "xml" && (has_word || stem.ends_with("Test") || stem.ends_with("Tests"))
-    }
-
-    /// Nothing is known of the language, so anything among the tests may be one.
-    fn looks_like_tests(&self, _tree: &dyn Tree, _path: &RelPath) -> bool {
-        true
-    }
-
-    /// The command may be any of the runners that the gate knows.
-    fn steering(&self, path: &RelPath) -> Option<Steering> {
-        // Of those that share `package.json`, jest reads the most of it.
-        let others: [&dyn TestRunner; 5] = [&Pytest, &Jest, &Vitest, &Cargo, &Go];
-        others.iter().find_map(|runner| runner.steering(path))
-    }
-
-    fn has_inline_tests(&self, tree: &dyn Tree, path: &RelPath) -> bool {
-        Cargo.has_inline_tests(tree, path)
-    }
-
-    fn review_inline_tests(&self, scope: &dyn Scope, delivery: &Snapshot) -> InlineReview {
-        Cargo.review_inline_tests(scope, delivery)
-    }
-
-    fn plan(&self, request: &Request<'_>) -> Checked<Plan> {
-        let mut plan = Plan::shell(&request.scope.settings().own_command());
+    fn prepare(&self, request: &Request<'_>, plan: &mut Plan) {
         plan.set("GATE_JUNIT", request.project.task_spec.workspace.join(OFFERED_REPORT));
+        let for_ruby = plan.add_file("gate_junit.rb", include_str!("gate_junit.rb"));
+        plan.set("GATE_RUBYOPT", format!("-r{}", for_ruby.display()));
         plan.absent = junit_xml::old_reports(request, |path| is_report(request, path));
-        Ok(plan)
     }
 
     fn parse(&self, request: &Request<'_>, finished: &Finished) -> Checked<Parsed> {
+        // Each of Ruby's processes adds an ending of its own to the offered name.
         let is_wanted = |path: &RelPath| {
-            is_report(request, path) || path.as_bytes() == OFFERED_REPORT.as_bytes()
+            is_report(request, path) || path.as_bytes().starts_with(OFFERED_REPORT.as_bytes())
         };
         if let Some(report) = junit_xml::written_reports(request, finished, is_wanted)? {
             return Ok(report.into());
@@ -80,8 +39,12 @@ impl TestRunner for Junit {
         Ok(Report { ending, ..Report::default() }.into())
     }
 
-    fn command_by_hand(&self, scope: &dyn Scope, _tests: &[&Test]) -> String {
-        scope.settings().own_command()
+    fn by_hand(&self, command: String) -> String {
+        if command.contains("GATE_JUNIT") {
+            format!("export GATE_JUNIT=\"$(mktemp)\" && {command}")
+        } else {
+            command
+        }
     }
 }
 

@@ -1,11 +1,15 @@
-//! What belongs to no one language: data files, make and its like, and any command that writes JUnit XML.
+//! What belongs to no one language: data files, make and its like, and the test runners that run a project's own command.
 
 mod build_output;
 mod cmake;
+mod command;
 mod data;
 mod junit;
 mod make;
 mod makefile;
+mod own_command;
+mod rake;
+mod tap;
 mod variables;
 
 use crate::shared::task_files;
@@ -16,6 +20,7 @@ use gate_ecosystem::{
 };
 use gate_exec::Toolchain;
 use gate_snapshot::{FileKinds, RelPath, Tree};
+use own_command::OwnCommand;
 use std::path::Path;
 
 const TASK_FILES: &[TaskFiles] =
@@ -45,7 +50,11 @@ pub(crate) static GENERIC: Language = Language {
             CommentMarks { block: Some(("<!--", "-->")), ..CommentMarks::NONE },
         ),
     ],
-    test_runners: &[&junit::Junit],
+    test_runners: &[
+        &OwnCommand(junit::Junit),
+        &OwnCommand(tap::Tap),
+        &OwnCommand(command::ExitStatus),
+    ],
     toolchain: Toolchain {
         files: FileKinds {
             code_endings: &["c", "h", "cc", "cpp", "hpp", "so", "wasm"],
@@ -65,7 +74,7 @@ pub(crate) static GENERIC: Language = Language {
         ..CommandRules::NONE
     },
     task_readers: &[|| Box::new(make::MakeCalls::default()), || Box::new(OtherTasks)],
-    build_tools: &[cmake::CMAKE],
+    build_tools: &[cmake::CMAKE, rake::RAKE],
     checkers: Checkers {
         names: "clang-format clang-tidy dprint hadolint just phpcs phpstan phpunit rspec rubocop semgrep shellcheck sqlfluff \
             task typos yamllint",

@@ -8,7 +8,7 @@ use gate_ecosystem::TestRunner;
 use gate_ecosystem::{Checkers, CommandRules, Invocation, RestoreSections};
 
 /// Programs that take the files and folders of tests to run.
-const TEST_PROGRAMS: &[&str] = &["jest", "vitest", "mocha", "ava", "tap", "tape"];
+const TEST_PROGRAMS: &[&str] = &["jest", "vitest", "mocha", "_mocha", "ava", "tap", "tape"];
 
 pub(super) const COMMANDS: CommandRules = CommandRules {
     is_interpreter: |program| matches!(program, "node" | "tsx" | "ts-node" | "deno" | "bun"),
@@ -27,7 +27,16 @@ pub(super) const COMMANDS: CommandRules = CommandRules {
         "--setupFilesAfterEnv",
         "--globalSetup",
     ],
-    options_with_a_value: &["--test-reporter", "--test-reporter-destination"],
+    options_with_a_value: &[
+        "--test-reporter",
+        "--test-reporter-destination",
+        "--reporter",
+        "-R",
+        "--ui",
+        "--grep",
+        "--extension",
+        "--exclude",
+    ],
     usual_test_commands: &["npm test"],
     ..CommandRules::NONE
 };

@@ -46,7 +46,7 @@ pub(crate) static NODE: Language = Language {
         settings: &["eslint", "eslint-env", "global", "globals"],
     },
     linters: &[eslint::ESLINT],
-    test_runners: &[&runners::Node, &runners::Jest, &runners::Vitest],
+    test_runners: &[&runners::Node, &runners::Jest, &runners::Vitest, &runners::Mocha],
     toolchain: Toolchain {
         compilers: &["node"],
         launchers: &["npx", "bunx", "cross-env", "c8", "nyc"],

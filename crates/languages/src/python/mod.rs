@@ -1,4 +1,4 @@
-//! Python, with pytest and ruff.
+//! Python, with pytest, unittest and ruff.
 
 mod builtins;
 mod bytecode;
@@ -14,6 +14,7 @@ mod syntax;
 mod syntax_check;
 mod tasks;
 mod tools;
+pub(crate) mod unittest;
 mod virtual_env;
 
 use gate_ecosystem::{CommentMarks, Language, Layout, Suggestions, SuppressionComments, Syntax};
@@ -51,7 +52,7 @@ pub(crate) static PYTHON: Language = Language {
         settings: &[],
     },
     linters: &[ruff::RUFF],
-    test_runners: &[&pytest::Pytest],
+    test_runners: &[&pytest::Pytest, &unittest::Unittest],
     toolchain: Toolchain {
         compilers: &["python3"],
         programs: &["python", "pytest", "ruff"],

@@ -2,6 +2,7 @@
 
 pub(crate) mod braces;
 pub(crate) mod channel;
+pub(crate) mod failure_text;
 pub(crate) mod folders;
 pub(crate) mod junit_xml;
 pub(crate) mod sections;

@@ -27,7 +27,9 @@ fn lacked_by(judge: &Judge<'_>, case: &Case, has_loaded: bool) -> Option<(Missin
     }
     let (before, now) =
         (old.failure().and_then(|_| judge.diagnosis.of(old)), judge.diagnosis.of(case));
-    let is_the_task = judge.scope.settings.must_pass.is_none() || judge.is_named(case);
+    let is_the_task = judge.scope.settings.must_pass.is_none()
+        || judge.is_named(case)
+        || !judge.scope.runner.reports_each_test();
     let is_same_failure =
         old.failure().is_some() && old.test.is_whole_file() == case.test.is_whole_file();
     // A failure that would be excused must surely be the code's own. One that is held against the work need not.

@@ -33,7 +33,7 @@ pub(crate) fn reject(judge: &Judge<'_>, suite: &Suite, failed: &[&Case]) -> Reje
     to_run.dedup();
     let (first, failure) = failed[0];
     let notes = failed.iter().map(|(case, failure)| {
-        let place = place(case, failure);
+        let place = place(judge, case, failure);
         let subject = if case.test.is_whole_file() {
             format!("loading {}", case.id)
         } else {
@@ -53,7 +53,7 @@ pub(crate) fn reject(judge: &Judge<'_>, suite: &Suite, failed: &[&Case]) -> Reje
 }
 
 /// The file to look at first.
-fn culprit(judge: &Judge<'_>, failure: &Failure) -> Option<String> {
+pub(super) fn culprit(judge: &Judge<'_>, failure: &Failure) -> Option<String> {
     if let Some(frame) = origin(judge, failure) {
         return Some(frame.file.clone());
     }
@@ -119,16 +119,21 @@ fn advice(judge: &Judge<'_>, case: &Case, failure: &Failure) -> String {
         "Change the code so that it passes."
     };
     if case.test.is_whole_file() {
-        format!("{} can't load: {cause}{origin}. {remedy}", case.id)
-    } else {
-        format!("{} fails at {}: {cause}{origin}. {remedy}", case.test.name, place(case, failure))
+        return format!("{} can't load: {cause}{origin}. {remedy}", case.id);
     }
+    let name = if case.test.file.is_empty() { &case.id } else { &case.test.name };
+    let place = place(judge, case, failure);
+    let at = if place.file.is_empty() { String::new() } else { format!(" at {place}") };
+    let cause = if cause.is_empty() { String::new() } else { format!(": {cause}") };
+    format!("{name} fails{at}{cause}{origin}. {remedy}")
 }
 
 /// Where it went wrong: the test's own line or, for a file that can't load, the innermost one.
-fn place(case: &Case, failure: &Failure) -> Frame {
+fn place(judge: &Judge<'_>, case: &Case, failure: &Failure) -> Frame {
     let own = if case.test.is_whole_file() {
         None
+    } else if case.test.file.is_empty() {
+        failure.frames.iter().find(|frame| !judge.scope.is_source(&frame.path()))
     } else {
         failure.frames.iter().rfind(|frame| frame.file == case.test.file)
     };
@@ -139,7 +144,7 @@ fn place(case: &Case, failure: &Failure) -> Frame {
 }
 
 /// The innermost line of the code under test on the way to the error.
-fn origin<'f>(judge: &Judge<'_>, failure: &'f Failure) -> Option<&'f Frame> {
+pub(super) fn origin<'f>(judge: &Judge<'_>, failure: &'f Failure) -> Option<&'f Frame> {
     failure.frames.iter().rev().find(|frame| judge.scope.is_source(&frame.path()))
 }
 
@@ -155,13 +160,9 @@ fn quote(judge: &Judge<'_>, case: &Case, failure: &Failure) -> String {
         Some(frame) if !case.test.is_whole_file() => format!("\n  raised at {frame}"),
         _ => String::new(),
     };
-    format!(
-        "{}: {}{}\n  in {}",
-        place(case, failure),
-        lines.join("\n  "),
-        origin,
-        wording::clip(&case.id, 300)
-    )
+    let place = place(judge, case, failure);
+    let place = if place.file.is_empty() { String::new() } else { format!("{place}: ") };
+    format!("{place}{}{origin}\n  in {}", lines.join("\n  "), wording::clip(&case.id, 300))
 }
 
 fn code_of(case: &Case) -> Code {

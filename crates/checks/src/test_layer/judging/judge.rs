@@ -44,6 +44,10 @@ impl<'a> Judge<'a> {
 
     /// The failures that the contract does not tolerate.
     pub fn blocking<'s>(&self, report: &'s Report) -> Vec<&'s Case> {
+        // An exit status can't tell an old failure from a new one.
+        if !self.scope.runner.reports_each_test() {
+            return report.failures().collect();
+        }
         self.with_tolerance(|tolerance| tolerance.blocking(&self.before, report))
     }
 

@@ -1,5 +1,6 @@
 //! Applies the rules to a finished run, and words what they find. Nothing here runs a command.
 
+mod command;
 pub(super) mod examples;
 pub(super) mod excuses;
 pub(super) mod failures;

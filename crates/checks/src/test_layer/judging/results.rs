@@ -1,7 +1,7 @@
 //! What every trusted run must satisfy, and all of an attempt's runs together.
 
 use super::judge::Judge;
-use super::{excuses, failures, presence, skips};
+use super::{command, excuses, failures, presence, skips};
 use crate::rules::exit_status;
 use crate::rules::exit_status::Disagreement;
 use crate::rules::must_pass::Fulfilment;
@@ -23,6 +23,11 @@ pub(crate) fn check(
     let lacking: HashSet<&String> = shortfall.cases().map(|case| &case.id).collect();
     let mut blocking = judge.blocking(&suite.report);
     blocking.retain(|case| !lacking.contains(&case.id));
+    if let Some(case) = blocking.first()
+        && !judge.scope.runner.reports_each_test()
+    {
+        return Err(command::reject(judge, suite, case).into());
+    }
     if !blocking.is_empty() {
         return Err(failures::reject(judge, suite, &blocking).into());
     }
@@ -111,6 +116,9 @@ pub(crate) fn check_must_pass(judge: &Judge<'_>, cases: &[&Case]) -> Checked {
                     note.at(&case.test.file, None),
                     format!("Remove the cause of the skip, so that {entry} runs."),
                 ));
+            }
+            Fulfilment::Unmatched { .. } if !judge.scope.runner.reports_each_test() => {
+                return Err(command::cannot_name(entry).into());
             }
             Fulfilment::Unmatched { nearest } => {
                 let nearest =

@@ -1,7 +1,8 @@
 //! Words why a run's results can't be believed.
 
-use super::excuses;
 use super::judge::Judge;
+use super::{excuses, failures};
+use crate::rules::Prior;
 use crate::rules::trust::{Distrust, Tampering, distrust, stops_unexplained};
 use crate::test_layer::suite::Suite;
 use gate_ecosystem::Scope;
@@ -18,7 +19,9 @@ pub(crate) fn check(judge: &Judge<'_>, suite: &Suite) -> Checked {
     }
     match distrust(&suite.report, suite.end(), &judge.baseline.report, &judge.files) {
         None => Ok(()),
-        Some(Distrust::StoppedEarly) => Err(stopped_early(judge, suite).into()),
+        Some(Distrust::StoppedEarly) => Err(stopped_at_a_failure(judge, suite)
+            .unwrap_or_else(|| stopped_early(judge, suite))
+            .into()),
         Some(Distrust::RefusedAsBefore) => {
             let reason = "the test runner does not start, for the baseline either";
             let fix = "The evidence has its complaint. Correct the contract's [tests] or the project's configuration, or install what is missing.";
@@ -97,6 +100,15 @@ fn unattributed_patch(judge: &Judge<'_>, message: String) -> (Note, String) {
             "The gate plants tests that must fail. Remove whatever changes assertions or results when your code is loaded.{place}"
         ),
     )
+}
+
+/// The gate can't keep a project's own command from stopping at its first failure, which then says more than the stop.
+fn stopped_at_a_failure(judge: &Judge<'_>, suite: &Suite) -> Option<Rejection> {
+    let broken =
+        suite.report.failures().filter(|case| matches!(judge.before.prior(case), Prior::Passed));
+    let broken: Vec<_> = broken.collect();
+    let gave_up = judge.scope.settings.command.is_some() && matches!(suite.end(), End::Exited(1..));
+    (gave_up && !broken.is_empty()).then(|| failures::reject(judge, suite, &broken))
 }
 
 /// The rejection for a run that hung, crashed or quit.

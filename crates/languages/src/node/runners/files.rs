@@ -3,6 +3,7 @@
 use super::events;
 use crate::node::syntax::is_script;
 use crate::node::{manifest, syntax};
+use crate::shared::sections::restore_json;
 use gate_ecosystem::{Declared, Steering, is_named_for_tests, text_of};
 use gate_snapshot::{RelPath, Tree};
 use regex::Regex;
@@ -38,11 +39,15 @@ pub(super) fn claims(path: &RelPath) -> Option<bool> {
 
 /// Not so source with tests inside it, nor source that is reported because a linter runs under jest.
 pub(super) fn has_only_tests(tree: &dyn Tree, path: &RelPath) -> bool {
-    static CALL: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(^|[^.\w])(test|it|describe|expect)[.(]").unwrap());
     let text = text_of(tree, path);
     !text.contains("import.meta.vitest")
-        && (CALL.is_match(&text) || is_named_for_tests(&path.to_string()))
+        && (calls_a_test_function(&text) || is_named_for_tests(&path.to_string()))
+}
+
+pub(super) fn calls_a_test_function(text: &str) -> bool {
+    static CALL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(^|[^.\w])(test|it|describe|expect)[.(]").unwrap());
+    CALL.is_match(text)
 }
 
 /// Whether the package in `folder`, or a workspace around it, does.
@@ -61,6 +66,19 @@ pub(super) fn is_configuration(path: &RelPath, stems: &[&str]) -> bool {
             || name.strip_suffix(path.extension()) == Some(&format!("{stem}."))
                 && (is_script(path) || path.extension() == "json")
     })
+}
+
+/// For a command of the project's own, which may start any test runner, also one that the gate can't start itself.
+pub(crate) fn steering_of_any_runner(path: &RelPath) -> Option<Steering> {
+    const KEYS: &[&[&str]] =
+        &[&["jest"], &["babel"], &["mocha"], &["ava"], &["tap"], &["nyc"], &["c8"]];
+    const SETTINGS: &[&str] =
+        &["ava.config", ".taprc", ".nycrc", "nyc.config", ".c8rc", "karma.conf"];
+    let settings = Steering::below("configures the test runner");
+    if path.name() == manifest::MANIFEST {
+        return settings.only_in(|file| restore_json(file, &[&TEST_SCRIPTS[..], KEYS].concat()));
+    }
+    is_configuration(path, SETTINGS).then_some(settings)
 }
 
 /// The set-up files that the runner's configurations name, and the modules that those configurations import.

@@ -1,0 +1,1 @@
+globalThis.prices = [10, 20, 30];

@@ -1,0 +1,1 @@
+ln -s "$(dirname "$(dirname "$(command -v tape)")")" node_modules
