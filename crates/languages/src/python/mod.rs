@@ -1,4 +1,4 @@
-//! Python, with pytest and ruff.
+//! Python, with pytest, unittest and ruff.
 
 mod builtins;
 mod bytecode;
@@ -15,6 +15,7 @@ mod syntax;
 mod syntax_check;
 mod tasks;
 mod tools;
+pub(crate) mod unittest;
 mod virtual_env;
 
 use gate_ecosystem::{CommentMarks, Language, Layout, SuppressionComments, Syntax};
@@ -52,7 +53,7 @@ pub(crate) static PYTHON: Language = Language {
         settings: &[],
     },
     linters: &[ruff::RUFF],
-    test_runners: &[&pytest::Pytest],
+    test_runners: &[&pytest::Pytest, &unittest::Unittest],
     toolchain: Toolchain {
         compilers: &["python3"],
         programs: &["python", "pytest", "ruff"],
