@@ -123,9 +123,8 @@ impl<'a> CommandClaims<'a> {
         if self.loaded.contains(path) {
             claims.push(Claim::whole(Strictness::Reported, &role));
         }
-        for runner in
-            self.languages.test_runners().filter(|runner| reach.uses(&runner.name().to_string()))
-        {
+        let programs = self.languages.test_runners().filter(|runner| runner.reports_each_test());
+        for runner in programs.filter(|runner| reach.uses(&runner.name().to_string())) {
             claims.extend(runner.steering(path).map(|steering| steering.claim(Strictness::Silent)));
         }
         claims

@@ -116,6 +116,10 @@ fn check_against(
         run.warn(Note::new(Code::ToleratedFailure, message));
     }
     extras.extend(hidden::check(runs, judge, &cases)?);
+    if !scope.runner.reports_each_test() {
+        let weaker = "the command passed (a weaker check: only its exit status is known, and no test's result)";
+        return Ok([weaker.to_owned()].into_iter().chain(extras).collect::<Vec<_>>().join(", "));
+    }
     let [passed, failed, skipped] = count_outcomes(cases);
     let counts = [(passed, "passed"), (failed, "failed as before"), (skipped, "skipped")];
     let parts = counts

@@ -60,7 +60,8 @@ impl ProjectScript {
         }
         // Their paths would be another folder's.
         if folder == task_spec.project_folder {
-            script.options = kept_options(&widest, runner);
+            script.options =
+                runner.arguments_of(&widest).unwrap_or_else(|| kept_options(&widest, runner));
         }
         let targets =
             calls.iter().filter_map(Invocation::test_targets).flatten().filter_map(RelPath::new);

@@ -41,6 +41,8 @@ pub(crate) struct TestScope<'a> {
     test_files: BTreeSet<RelPath>,
     /// The baseline's source files that hold tests too.
     inline_files: BTreeSet<RelPath>,
+    /// No file holds tests, but the command runs a recipe or a package script, which is then the test.
+    is_all_in_a_recipe: bool,
 }
 
 impl<'a> TestScope<'a> {
@@ -125,6 +127,7 @@ impl<'a> TestScope<'a> {
                 .into_iter()
                 .chain(command.scripts().cloned())
                 .chain(lock::loaded_by_options(languages, &call, baseline))
+                .chain(runner.files_named_by(&call, baseline))
                 .collect(),
             inner_suites: (task_spec.contract.tests.iter())
                 .filter_map(|other| RelPath::new(other.folder().as_path()))
@@ -147,6 +150,7 @@ impl<'a> TestScope<'a> {
                 .collect(),
             test_files: BTreeSet::new(),
             inline_files: BTreeSet::new(),
+            is_all_in_a_recipe: false,
         };
         scope.test_files =
             paths().filter(|path| scope.holds_tests(baseline, path)).cloned().collect();
@@ -155,6 +159,9 @@ impl<'a> TestScope<'a> {
             .filter(|path| !scope.is_test_material(path) && runner.has_inline_tests(baseline, path))
             .cloned()
             .collect();
+        scope.is_all_in_a_recipe = scope.is_self_tested()
+            && !runner.reports_each_test()
+            && paths().any(|path| scope.command.is_steered_by(path));
         scope
     }
 
@@ -319,7 +326,7 @@ impl Scope for TestScope<'_> {
     }
 
     fn is_self_tested(&self) -> bool {
-        self.test_files.is_empty() && self.inline_files.is_empty()
+        self.test_files.is_empty() && self.inline_files.is_empty() && !self.is_all_in_a_recipe
     }
 
     fn holds_tests(&self, tree: &dyn Tree, path: &RelPath) -> bool {
