@@ -56,8 +56,7 @@ impl Environment {
         for installation in found {
             let record = record_file(task_spec, &installation);
             let before = Fingerprint::recall(&task_spec.cache, &record)?;
-            // One outside the workspace is the dispatcher's own, unless it is known to have changed.
-            if before.is_none() && !installation.at.starts_with(&task_spec.workspace) {
+            if before.is_none() && is_the_machines_own(task_spec, &installation) {
                 continue;
             }
             let findings = (installation.packages.examine)(&Comparison {
@@ -150,6 +149,14 @@ impl Environment {
     }
 }
 
+/// Such a folder is trusted unless it is known to have changed. Not so one that the project's tool keeps outside the
+/// workspace, which the work may have made.
+fn is_the_machines_own(task_spec: &TaskSpec, installation: &Installation) -> bool {
+    let is_on_the_path = task_spec.host.path().iter().any(|it| it.starts_with(&installation.at));
+    !installation.at.starts_with(&task_spec.workspace)
+        && (is_on_the_path || task_spec.packages_root() != task_spec.workspace)
+}
+
 fn edited_package(task_spec: &TaskSpec, package: &str, files: &[String]) -> (Note, String) {
     let message = format!("{package} was changed with no new version: {}", wording::some_of(files));
     let undo = if task_spec.installed.is_some() {
@@ -211,9 +218,17 @@ fn at_dispatch(
     task_spec: &TaskSpec,
     toolchains: Toolchains,
 ) -> Result<Vec<Installation>, GateError> {
-    let tools = LazyCell::new(|| tools_for_task(task_spec, toolchains, &task_spec.dependencies));
     let mut found = inside_the_workspace(task_spec, toolchains, &task_spec.dependencies)?;
-    found.extend(outside_the_workspace(task_spec, toolchains, || &tools)?);
+    let mut projects = task_spec.suites();
+    projects.retain(|suite| suite.project_folder != task_spec.project_folder);
+    for project in projects.iter().chain([task_spec]) {
+        let tools = LazyCell::new(|| tools_for_task(project, toolchains, &project.dependencies));
+        for installation in outside_the_workspace(project, toolchains, || &tools)? {
+            if found.iter().all(|known| known.at != installation.at) {
+                found.push(installation);
+            }
+        }
+    }
     Ok(found)
 }
 
@@ -244,22 +259,22 @@ fn outside_the_workspace<'a>(
     task_spec: &TaskSpec,
     toolchains: Toolchains,
     tools: impl Fn() -> &'a Toolbox,
-) -> Result<Option<Installation>, GateError> {
-    let Some(packages) =
-        toolchains.packages().find(|packages| (packages.may_be_outside)(task_spec))
-    else {
-        return Ok(None);
-    };
+) -> Result<Vec<Installation>, GateError> {
     let is_outside = |at: &&Path| {
         !at.starts_with(task_spec.packages_root()) && !task_spec.workspace.starts_with(at)
     };
-    let Some(at) =
-        tools().found.iter().filter_map(|found| found.active_packages()).find(is_outside)
-    else {
-        return Ok(None);
-    };
-    let Ok(location) = at.canonicalize() else { return Ok(None) };
-    Ok(Some(installation(task_spec, toolchains, at.to_owned(), location, packages)?))
+    let mut found = Vec::new();
+    // The toolbox has what each of these has found, in their order.
+    for (index, toolchain) in toolchains.iter().filter(|it| it.find.is_some()).enumerate() {
+        if let Some(packages) = &toolchain.packages
+            && (packages.may_be_outside)(task_spec)
+            && let Some(at) = tools().found[index].active_packages().filter(is_outside)
+            && let Ok(location) = at.canonicalize()
+        {
+            found.push(installation(task_spec, toolchains, at.to_owned(), location, packages)?);
+        }
+    }
+    Ok(found)
 }
 
 fn installation(

@@ -1,5 +1,7 @@
 //! Folders of installed packages, and what a toolchain says about changes to one.
 
+mod versions;
+
 use crate::task_spec::TaskSpec;
 use crate::tree_view::TreeView;
 use gate_sandbox::{Layer, Sandbox, Stack};

@@ -58,9 +58,9 @@ pub struct PackageFolder {
 /// How a folder of packages is told from the project's own folders.
 pub enum PackageSign {
     Name(&'static str),
-    /// It has the file `marker`, and `confirm` agrees.
+    /// It has one of the files `markers`, and `confirm` agrees.
     Content {
-        marker: &'static str,
+        markers: &'static [&'static str],
         confirm: fn(&Path) -> bool,
     },
 }
@@ -70,6 +70,10 @@ pub enum PackageSign {
 pub enum DependencyKind {
     VirtualEnv,
     NodeModules,
+}
+
+fn has_any(folder: &Path, files: &[&str]) -> bool {
+    files.iter().any(|file| folder.join(file).is_file())
 }
 
 /// Every language's [`FileKinds`]. They are joined once, since a scan asks about each entry.
@@ -160,8 +164,8 @@ impl KnownFiles {
     /// The packages that the folder at `location` holds, whatever its name.
     pub(crate) fn packages_by_content(&self, location: &Path) -> Option<DependencyKind> {
         for folder in &self.package_folders {
-            if let PackageSign::Content { marker, confirm } = folder.sign
-                && location.join(marker).is_file()
+            if let PackageSign::Content { markers, confirm } = folder.sign
+                && has_any(location, markers)
                 && confirm(location)
             {
                 return Some(folder.kind);
@@ -177,7 +181,7 @@ impl KnownFiles {
         };
         match folder.sign {
             PackageSign::Name(name) => location.ends_with(name),
-            PackageSign::Content { marker, .. } => location.join(marker).is_file(),
+            PackageSign::Content { markers, .. } => has_any(location, markers),
         }
     }
 

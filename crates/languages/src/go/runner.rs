@@ -2,11 +2,12 @@
 
 use super::test_files::TestFiles;
 use super::{events, source, test_files};
+use crate::shared::folders::text_at;
 use gate_contract::Runner;
 use gate_ecosystem::{
     Declared, Invocation, Parsed, Request, Rest, Scope, Selection, Steering, TestRunner, text_of,
 };
-use gate_exec::{Plan, ToolCache, WarmUp};
+use gate_exec::{Plan, ToolCache, Toolbox, WarmUp};
 use gate_sandbox::{Finished, ReportChannel};
 use gate_snapshot::{Digest, RelPath, Stat, Tree};
 use gate_verdict::report::Test;
@@ -19,6 +20,10 @@ use std::path::Path;
 /// Go's cache goes by content, but doesn't know what C or assembly includes from another folder.
 const INCLUDED_BY_C: &[&str] =
     &["c", "cc", "cpp", "cxx", "def", "h", "hh", "hpp", "hxx", "inc", "inl", "s", "S"];
+
+const OLDEST: &str = "1.21";
+/// Before it, the vet that `go test` runs can't see a file that `-overlay` adds.
+const FIRST_TO_VET_OVERLAYS: &str = "1.24";
 
 const CACHE: &str = "go-cache";
 const WARM_UP: &str = "package warm\n\nimport (\n\t_ \"encoding/json\"\n\t_ \"os/exec\"\n\t\"testing\"\n)\n\nfunc TestWarm(*testing.T) {}\n";
@@ -70,6 +75,8 @@ impl TestRunner for Go {
     fn plan(&self, request: &Request<'_>) -> Checked<Plan> {
         let (task_spec, files) = (request.project.task_spec, TestFiles::of(request));
         let (program, canary) = (request.project.tools().require_installed("go")?, &files.canary);
+        let version = version_of(&program);
+        Toolbox::require_version("Go", &version, OLDEST)?;
         let mut plan = Plan::new(&program, ReportChannel::StandardOutput);
         plan.set("GOCACHE", ToolCache::path(CACHE));
         if !task_spec.contract.sandbox.network {
@@ -86,6 +93,10 @@ impl TestRunner for Go {
                 "package {package}_test\n\nimport \"testing\"\n\nfunc {canary}(*testing.T) {{}}\n"
             );
             let place = task_spec.workspace.join(folder.child(format!("zz{canary}_test.go")));
+            if version.is_empty() || Toolbox::is_older(&version, FIRST_TO_VET_OVERLAYS) {
+                plan.files.push((place, source.into()));
+                continue;
+            }
             replace.insert(
                 place.display().to_string(),
                 plan.add_file(&format!("canary-{index}.go"), source),
@@ -128,6 +139,13 @@ impl TestRunner for Go {
             None,
         )))
     }
+}
+
+/// Empty for a shim, which hides its installation.
+fn version_of(program: &Path) -> String {
+    let real = program.canonicalize().unwrap_or_default();
+    let text = text_at(&real.ancestors().nth(2).unwrap_or(&real).join("VERSION"));
+    text.lines().next().unwrap_or_default().trim_start_matches("go").to_owned()
 }
 
 /// Go compiles its standard library on first use, which takes far longer than most suites.

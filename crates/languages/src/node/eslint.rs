@@ -1,11 +1,11 @@
 //! eslint, where the baseline configures it. Only its errors count, as they do for its exit status.
 
 use super::syntax::is_script;
-use super::tools::node_package;
+use super::tools::{self, node_package, plug_n_play};
 use gate_ecosystem::{
     LintGroup, Linter, LinterKind, LinterSettings, Project, SAMPLE_FOLDERS, Suppressions,
 };
-use gate_exec::Plan;
+use gate_exec::{Plan, Toolbox};
 use gate_sandbox::{End, Finished, ReportChannel};
 use gate_snapshot::{RelPath, Tree};
 use gate_verdict::{GateError, Lint};
@@ -53,6 +53,9 @@ pub(super) const ESLINT: LinterKind = LinterKind {
 struct Eslint {
     /// Where it runs, and finds its configuration and its packages.
     folder: RelPath,
+    /// No `eslint.config.js` applies there, so only an `.eslintrc` can.
+    has_old_configuration: bool,
+    has_plug_n_play: bool,
 }
 
 #[derive(Deserialize)]
@@ -126,10 +129,23 @@ fn groups<'a>(
             by_folder.entry(folder).or_default().push(path);
         }
     }
-    by_folder
-        .into_iter()
-        .map(|(folder, files)| -> LintGroup<'a> { (Box::new(Eslint { folder }), files) })
-        .collect()
+    let mut groups: Vec<LintGroup<'a>> = Vec::new();
+    for (folder, files) in by_folder {
+        let is_flat_configuration = |path: &RelPath| {
+            path.name().starts_with("eslint.config.")
+                && path.parent().is_some_and(|around| folder.is_within(&around))
+        };
+        let eslint = Eslint {
+            has_old_configuration: configured.contains(&folder)
+                && !baseline.manifest().paths().any(is_flat_configuration),
+            has_plug_n_play: plug_n_play::is_used(project.task_spec, &folder),
+            folder,
+        };
+        if is_demanded || !eslint.ignores_its_configuration(project) {
+            groups.push((Box::new(eslint), files));
+        }
+    }
+    groups
 }
 
 fn is_linted(path: &RelPath) -> bool {
@@ -143,7 +159,18 @@ fn installed_in(project: Project<'_>, folder: &RelPath) -> Option<PathBuf> {
 }
 
 impl Eslint {
+    /// From version 10, an `.eslintrc` is only a leftover.
+    fn ignores_its_configuration(&self, project: Project<'_>) -> bool {
+        let reads_it = |package: PathBuf| {
+            Toolbox::is_older(&tools::version_of(project.tools(), &package), "10")
+        };
+        self.has_old_configuration && self.package(project).is_ok_and(|package| !reads_it(package))
+    }
+
     fn package(&self, project: Project<'_>) -> Result<PathBuf, GateError> {
+        if let Some(package) = tools::zipped_package(project.tools(), &self.folder, "eslint") {
+            return Ok(package);
+        }
         let mut folders = [self.folder.clone()].into_iter().chain(self.folder.folders());
         match folders.find_map(|folder| installed_in(project, &folder)) {
             Some(package) => Ok(package),
@@ -191,6 +218,11 @@ impl Linter for Eslint {
         plan.directory = Some(self.folder.as_path().to_owned());
         plan.arguments([self.package(project)?.join("bin/eslint.js")]);
         plan.arguments(["--format=json"]);
+        tools::load_packages(project, &mut plan, tools::contract_has_options(project.task_spec))?;
+        if self.has_old_configuration {
+            // Version 9 reads it only on request.
+            plan.set_unless_given("ESLINT_USE_FLAT_CONFIG", "false");
+        }
         if suppressions == Suppressions::Ignored {
             plan.arguments(["--no-inline-config"]);
         }
@@ -231,7 +263,7 @@ impl Linter for Eslint {
     }
 
     fn by_hand(&self) -> Vec<String> {
-        vec!["npx".to_owned(), "eslint".to_owned()]
+        vec![if self.has_plug_n_play { "yarn" } else { "npx" }.to_owned(), "eslint".to_owned()]
     }
 
     fn folder(&self) -> RelPath {

@@ -17,7 +17,10 @@ pub(super) const FILES: FileKinds = FileKinds {
     }],
     package_folder: Some(PackageFolder {
         kind: DependencyKind::VirtualEnv,
-        sign: PackageSign::Content { marker: "pyvenv.cfg", confirm: is_a_virtual_env },
+        sign: PackageSign::Content {
+            markers: &["pyvenv.cfg", "conda-meta/history"],
+            confirm: is_a_virtual_env,
+        },
         link_names: &[".venv", "venv"],
         top_caches: &[],
         nested_caches: &["__pycache__"],

@@ -83,6 +83,26 @@ impl Python {
         self.site_folders.iter().map(|folder| folder.join(name)).find(|package| package.exists())
     }
 
+    /// That of an installed distribution, as its metadata folder is named.
+    pub fn version_of(&self, name: &str) -> Option<String> {
+        let mut folders = self.site_folders.iter().flat_map(|site| names_in(site));
+        folders.find_map(|folder| {
+            let rest = folder.strip_prefix(name)?.strip_prefix('-')?;
+            let version = rest.strip_suffix(".dist-info").or(rest.strip_suffix(".egg-info"))?;
+            version.split('-').next().map(str::to_owned)
+        })
+    }
+
+    /// Such as `3.11`, or `2.7`. Empty where its files don't tell.
+    pub fn version(&self) -> String {
+        if let Some(minor) = self.minor_version {
+            return format!("3.{minor}");
+        }
+        let real = self.executable.canonicalize().unwrap_or_default();
+        let is_2 = real.ends_with("python2.7") || real.with_file_name("python2.7").is_file();
+        if is_2 && self.venv().is_some() { "2.7".to_owned() } else { String::new() }
+    }
+
     /// Whether a package of this name is installed.
     pub fn has_installed(&self, name: &str) -> bool {
         self.installed_module(name).is_some()
@@ -140,6 +160,13 @@ impl Python {
 
 fn venv_of(executable: &Path) -> Option<&Path> {
     executable.ancestors().nth(2).filter(|prefix| prefix.join("pyvenv.cfg").is_file())
+}
+
+/// Not so conda's base, which is the machine's Python and holds all other environments.
+pub(super) fn is_conda_environment(prefix: &Path) -> bool {
+    prefix.join("conda-meta").is_dir()
+        && !prefix.join("pkgs").exists()
+        && !prefix.join("envs").exists()
 }
 
 pub(super) fn is_installation(prefix: &Path) -> bool {

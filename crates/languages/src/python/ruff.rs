@@ -16,6 +16,15 @@ use std::path::{Path, PathBuf};
 /// Plain mistakes only. ruff's own defaults hold hundreds of rules that a project without a configuration never chose.
 const CORRECTNESS_RULES: &str = "E9,F63,F7,F82";
 
+/// The 12 of Python 3.12, which every ruff that the gate supports has as a target.
+const KNOWN_TO_EVERY_RUFF: u8 = 12;
+/// Takes a minor version and ruff's command. It adds the newest target up to that version that ruff accepts.
+const WITH_A_KNOWN_TARGET: &str = r#"minor=$1; shift
+while [ $minor -gt 12 ] && ! "$1" check --isolated --no-cache --target-version=py3$minor - </dev/null >/dev/null 2>&1; do
+    minor=$((minor - 1))
+done
+exec "$@" --target-version=py3$minor"#;
+
 pub(super) const RUFF: LinterKind = LinterKind {
     name: gate_contract::Linter::Ruff,
     as_a_default: "ruff",
@@ -30,6 +39,8 @@ pub(super) const RUFF: LinterKind = LinterKind {
 struct Ruff {
     options: Vec<String>,
     is_configured: bool,
+    /// Python's minor version, where an old ruff may not know it.
+    recent_target: Option<u8>,
 }
 
 #[derive(Deserialize)]
@@ -60,17 +71,25 @@ fn groups<'a>(
         }
     }
     let mut options = ["--isolated", "--select", CORRECTNESS_RULES].map(String::from).to_vec();
+    let mut recent_target = None;
     if !plain.is_empty() {
         // Otherwise a newer built-in, such as ExceptionGroup, is an undefined name.
-        let version = python(project.tools())?.minor_version.filter(|minor| *minor > 10);
-        options.extend(version.map(|minor| format!("--target-version=py3{minor}")));
+        match python(project.tools())?.minor_version {
+            Some(minor) if minor > KNOWN_TO_EVERY_RUFF => recent_target = Some(minor),
+            Some(minor) if minor > 10 => options.push(format!("--target-version=py3{minor}")),
+            _ => {}
+        }
     }
     let groups: [LintGroup<'a>; 2] = [
         (
-            Box::new(Ruff { options: vec!["--force-exclude".to_owned()], is_configured: true }),
+            Box::new(Ruff {
+                options: vec!["--force-exclude".to_owned()],
+                is_configured: true,
+                recent_target: None,
+            }),
             configured,
         ),
-        (Box::new(Ruff { options, is_configured: false }), plain),
+        (Box::new(Ruff { options, is_configured: false, recent_target }), plain),
     ];
     Ok(groups.into_iter().filter(|(_, files)| !files.is_empty()).collect())
 }
@@ -122,6 +141,10 @@ impl Linter for Ruff {
         }
         plan.arguments(project.absolute(files));
         plan.starts_no_other_tool = true;
+        if let Some(minor) = self.recent_target {
+            let shell = ["/bin/sh", "-c", WITH_A_KNOWN_TARGET, "sh", &minor.to_string()];
+            plan.argv.splice(0..0, shell.map(Into::into));
+        }
         Ok(plan)
     }
 
@@ -156,6 +179,7 @@ impl Linter for Ruff {
             .map(String::from)
             .into_iter()
             .chain(self.options.iter().cloned())
+            .chain(self.recent_target.map(|minor| format!("--target-version=py3{minor}")))
             .collect()
     }
 }

@@ -1,6 +1,9 @@
 //! What commands need of Python: its interpreter, and the way to the project's own modules.
 
-use super::interpreter::Python;
+mod environment_search;
+mod managers;
+
+use super::interpreter::{Python, is_conda_environment};
 use gate_exec::{
     GATE_FOLDER, ListedTool, PackageSource, ProjectAs, ProjectTools, TaskSpec, ToolSearch, Toolbox,
     interpreter_of,
@@ -13,17 +16,31 @@ use std::path::{Path, PathBuf};
 
 /// Those that a project installs with pip.
 const PACKAGED_TOOLS: &[&str] = &["pytest", "ruff", "mypy", "uvicorn", "bandit"];
+/// They keep `uv run` and `pdm run` from asking a registry, and from installing anything.
+const OFFLINE: &[(&str, &str)] =
+    &[("UV_NO_SYNC", "1"), ("UV_OFFLINE", "1"), ("PDM_CHECK_UPDATE", "false")];
+const OLDEST_PYTHON: &str = "3.8";
 /// The file in which `sitecustomize.py` notes a module of the live workspace.
 const LIVE_MARK: &str = "module";
 
 struct PythonTools {
     /// It may be a link that leads nowhere.
     interpreter: Option<Python>,
+    /// The interpreter's, if it is the project's own and no virtual environment.
+    conda_environment: Option<PathBuf>,
     shown: Vec<PathBuf>,
 }
 
 pub(super) fn find(search: &mut ToolSearch<'_>) -> Box<dyn ProjectTools> {
-    let interpreter = match search.own_programs {
+    let kept = environment_search::find(search).map(|prefix| prefix.join("bin"));
+    if let Some(programs) = &kept {
+        search.path.retain(|folder| folder != programs);
+        search.path.insert(0, programs.clone());
+    }
+    let programs = kept.as_deref().or(search.own_programs);
+    let conda_environment =
+        programs.and_then(Path::parent).filter(|it| is_conda_environment(it)).map(Path::to_owned);
+    let interpreter = match programs {
         Some(programs) => Some(Python::at(programs.join("python"), search.host)),
         None => Python::on_path(search),
     };
@@ -31,12 +48,19 @@ pub(super) fn find(search: &mut ToolSearch<'_>) -> Box<dyn ProjectTools> {
         .iter()
         .flat_map(|python| python.needs(search.host, search.toolchains))
         .collect();
-    Box::new(PythonTools { interpreter, shown })
+    Box::new(PythonTools { interpreter, conda_environment, shown })
 }
 
 /// The project's interpreter.
 pub(super) fn python(tools: &Toolbox) -> Result<&Python, GateError> {
     tools.found().and_then(PythonTools::working_interpreter).ok_or_else(|| tools.missing("python3"))
+}
+
+/// The same, for a test runner that loads the gate's scripts.
+pub(super) fn python_for_tests(tools: &Toolbox) -> Result<&Python, GateError> {
+    let python = python(tools)?;
+    Toolbox::require_version("Python", &python.version(), OLDEST_PYTHON)?;
+    Ok(python)
 }
 
 pub(super) fn list(tools: &Toolbox) -> Vec<ListedTool> {
@@ -65,12 +89,14 @@ impl ProjectTools for PythonTools {
     }
 
     fn active_packages(&self) -> Option<&Path> {
-        self.working_interpreter()?.venv()
+        self.working_interpreter()?.venv().or(self.conda_environment.as_deref())
     }
 
     fn variables(&self) -> Vec<(OsString, OsString)> {
         let venv = self.interpreter.as_ref().and_then(Python::venv);
-        venv.map(|venv| ("VIRTUAL_ENV".into(), venv.into())).into_iter().collect()
+        let venv = venv.map(|venv| ("VIRTUAL_ENV".into(), venv.into()));
+        let conda = self.conda_environment.as_ref().map(|it| ("CONDA_PREFIX".into(), it.into()));
+        venv.into_iter().chain(conda).collect()
     }
 
     fn variables_to_load(
@@ -83,10 +109,20 @@ impl ProjectTools for PythonTools {
             ProjectAs::Sources => python.has_installed(module),
             ProjectAs::Installed => python.has_a_release(module),
         });
-        match std::env::join_paths(roots) {
-            Ok(path) if !path.is_empty() => vec![("PYTHONPATH".into(), path)],
-            _ => Vec::new(),
+        let mut variables = Vec::new();
+        if let Some(path) = std::env::join_paths(roots).ok().filter(|path| !path.is_empty()) {
+            variables.push(("PYTHONPATH".into(), path));
         }
+        if let Some(prefix) = self.active_packages()
+            && !task_spec.contract.sandbox.network
+        {
+            variables.extend(OFFLINE.iter().map(|(name, value)| (name.into(), value.into())));
+            // uv finds a `.venv` by itself, also that of another folder in which a command may run.
+            if !prefix.ends_with(".venv") {
+                variables.push(("UV_PROJECT_ENVIRONMENT".into(), prefix.into()));
+            }
+        }
+        variables
     }
 
     /// It can tell for a compiled program of the virtual environment.

@@ -1,10 +1,12 @@
 //! A Python environment. Each distribution's RECORD says which files are its own, and what they hold.
 
+mod conda;
+
 use super::bytecode;
 use super::syntax::is_python;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use gate_exec::{Comparison, Findings, Packages, TaskSpec};
+use gate_exec::{Comparison, Findings, Packages};
 use gate_snapshot::{DependencyKind, Entry, RelPath, Tree};
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
@@ -47,16 +49,11 @@ pub(super) const PACKAGES: Packages = Packages {
     manifest: None,
     is_found_by_real_path: false,
     clones_folder: Some("src"),
-    may_be_outside: is_one_on_the_path,
+    may_be_outside: |task_spec| task_spec.baseline.manifest().paths().any(is_python),
     versions: None,
     examine: |venv| Ok(examine(venv)),
     reusable: Some(bytecode::reusable),
 };
-
-fn is_one_on_the_path(task_spec: &TaskSpec) -> bool {
-    task_spec.host.path().iter().any(|folder| folder.with_file_name("pyvenv.cfg").is_file())
-        && task_spec.baseline.manifest().paths().any(is_python)
-}
 
 fn examine(venv: &Comparison<'_>) -> Findings {
     // The agent has only run its tests, which is the usual case, and needs no RECORD to be read.
@@ -96,10 +93,22 @@ fn examine(venv: &Comparison<'_>) -> Findings {
     let named = with_requirements(venv, &distributions, named_by_the_task_spec(venv));
     let mut findings = Findings::default();
     let mut bytecode = BTreeSet::new();
+    let conda_files = conda::changed_files(venv);
     for path in venv.written() {
+        let conda_file = conda_files.get(path).filter(|_| path.extension() != "pyc");
+        let is_condas = conda_file.is_some_and(|file| file.is_newly_installed);
         let owners = owners.get(path).map_or(&[][..], Vec::as_slice);
         let Some((owner, _)) = owners.first() else {
-            examine_unowned(venv, path, &mut findings, &mut bytecode);
+            match conda_file {
+                None => examine_unowned(venv, path, &mut findings, &mut bytecode),
+                Some(file) if !is_condas => {
+                    findings.tampered.push((path.clone(), format!("the package {}", file.package)))
+                }
+                Some(file) if loads_itself(venv, path) && !named.contains(&file.package) => {
+                    findings.plugins.push(path.clone())
+                }
+                Some(_) => {}
+            }
             continue;
         };
         if path.extension() == "pyc" {
@@ -107,7 +116,7 @@ fn examine(venv: &Comparison<'_>) -> Findings {
             let is_installers = !venv.existed(&owner.metadata.child("RECORD"))
                 && !venv.installation.now.changed_after(path, &owner.metadata.child("RECORD"));
             bytecode.extend((!is_installers).then(|| path.clone()));
-        } else if is_edited(venv, path, owners) {
+        } else if !is_condas && is_edited(venv, path, owners) {
             findings.tampered.push((path.clone(), format!("the package {}", owner.name)));
         } else if !owner.is_own
             && !named.contains(&owner.name)

@@ -1,16 +1,24 @@
+mod wrappers;
+
 use super::launch::{by_hand, node_plan, targets};
 use super::{events, files, launch};
+use crate::node::manifest;
 use crate::node::syntax::is_script;
-use crate::node::tools::node_package;
+use crate::node::tools::{indirect_package, node_package, version_of};
 use crate::shared::sections::restore_json;
 use gate_contract::Runner;
-use gate_ecosystem::{Declared, Parsed, Request, Scope, Steering, TestRunner};
-use gate_exec::{GATE_FOLDER, Plan};
+use gate_ecosystem::{Declared, Invocation, Parsed, Request, Scope, Steering, TestRunner};
+use gate_exec::{GATE_FOLDER, Plan, Toolbox};
 use gate_sandbox::Finished;
 use gate_snapshot::{RelPath, Tree};
-use gate_verdict::Checked;
 use gate_verdict::report::Test;
+use gate_verdict::{Checked, GateError};
 use serde_json::json;
+use std::path::PathBuf;
+use wrappers::{WRAPPERS, Wrapper};
+
+const OLDEST: &str = "27";
+const CONFIGURATIONS: &[&str] = &["jest.config", "craco.config", ".cracorc", "config-overrides"];
 
 const SCRIPTS: &[(&str, &str)] = &[
     ("jest-reporter.cjs", include_str!("jest-reporter.cjs")),
@@ -30,7 +38,24 @@ impl TestRunner for Jest {
     }
 
     fn is_used_by(&self, tree: &dyn Tree, folder: &RelPath) -> bool {
+        // It may come through another package.
+        let script = manifest::test_script(tree, folder);
+        let is_its_configuration = |path: &RelPath| {
+            files::is_configuration(path, &["jest.config"])
+                && path.parent().as_ref() == Some(folder)
+        };
         files::depends_on(tree, folder, "jest")
+            || script.split_whitespace().any(|word| word == "jest")
+            || WRAPPERS.iter().any(|wrapper| wrapper.is_named_in(&script))
+            || tree.manifest().below(folder).any(is_its_configuration)
+    }
+
+    fn is_started_by(&self, call: &Invocation) -> bool {
+        call.tool() == "jest" || WRAPPERS.iter().any(|wrapper| wrapper.is_started_by(call))
+    }
+
+    fn is_named_in(&self, script: &str) -> bool {
+        script.contains("jest") || WRAPPERS.iter().any(|wrapper| wrapper.is_named_in(script))
     }
 
     fn is_test_file(&self, path: &RelPath) -> bool {
@@ -50,7 +75,14 @@ impl TestRunner for Jest {
     }
 
     fn configured_files(&self, tree: &dyn Tree) -> Vec<RelPath> {
-        files::configured_files(tree, |path| self.steering(path))
+        let mut configured = files::configured_files(tree, |path| self.steering(path));
+        // The wrappers load it without being told to.
+        let is_set_up = |path: &&RelPath| {
+            files::is_configuration(path, &["setupTests"])
+                && path.parent().is_some_and(|folder| folder.name() == "src")
+        };
+        configured.extend(tree.manifest().paths().filter(is_set_up).cloned());
+        configured
     }
 
     fn steering(&self, path: &RelPath) -> Option<Steering> {
@@ -59,9 +91,11 @@ impl TestRunner for Jest {
             "package.json" => settings.only_in(|file| {
                 restore_json(file, &[&files::TEST_SCRIPTS[..], &[&["jest"], &["babel"]]].concat())
             }),
-            _ if files::is_configuration(path, &["jest.config"]) => Some(settings),
-            _ => files::is_configuration(path, &["babel.config", ".babelrc"])
-                .then(|| Steering::below("rewrites the tests before jest runs them")),
+            _ if files::is_configuration(path, CONFIGURATIONS) => Some(settings),
+            _ if files::is_configuration(path, &["babel.config", ".babelrc"]) => {
+                Some(Steering::below("rewrites the tests before jest runs them"))
+            }
+            _ => launch::steering(path),
         }
     }
 
@@ -74,7 +108,14 @@ impl TestRunner for Jest {
     }
 
     fn plan(&self, request: &Request<'_>) -> Checked<Plan> {
-        let jest = node_package(request.project.tools(), "jest")?.join("bin/jest.js");
+        let (tools, wrapper) = (request.project.tools(), Wrapper::of(request.scope));
+        let package = package(tools, wrapper.is_some())?;
+        Toolbox::require_version("jest", &version_of(tools, &package), OLDEST)?;
+        let jest = package.join("bin/jest.js");
+        let program = match wrapper {
+            Some(wrapper) => wrapper.script(tools)?,
+            None => jest.clone(),
+        };
         // Jest takes each target as a regular expression over absolute paths, in which a dot can stay as it is.
         let pattern = |target: &RelPath| {
             let path = request.project.task_spec.workspace.join(target).display().to_string();
@@ -84,7 +125,7 @@ impl TestRunner for Jest {
                 .collect();
             format!("^{escaped}($|/)")
         };
-        let mut arguments = vec![jest.display().to_string()];
+        let mut arguments = vec![program.display().to_string()];
         arguments.extend(
             targets(request.scope, request.tests_from, request.selection).iter().map(pattern),
         );
@@ -104,6 +145,8 @@ impl TestRunner for Jest {
             format!("--reporters={GATE_FOLDER}/jest-reporter.cjs"),
             format!("--testRunner={GATE_FOLDER}/jest-runner.cjs"),
         ]);
+        // The wrappers add `--watch` unless they are told otherwise.
+        arguments.extend(wrapper.map(|_| "--watchAll=false".to_owned()));
         arguments.extend(request.partial.then(|| "--coverageThreshold={}".to_owned()));
         arguments.extend(request.only_list.then(|| launch::MATCH_NO_TEST.to_owned()));
         // Its cache stays empty: that misses a change to a type, or to a plugin, which a file was compiled with.
@@ -115,6 +158,19 @@ impl TestRunner for Jest {
     }
 
     fn command_by_hand(&self, scope: &dyn Scope, tests: &[&Test]) -> String {
-        by_hand(&["npx", "jest"], scope, tests)
+        let starter = launch::starter(scope);
+        match Wrapper::of(scope) {
+            Some(it) => by_hand(&[starter, it.program, "test", "--watchAll=false"], scope, tests),
+            None => by_hand(&[starter, "jest"], scope, tests),
+        }
     }
+}
+
+/// A wrapper runs the jest that it has brought along, whichever the project has itself.
+fn package(tools: &Toolbox, has_a_wrapper: bool) -> Result<PathBuf, GateError> {
+    let own = node_package(tools, "jest");
+    if own.is_ok() && !has_a_wrapper {
+        return own;
+    }
+    indirect_package(tools, "jest").map_or(own, Ok)
 }

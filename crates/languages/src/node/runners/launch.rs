@@ -1,7 +1,8 @@
 //! What the three test runners have in common in how they are started.
 
 use crate::node::manifest;
-use gate_ecosystem::{Request, Scope, Selection};
+use crate::node::tools::{self, NODE_OPTIONS, plug_n_play};
+use gate_ecosystem::{Request, Scope, Selection, Steering};
 use gate_exec::Plan;
 use gate_sandbox::ReportChannel;
 use gate_snapshot::{RelPath, Tree};
@@ -33,16 +34,38 @@ pub(super) fn node_plan(
     }
     plan.add_file("request.json", instructions.to_string());
     // The contract's own value has the last word.
-    let given = [&task_spec.contract.sandbox.env, &request.scope.settings().env];
-    if !given.iter().any(|variables| variables.contains_key("NODE_OPTIONS")) {
+    let is_given = tools::contract_has_options(task_spec)
+        || request.scope.settings().env.contains_key(NODE_OPTIONS);
+    tools::load_packages(request.project, &mut plan, is_given)?;
+    if !is_given {
         let script = manifest::test_script(&*task_spec.baseline, request.scope.folder());
+        // Those of Plug'n'Play would otherwise take the place of the script's.
+        if tools::has_plug_n_play(request.project.tools()) {
+            let calls = request.scope.call().calls_in(&script);
+            let options = calls.iter().find_map(|call| call.variables.get(NODE_OPTIONS));
+            for option in options.iter().flat_map(|options| options.split_whitespace()) {
+                if !option.contains('$') {
+                    plan.add_option(NODE_OPTIONS, option);
+                }
+            }
+        }
         for flag in script.split([' ', '"', '\'', '=']).filter(|word| NODE_FLAGS.contains(word)) {
-            plan.add_option("NODE_OPTIONS", flag);
+            plan.add_option(NODE_OPTIONS, flag);
         }
     }
     // Otherwise a missing snapshot is written, and its test passes.
     plan.set_unless_given("CI", "true");
     Ok(plan)
+}
+
+/// For the files that steer any test runner under Node.
+pub(super) fn steering(path: &RelPath) -> Option<Steering> {
+    let names = [plug_n_play::SCRIPT, plug_n_play::LOADER, plug_n_play::DATA];
+    names.contains(&&*path.name()).then_some(Steering {
+        // Where git ignores it, no delivery has it.
+        unless: Some(|baseline, path| !baseline.manifest().contains(path)),
+        ..Steering::below("decides what each import loads")
+    })
 }
 
 /// jest and vitest list their tests by skipping each, which a choice by name in the contract would undo.
@@ -57,6 +80,11 @@ pub(super) fn can_list(scope: &dyn Scope) -> bool {
 pub(super) fn targets(scope: &dyn Scope, tree: &dyn Tree, selection: &Selection) -> Vec<RelPath> {
     let targets = selection.files().unwrap_or_else(|| scope.roots(tree));
     if targets.contains(scope.folder()) { Vec::new() } else { targets }
+}
+
+/// What starts a package's program from the shell.
+pub(super) fn starter(scope: &dyn Scope) -> &'static str {
+    if plug_n_play::is_used(scope.task_spec(), scope.folder()) { "yarn" } else { "npx" }
 }
 
 /// `program`, the contract's arguments and the files of `tests`, as a shell command.

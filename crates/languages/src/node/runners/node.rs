@@ -1,10 +1,11 @@
 use super::launch::{by_hand, node_plan, targets};
-use super::{events, files};
+use super::{events, files, launch};
 use crate::node::syntax::is_script;
+use crate::node::tools::plug_n_play;
 use crate::shared::sections::restore_json;
 use gate_contract::Runner;
 use gate_ecosystem::{Declared, Invocation, Parsed, Request, Scope, Steering, TestRunner, text_of};
-use gate_exec::{GATE_FOLDER, Plan};
+use gate_exec::{GATE_FOLDER, Plan, Toolbox};
 use gate_sandbox::Finished;
 use gate_snapshot::{RelPath, Tree};
 use gate_verdict::Checked;
@@ -15,8 +16,12 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("node-driver.cjs", include_str!("node-driver.cjs")),
     ("node-preload.cjs", include_str!("node-preload.cjs")),
     ("node-reporter.cjs", include_str!("node-reporter.cjs")),
+    ("node-version.cjs", include_str!("node-version.cjs")),
     ("unreached.cjs", include_str!("unreached.cjs")),
 ];
+
+/// As node-version.cjs has it.
+const OLDEST: &str = "18.17";
 
 pub(crate) struct Node;
 
@@ -79,7 +84,7 @@ impl TestRunner for Node {
 
     fn steering(&self, path: &RelPath) -> Option<Steering> {
         if path.name() != "package.json" {
-            return None;
+            return launch::steering(path);
         }
         Steering::below("runs the tests").only_in(|file| restore_json(file, &files::TEST_SCRIPTS))
     }
@@ -102,15 +107,26 @@ impl TestRunner for Node {
         let files: Vec<String> = files.iter().map(|file| scope.as_typed(file)).collect();
         let options: Vec<&String> =
             scope.arguments().iter().filter(|argument| *argument != "--test").collect();
-        let driver = vec![format!("{GATE_FOLDER}/node-driver.cjs")];
+        let driver = vec![
+            format!("--require={GATE_FOLDER}/node-version.cjs"),
+            format!("{GATE_FOLDER}/node-driver.cjs"),
+        ];
         node_plan(request, driver, SCRIPTS, &json!({ "files": files, "options": options }))
     }
 
     fn parse(&self, request: &Request<'_>, finished: &Finished) -> Checked<Parsed> {
+        if let Some(version) =
+            finished.report.as_deref().and_then(|it| it.strip_prefix(b"too-old "))
+        {
+            Toolbox::require_version("Node", &String::from_utf8_lossy(version), OLDEST)?;
+        }
         Ok(events::read(request, finished.report.as_deref()).into())
     }
 
     fn command_by_hand(&self, scope: &dyn Scope, tests: &[&Test]) -> String {
+        if plug_n_play::is_used(scope.task_spec(), scope.folder()) {
+            return by_hand(&["yarn", "node", "--test"], scope, tests);
+        }
         by_hand(&["node", "--test"], scope, tests)
     }
 }

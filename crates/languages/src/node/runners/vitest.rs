@@ -1,18 +1,19 @@
 use super::launch::{by_hand, node_plan, targets};
 use super::{events, files, in_source, launch};
 use crate::node::syntax;
-use crate::node::tools::node_package;
+use crate::node::tools::{node_package, version_of};
 use crate::shared::sections::restore_json;
 use gate_contract::Runner;
 use gate_ecosystem::{Declared, InlineReview, Parsed, Request, Scope, Steering, TestRunner};
-use gate_exec::{GATE_FOLDER, Plan};
+use gate_exec::{GATE_FOLDER, Plan, Toolbox};
 use gate_sandbox::Finished;
 use gate_snapshot::{RelPath, Snapshot, Tree};
 use gate_verdict::Checked;
 use gate_verdict::report::Test;
-use serde_json::{Value, json};
-use std::path::Path;
+use serde_json::json;
 
+const OLDEST: &str = "1";
+const FIRST_WITH_A_CHOICE_OF_LOADER: &str = "3.1";
 const OWN_CONFIGURATIONS: &[&str] = &["vitest.config", "vitest.workspace", "vitest.projects"];
 
 pub(crate) struct Vitest;
@@ -56,8 +57,10 @@ impl TestRunner for Vitest {
             "package.json" => Steering::below("runs the tests")
                 .only_in(|file| restore_json(file, &files::TEST_SCRIPTS)),
             _ if files::is_configuration(path, OWN_CONFIGURATIONS) => Some(settings),
-            _ => files::is_configuration(path, &["vite.config"])
-                .then_some(Steering { unless: Some(is_outranked), ..settings }),
+            _ if files::is_configuration(path, &["vite.config"]) => {
+                Some(Steering { unless: Some(is_outranked), ..settings })
+            }
+            _ => launch::steering(path),
         }
     }
 
@@ -75,7 +78,10 @@ impl TestRunner for Vitest {
 
     fn plan(&self, request: &Request<'_>) -> Checked<Plan> {
         let workspace = &request.project.task_spec.workspace;
-        let vitest = node_package(request.project.tools(), "vitest")?.join("vitest.mjs");
+        let package = node_package(request.project.tools(), "vitest")?;
+        let version = version_of(request.project.tools(), &package);
+        Toolbox::require_version("vitest", &version, OLDEST)?;
+        let vitest = package.join("vitest.mjs");
         let mut arguments = vec![vitest.display().to_string(), "run".to_owned()];
         // Absolute, since vitest matches a relative target anywhere in a path.
         arguments.extend(
@@ -96,7 +102,9 @@ impl TestRunner for Vitest {
             arguments.push("--coverage.enabled=false".to_owned());
         }
         // Without overlays `node_modules` is read-only, and Vite's usual loader writes the compiled configuration there.
-        if !request.project.has_overlays()? && can_choose_loader(&vitest) {
+        if !request.project.has_overlays()?
+            && !Toolbox::is_older(&version, FIRST_WITH_A_CHOICE_OF_LOADER)
+        {
             arguments.push("--configLoader=runner".to_owned());
         }
         // Inside the workspace, since Vite serves no file from elsewhere.
@@ -113,7 +121,7 @@ impl TestRunner for Vitest {
     }
 
     fn command_by_hand(&self, scope: &dyn Scope, tests: &[&Test]) -> String {
-        by_hand(&["npx", "vitest", "run"], scope, tests)
+        by_hand(&[launch::starter(scope), "vitest", "run"], scope, tests)
     }
 }
 
@@ -124,14 +132,4 @@ fn is_outranked(baseline: &dyn Tree, path: &RelPath) -> bool {
         files::is_configuration(own, &["vitest.config"])
             && !syntax::local_imports(baseline, own).contains(path)
     })
-}
-
-/// The option came with vitest 3.1.
-fn can_choose_loader(program: &Path) -> bool {
-    let manifest: Option<Value> = std::fs::read(program.with_file_name("package.json"))
-        .ok()
-        .and_then(|bytes| serde_json::from_slice(&bytes).ok());
-    let version =
-        manifest.as_ref().and_then(|manifest| manifest["version"].as_str()).unwrap_or_default();
-    version.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u32>>() >= vec![3, 1]
 }

@@ -18,6 +18,7 @@ from gate_channel import send
 HERE = Path(__file__).parent
 REQUEST = json.loads((HERE / "request.json").read_bytes())
 LONGEST_MESSAGE = 4000
+IS_PYTEST_6 = pytest.__version__.startswith("6.")
 Wrapper = Generator[None, Any, None]
 
 # Options that leave tests out by an earlier run or by git's status, with the values that switch them off.
@@ -128,18 +129,29 @@ def pytest_configure(config: Any) -> None:
         send({"left-out": "."})
 
 
-@pytest.hookimpl(hookwrapper=True)
-def pytest_ignore_collect(collection_path: Path) -> Wrapper:
+def _ignore_collect(collection_path: Path) -> Wrapper:
     outcome = yield
     if not outcome.excinfo and outcome.get_result():
         _leave_out(collection_path)
 
 
-@pytest.hookimpl(hookwrapper=True)
-def pytest_collect_file(file_path: Path) -> Wrapper:
+def _collect_file(file_path: Path) -> Wrapper:
     outcome = yield
     if not outcome.excinfo and not outcome.get_result() and file_path.suffix == ".py":
         _leave_out(file_path)
+
+
+def _ignore_collect_in_6(path: Any) -> Wrapper:
+    yield from _ignore_collect(Path(path))
+
+
+def _collect_file_in_6(path: Any) -> Wrapper:
+    yield from _collect_file(Path(path))
+
+
+# A hook gets its arguments by their names, which pytest 7 has changed.
+pytest_ignore_collect = pytest.hookimpl(hookwrapper=True)(_ignore_collect_in_6 if IS_PYTEST_6 else _ignore_collect)
+pytest_collect_file = pytest.hookimpl(hookwrapper=True)(_collect_file_in_6 if IS_PYTEST_6 else _collect_file)
 
 
 def _leave_out(path: Path) -> None:
@@ -289,7 +301,9 @@ def _run_canary_tests(session: Any) -> None:
     """Runs them last, past selection and fail-fast, and keeps their reports from the exit status and the log."""
     # Nobody reads their tracebacks, which are slow to make.
     style, session.config.option.tbstyle = session.config.option.tbstyle, "value"
-    module = pytest.Module.from_parent(session, path=HERE / REQUEST["canary_file"])
+    file = HERE / REQUEST["canary_file"]
+    place = {"fspath": type(session.fspath)(file)} if IS_PYTEST_6 else {"path": file}
+    module = pytest.Module.from_parent(session, **place)
     for name, description in REQUEST["canaries"].items():
         if "unittest" in description and "unittest" not in sys.modules:
             continue

@@ -5,14 +5,14 @@ mod events;
 mod settings;
 mod tox;
 
-use super::tools::python;
+use super::tools::python_for_tests;
 use crate::shared::sections::{restore_ini, restore_toml};
 use gate_contract::{Pattern, Runner};
 use gate_ecosystem::{
     Declared, Example, Parsed, Request, Scope, Selection, Steering, TestRunner, defined_names,
     is_named_for_tests, text_of,
 };
-use gate_exec::{Plan, ToolCache};
+use gate_exec::{Plan, ToolCache, Toolbox};
 use gate_sandbox::{Finished, ReportChannel};
 use gate_snapshot::{RelPath, Tree};
 use gate_verdict::report::Test;
@@ -36,6 +36,7 @@ const CANARIES: &[(&str, &str)] = &[
         "import unittest; unittest.TestCase().assertEqual(1, 2)",
     ),
 ];
+const OLDEST: &str = "6";
 const MOST_STATE_FILES: usize = 1000;
 const FRAMEWORK_MODULES: &[&str] = &["pytest", "_pytest", "pluggy", "unittest", "doctest", "xdist"];
 
@@ -182,8 +183,13 @@ impl TestRunner for Pytest {
     }
 
     fn plan(&self, request: &Request<'_>) -> Checked<Plan> {
-        let mut plan =
-            Plan::new(&python(request.project.tools())?.executable, ReportChannel::Descriptor);
+        let python = python_for_tests(request.project.tools())?;
+        Toolbox::require_version(
+            "pytest",
+            &python.version_of("pytest").unwrap_or_default(),
+            OLDEST,
+        )?;
+        let mut plan = Plan::new(&python.executable, ReportChannel::Descriptor);
         let launcher = plan.add_file("launcher.py", include_str!("launcher.py"));
         for (name, script) in SCRIPTS {
             plan.add_file(name, *script);
