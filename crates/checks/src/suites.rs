@@ -63,7 +63,9 @@ fn check_suite(run: &Run<'_>) -> (SuiteResult, Checked<String>) {
     let name = run.task_spec.suite.as_ref().and_then(|it| it.name.clone()).unwrap_or_default();
     let (status, summary) = status_of(&outcome);
     let duration_ms = started.elapsed().as_millis() as u64;
-    (SuiteResult { name, status, duration_ms, summary }, outcome)
+    let failing_as_required =
+        run.tests.borrow().iter().flat_map(|it| it.failing_as_required.clone()).collect();
+    (SuiteResult { name, status, duration_ms, summary, failing_as_required }, outcome)
 }
 
 /// A rejection comes before a gate error, since the work is wrong whatever the other suite would have said.

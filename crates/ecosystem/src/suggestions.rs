@@ -107,6 +107,8 @@ pub struct TestScript {
     pub variables: BTreeMap<String, String>,
     /// The steps that the line takes before its tests, where they build something.
     pub build: Option<String>,
+    /// Developers type the line as it is. Otherwise it is taken out of a tool's settings.
+    pub is_a_command: bool,
     /// It is one job of several, which may each run a part of the tests.
     pub is_from_ci: bool,
 }
@@ -114,13 +116,20 @@ pub struct TestScript {
 impl TestScript {
     pub fn new(origin: impl Into<String>, line: impl Into<String>) -> Self {
         let (origin, line) = (origin.into(), line.into());
-        Self { origin, line, variables: BTreeMap::new(), build: None, is_from_ci: false }
+        Self {
+            origin,
+            line,
+            variables: BTreeMap::new(),
+            build: None,
+            is_a_command: false,
+            is_from_ci: false,
+        }
     }
 
     /// One that is known by its command.
     pub fn called(line: impl Into<String>) -> Self {
         let line = line.into();
-        Self::new(format!("`{line}`"), line)
+        Self { is_a_command: true, ..Self::new(format!("`{line}`"), line) }
     }
 }
 

@@ -117,6 +117,9 @@ pub(crate) struct Acceptance {
     pub tests: Vec<String>,
     /// The tests that failed before these were written.
     pub old_failures: Vec<String>,
+    /// Where the contract has several suites: `tests`, by the suite that runs them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tests_by_suite: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

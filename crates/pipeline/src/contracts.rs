@@ -20,7 +20,7 @@ pub(crate) fn read(file: &Path, check: impl FnOnce(&str) -> Outcome) -> Outcome<
     let contract: Value = serde_json::from_str(&text)
         .or_else(|_| toml::from_str(&text))
         .map_err(|error| Trouble::Usage(error.to_string()))?;
-    if !contract["tests"].is_object() {
+    if !contract["tests"].is_object() && !contract["tests"][0].is_object() {
         return Err(Trouble::Usage(format!(
             "{} has no [tests], which acceptance tests need. Add that table, with a line such as runner = \"pytest\"",
             file.display()
@@ -29,10 +29,29 @@ pub(crate) fn read(file: &Path, check: impl FnOnce(&str) -> Outcome) -> Outcome<
     Ok(contract)
 }
 
-fn extend(contract: &mut Value, table: &str, key: &str, more: &[String]) {
-    let mut items = contract[table][key].as_array().cloned().unwrap_or_default();
+fn extend(table: &mut Value, key: &str, more: &[String]) {
+    let mut items = table[key].as_array().cloned().unwrap_or_default();
     items.extend(more.iter().map(|item| json!(item)));
-    contract[table][key] = items.into();
+    table[key] = items.into();
+}
+
+/// The one table of `tests`, or each of its list.
+fn suites(contract: &mut Value) -> &mut [Value] {
+    match &mut contract["tests"] {
+        Value::Array(suites) => suites,
+        only => std::slice::from_mut(only),
+    }
+}
+
+/// Those of `paths` that are in the suite's folder, as they are named from there.
+fn from_its_folder(suite: &Value, paths: &[String]) -> Vec<String> {
+    let written = Path::new(suite["dir"].as_str().unwrap_or_default());
+    let folder = written.strip_prefix(".").unwrap_or(written);
+    if folder.as_os_str().is_empty() {
+        return paths.to_vec();
+    }
+    let start = format!("{}/", folder.components().as_path().display());
+    paths.iter().filter_map(|path| path.strip_prefix(&start)).map(str::to_owned).collect()
 }
 
 impl Checkpoint {
@@ -41,22 +60,21 @@ impl Checkpoint {
         let project = &self.contract.0;
         let mut contract =
             json!({ "description": format!("Acceptance tests for: {}", self.issue.title) });
-        for table in ["static", "tests", "retries", "sandbox", "environment"]
+        for table in ["static", "tests", "services", "retries", "sandbox", "environment"]
             .into_iter()
-            .filter(|table| project[table].is_object())
+            .filter(|table| !project[table].is_null())
         {
             contract[table] = project[table].clone();
         }
         contract["artifacts"] =
             json!({ "forbid": project["artifacts"]["forbid"].as_array().unwrap_or(&Vec::new()) });
-        contract["tests"]
-            .as_object_mut()
-            .into_iter()
-            .for_each(|tests| tests.retain(|key, _| key != "hidden" && key != "unlock"));
-        for (key, value) in
-            [("new", json!("must-fail")), ("on_edit", json!("reject")), ("must_pass", json!([]))]
-        {
-            contract["tests"][key] = value;
+        for suite in suites(&mut contract) {
+            if let Some(keys) = suite.as_object_mut() {
+                keys.retain(|key, _| key != "hidden" && key != "unlock");
+            }
+            suite["new"] = json!("must-fail");
+            suite["on_edit"] = json!("reject");
+            suite["must_pass"] = json!([]);
         }
         contract
     }
@@ -66,19 +84,24 @@ impl Checkpoint {
         let (mut contract, design) =
             (self.contract.0.clone(), self.design.clone().unwrap_or_default());
         contract["description"] = json!(self.issue.title);
-        extend(&mut contract, "artifacts", "paths", &design.artifacts);
+        extend(&mut contract["artifacts"], "paths", &design.artifacts);
         // Or the work could loosen the gate for all work after it.
         extend(
-            &mut contract,
-            "artifacts",
+            &mut contract["artifacts"],
             "forbid",
             &[DEFAULT_CONTRACT.to_owned(), SETTINGS_FILE.to_owned()],
         );
-        extend(&mut contract, "tests", "unlock", &design.unlock);
-        contract["tests"]["new"] = json!("must-pass");
-        // Without the key no test may fail, and naming some would tolerate the others.
-        if contract["tests"].get("must_pass").is_some_and(Value::is_array) {
-            extend(&mut contract, "tests", "must_pass", &self.acceptance.tests);
+        for suite in suites(&mut contract) {
+            let unlocked = from_its_folder(suite, &design.unlock);
+            extend(suite, "unlock", &unlocked);
+            suite["new"] = json!("must-pass");
+            // Without the key no test may fail, and naming some would tolerate the others.
+            if suite["must_pass"].is_array() {
+                let own =
+                    self.acceptance.tests_by_suite.get(suite["name"].as_str().unwrap_or_default());
+                let tests = from_its_folder(suite, own.unwrap_or(&self.acceptance.tests));
+                extend(suite, "must_pass", &tests);
+            }
         }
         contract
     }
@@ -86,15 +109,18 @@ impl Checkpoint {
     pub(crate) fn coding_contract(&self) -> Value {
         let mut contract = self.merge_contract();
         extend(
-            &mut contract,
-            "artifacts",
+            &mut contract["artifacts"],
             "forbid",
             &self.design.clone().unwrap_or_default().forbid,
         );
-        extend(&mut contract, "artifacts", "forbid", &self.acceptance.files);
+        extend(&mut contract["artifacts"], "forbid", &self.acceptance.files);
         // Acceptance tests that don't compile yet hide the old failures beside them.
-        if contract["tests"]["must_pass"].is_array() && !self.acceptance.old_failures.is_empty() {
-            extend(&mut contract, "tests", "known_failures", &self.acceptance.old_failures);
+        for suite in suites(&mut contract).iter_mut().filter(|suite| suite["must_pass"].is_array())
+        {
+            let old_failures = from_its_folder(suite, &self.acceptance.old_failures);
+            if !old_failures.is_empty() {
+                extend(suite, "known_failures", &old_failures);
+            }
         }
         contract
     }

@@ -81,6 +81,7 @@ fn suite_result(result: gate_checks::SuiteResult) -> v1::SuiteResult {
         status: gate_status(result.status),
         duration_ms: result.duration_ms,
         summary: result.summary,
+        failing_as_required: result.failing_as_required,
     }
 }
 

@@ -64,6 +64,8 @@ pub struct SuiteResult {
     pub status: GateStatus,
     pub duration_ms: u64,
     pub summary: String,
+    /// Its part of the verdict's [`TestSummary::failing_as_required`].
+    pub failing_as_required: Vec<String>,
 }
 
 /// How the tests went, and how that compares with the last attempt that ran them.

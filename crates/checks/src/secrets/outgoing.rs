@@ -3,7 +3,8 @@
 use super::masking::Secrets;
 use gate_exec::{ExecutorSetup, Observer, Progress};
 use gate_verdict::{
-    BaselineRun, BaselineSummary, Finding, GateError, LayerResult, TestSummary, Verdict,
+    BaselineRun, BaselineSummary, Finding, GateError, LayerResult, SuiteResult, TestSummary,
+    Verdict,
 };
 use std::sync::Arc;
 
@@ -90,7 +91,12 @@ impl Secrets {
 
     fn mask_layer(&self, result: &mut LayerResult) {
         let LayerResult { summary, suites, layer: _, status: _, duration_ms: _ } = result;
-        self.mask_each(suites.iter_mut().map(|suite| &mut suite.summary).chain([summary]));
+        *summary = self.mask(summary);
+        for SuiteResult { summary, failing_as_required, name: _, status: _, duration_ms: _ } in
+            suites
+        {
+            self.mask_each(failing_as_required.iter_mut().chain([summary]));
+        }
     }
 
     fn mask_each<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) {

@@ -74,6 +74,19 @@ impl Chooser<'_> {
             draft.services.extend(services);
             draft.prepare = draft.prepare.or(prepare);
         }
+        // Each suite would run it by itself.
+        if let [first, _, ..] = &draft.suites[..]
+            && draft.prepare.is_none()
+            && draft
+                .suites
+                .iter()
+                .all(|tests| tests.build == first.build && tests.folder().is_root())
+        {
+            draft = Draft {
+                prepare: first.build.clone(),
+                ..draft.with(|tests| (tests.build, tests.build_inputs) = Default::default())
+            };
+        }
         Ok(Choice { trial: self.trials.run(draft)?, origin: way.origin.clone(), left_out })
     }
 

@@ -115,6 +115,7 @@ fn suite_keys(tests: &Tests) -> String {
         key("build_inputs", list(&tests.build_inputs)),
         key("services", list(&tests.services)),
         key("before", tests.before.as_ref()),
+        key("timeout", tests.timeout.map(|timeout| timeout.to_string())),
         key("env", (!variables.is_empty()).then_some(variables)),
     ]
     .concat()

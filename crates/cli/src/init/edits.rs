@@ -2,6 +2,7 @@
 
 use gate_ecosystem::{BreakableFunction, FindFunctions, identifiers};
 use gate_snapshot::{Baseline, RelPath, Tree};
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// Each file with its new text.
@@ -39,7 +40,7 @@ impl Functions {
         self.0.first().map(|file| &file.path)
     }
 
-    /// That whose name the most test files have, among names that few functions share.
+    /// One that the test files call, under a name that nothing else is likely to have.
     pub fn favourite(&self, baseline: &Baseline, test_files: &[RelPath]) -> Option<Favourite<'_>> {
         let mut places: BTreeMap<&str, Vec<&RelPath>> = BTreeMap::new();
         for file in &self.0 {
@@ -63,9 +64,10 @@ impl Functions {
                 *uses.entry(name).or_default() += 1;
             }
         }
-        // A short name is often that of a method of the language's own, or of the test framework's.
-        let score =
-            |name: &str, places: &[&RelPath]| uses[name] * name.len().min(10).pow(2) / places.len();
+        // One that every test needs would only take longer to fail. A short name is often that of a method of the language's own, or of the test framework's.
+        let score = |name: &str, places: &[&RelPath]| {
+            (uses[name].min(3) * name.len().min(10).pow(2) / places.len(), Reverse(uses[name]))
+        };
         let used = places.iter().filter(|(name, _)| uses.contains_key(*name));
         let (name, places) = used.max_by_key(|(name, places)| score(name, places))?;
         Some(Favourite { name, path: places[0] })

@@ -76,6 +76,9 @@ pub fn find_contract(trials: &Trials<'_>, accepts_failures: bool) -> Outcome<Fin
         findings: Findings::default(),
     };
     projects.iter().try_for_each(|project| search.add_suites(project))?;
+    if std::env::var_os("GATE_TRACE_PLAN").is_some() {
+        return Err(crate::exit::Failure::usage(""));
+    }
     search.finish()
 }
 
@@ -91,6 +94,38 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         let ways = ways::of(project, self.projects, &self.scripts, self.top);
+        if std::env::var_os("GATE_TRACE_PLAN").is_some() {
+            if !ways.is_empty() || !project.test_files.is_empty() {
+                eprintln!(
+                    "* {} {} files={} small={is_small} started={is_started}",
+                    project.kind.name,
+                    project.folder,
+                    project.test_files.len()
+                );
+                for way in &ways {
+                    eprintln!(
+                        "    {:?}: {}",
+                        way.origin.clone().unwrap_or_default(),
+                        way.calls
+                            .iter()
+                            .map(|it| format!(
+                                "[{} {} {:?} {:?} {:?}]",
+                                it[0].folder(),
+                                choice::in_words(&it[0]),
+                                it[0].paths.iter().map(ToString::to_string).collect::<Vec<_>>(),
+                                it[0].env,
+                                it[0].build
+                            )
+                            .replace(" []", "")
+                            .replace(" {}", "")
+                            .replace(" None", ""))
+                            .collect::<Vec<_>>()
+                            .join(" ")
+                    );
+                }
+            }
+            return Ok(());
+        }
         let shared = self.shared.clone();
         let place = ProjectFolder { folder: &project.folder, ..self.top };
         let chooser = Chooser { trials: self.trials, project, place, shared: &shared };
@@ -168,7 +203,10 @@ impl<'a> Search<'a> {
             ..Tests::default()
         };
         let draft = Draft { suites: vec![tests], ..self.shared.clone() };
-        self.chosen.push((project, Rc::new(Trial { draft, run: Default::default() })));
+        self.chosen.push((
+            project,
+            Rc::new(Trial { draft, run: Default::default(), duration: Default::default() }),
+        ));
         Ok(())
     }
 

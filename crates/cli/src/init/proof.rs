@@ -8,9 +8,11 @@ use super::projects::Project;
 use super::trial::Trial;
 use crate::exit::Outcome;
 use gate_checks::{Code, GateStatus, Verdict};
+use gate_contract::Timeout;
 use gate_ecosystem::FindFunctions;
 use std::rc::Rc;
 
+const SPARE_SECONDS: u64 = 10;
 const MOST_NEIGHBOURS: usize = 100;
 
 pub enum Proof {
@@ -130,7 +132,7 @@ impl Probe {
             return self.break_everything(chooser, trial);
         };
         trials.say(&format!("breaking {what}"));
-        let verdict = trials.judge(&trial.draft, Some(trial), edits)?;
+        let verdict = judge_broken(chooser, trial, edits)?;
         // A build that fails says nothing of the tests.
         let is_noticed =
             verdict.gate_status == GateStatus::Failed && verdict.code != Some(Code::PrepareFailed);
@@ -144,11 +146,19 @@ impl Probe {
             files => format!("the functions in {} files", files.len()),
         };
         chooser.trials.say(&format!("breaking {what}"));
-        let verdict = chooser.trials.judge(&trial.draft, Some(trial), &self.everything)?;
+        let verdict = judge_broken(chooser, trial, &self.everything)?;
         Ok(match verdict.gate_status {
             GateStatus::Failed => Proof::Rejects(what),
             GateStatus::Passed => Proof::Unnoticed,
             GateStatus::Error => Proof::Obstructed(Box::new(verdict)),
         })
     }
+}
+
+/// Tests of a broken function often hang, which is a rejection too. So they get little more than their usual time.
+fn judge_broken(chooser: &Chooser<'_>, trial: &Trial, edits: &Edits) -> Outcome<Verdict> {
+    let limit = Timeout::from_secs(
+        (2 * trial.duration.as_secs() + SPARE_SECONDS).min(Timeout::DEFAULT.duration().as_secs()),
+    );
+    chooser.trials.judge(&trial.draft.with(|tests| tests.timeout = Some(limit)), Some(trial), edits)
 }

@@ -15,6 +15,7 @@ use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 const MOST_QUOTED_TESTS: usize = 50;
 
@@ -29,6 +30,7 @@ pub struct Trials<'a> {
 pub struct Trial {
     pub draft: Draft,
     pub run: Arc<BaselineRun>,
+    pub duration: Duration,
 }
 
 /// A task spec, with the folder that it needs.
@@ -93,7 +95,7 @@ impl<'a> Trials<'a> {
         if let Some(same) = self.earlier.borrow().iter().find(|trial| trial.draft == draft) {
             return Ok(Rc::clone(same));
         }
-        let (text, started) = (draft.trial_text(), std::time::Instant::now());
+        let (text, started) = (draft.trial_text(), Instant::now());
         let run = match self.dispatch(&text) {
             Ok(dispatched) => self.run_tests(&dispatched),
             // A script may have words that no contract can hold.
@@ -129,7 +131,7 @@ impl<'a> Trials<'a> {
                 wording::clip(&run.summary.first_error, 400)
             );
         }
-        let trial = Rc::new(Trial { draft, run: Arc::new(run) });
+        let trial = Rc::new(Trial { draft, run: Arc::new(run), duration: started.elapsed() });
         self.earlier.borrow_mut().push(Rc::clone(&trial));
         Ok(trial)
     }
@@ -201,7 +203,7 @@ impl Trial {
         for (tests, summary) in draft.suites.iter_mut().zip(self.summaries()) {
             tests.known_failures = summary.not_passing.into_iter().collect();
         }
-        Rc::new(Self { draft, run: Arc::clone(&self.run) })
+        Rc::new(Self { draft, run: Arc::clone(&self.run), duration: self.duration })
     }
 
     pub fn has(&self, code: Code) -> bool {

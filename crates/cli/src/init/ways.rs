@@ -26,6 +26,9 @@ const NEEDLESS_VARIABLES: &[&str] = &[
     "POETRY_",
     "GITHUB_",
     "TOX",
+    "YARN_",
+    "PYTHONDONTWRITEBYTECODE",
+    "PYTHONUNBUFFERED",
 ];
 
 #[derive(Clone, PartialEq)]
@@ -52,7 +55,7 @@ pub fn scripts(projects: &[Project], top: ProjectFolder<'_>) -> Vec<Script> {
         let mut own: Vec<TestScript> =
             gate_languages::all().iter().flat_map(|it| (it.suggestions.scripts)(&place)).collect();
         // tox makes environments of its own, so its command is the less likely to fit the one that is there.
-        own.sort_by_key(|script| (script.is_from_ci, !script.origin.starts_with('`')));
+        own.sort_by_key(|script| (script.is_from_ci, !script.is_a_command));
         for script in own {
             scripts.push(Script {
                 calls: (top.calls_of)(folder, &script.line),
@@ -180,7 +183,7 @@ fn is_worth_a_try(script: &Script, project: &Project, top: ProjectFolder<'_>) ->
     let may_only_lint =
         !script.script.line.contains("test") && script.calls.iter().any(is_a_checker);
     script.folder == project.folder
-        && !script.script.is_from_ci
+        && script.script.is_a_command
         && !may_only_lint
         && !script.calls.iter().any(starts_other_tests)
 }
@@ -198,6 +201,6 @@ fn variables<'a>(
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
             && !NEEDLESS_VARIABLES.iter().any(|start| name.starts_with(start))
     };
-    let needed = given.into_iter().filter(|(name, _)| is_needed(name));
+    let needed = given.into_iter().filter(|(name, value)| is_needed(name) && !value.is_empty());
     needed.filter_map(|(name, value)| Some((name.clone(), spell_out(value, ".")?))).collect()
 }

@@ -45,7 +45,13 @@ fn cases(verdict: &Verdict) -> Vec<SuiteResult> {
         // A check at its end may fail a layer whose suites have passed.
         if layer.suites.iter().all(|suite| suite.status != layer.status) {
             let (status, duration_ms) = (layer.status, layer.duration_ms);
-            cases.push(SuiteResult { name, status, duration_ms, summary: layer.summary.clone() });
+            cases.push(SuiteResult {
+                name,
+                status,
+                duration_ms,
+                summary: layer.summary.clone(),
+                ..SuiteResult::default()
+            });
         }
     }
     // A run that could not begin has no layer to blame.

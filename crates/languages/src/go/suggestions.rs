@@ -37,7 +37,13 @@ fn suites_for(_project: &ProjectFolder<'_>, call: &Invocation) -> Vec<Tests> {
     {
         return Vec::new();
     }
-    with_arguments(go.arguments_without(&NEEDLESS))
+    let mut arguments = go.arguments_without(&NEEDLESS);
+    // Packages that are named by their import paths are among all those of the module.
+    arguments.retain(|word| {
+        word.starts_with(['.', '-'])
+            || !word.split('/').next().is_some_and(|host| host.contains('.') && host != word)
+    });
+    with_arguments(arguments)
 }
 
 fn with_arguments(arguments: Vec<String>) -> Vec<Tests> {

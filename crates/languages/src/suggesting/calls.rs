@@ -5,7 +5,7 @@ use gate_verdict::wording;
 
 /// After one of these, a tool's name is only talked about.
 const NOT_STARTING: &str = "add apk apt apt-get brew cat command conda cp dlx echo gem grep hash i install inject mkdir \
-     mv pip pip3 printf rimraf rm show test touch type uninstall update upgrade which [";
+     mv pip pip3 printf rimraf rm show touch type uninstall update upgrade which [";
 
 /// The call of a tool, without what wraps it.
 pub(crate) struct ToolCall<'a> {
@@ -25,7 +25,8 @@ impl<'a> ToolCall<'a> {
     /// Finds one of `tools` behind wrappers such as `uv run --group tests` and `nyc --all`, whose options are not known.
     pub fn of(call: &'a Invocation, tools: &str) -> Option<Self> {
         let words: Vec<&String> = [&call.program].into_iter().chain(&call.arguments).collect();
-        let is_wrapped = !call.launchers.iter().all(|word| word.contains('='));
+        let is_wrapped =
+            call.launchers.iter().any(|word| word.starts_with('-') && !word.contains('='));
         for (index, word) in words.iter().enumerate() {
             let tool = tool_in(word);
             let is_started = index == 0
@@ -39,7 +40,8 @@ impl<'a> ToolCall<'a> {
                     arguments: plain_arguments(&words[index + 1..]),
                 });
             }
-            if is_among(NOT_STARTING, word) && (index == 0 || *word != "test") {
+            // As the shell's command, and not as the name of a group of packages.
+            if is_among(NOT_STARTING, word) || *word == "test" && index == 0 && !is_wrapped {
                 break;
             }
         }
@@ -83,9 +85,14 @@ pub(crate) fn plain_arguments(words: &[impl AsRef<str>]) -> Vec<String> {
     let is_a_redirection =
         |word: &&str| word.trim_start_matches(['1', '2', '&']).starts_with(['>', '<']);
     let words = words.iter().map(AsRef::as_ref).take_while(|word| !is_a_redirection(word));
-    let is_spelled_out =
-        |word: &&str| !word.is_empty() && !word.contains(['`']) && !has_a_variable(word);
-    words.filter(is_spelled_out).map(str::to_owned).collect()
+    let words = words.map(|word| default_of(word).unwrap_or(word));
+    words.filter(|word| !word.contains('`') && !has_a_variable(word)).map(str::to_owned).collect()
+}
+
+/// `test`, for `${@:-test}`.
+fn default_of(word: &str) -> Option<&str> {
+    let (_, default) = word.strip_prefix("${")?.strip_suffix('}')?.split_once(":-")?;
+    Some(default).filter(|default| !default.is_empty() && !default.contains(' '))
 }
 
 /// A `$` at the end is that of a regular expression.
@@ -127,6 +134,7 @@ mod tests {
         for line in [
             "pytest -v tests",
             "uv run --group tests pytest --cov src tests $ARGS",
+            "uv run --no-dev --group test pytest \"${@:-tests}\"",
             "A=1 .venv/bin/python -m pytest --cov=src --cov-branch tests > log",
             "node --expose-gc node_modules/jest/bin/jest.js tests",
         ] {

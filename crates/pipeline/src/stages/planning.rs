@@ -71,6 +71,8 @@ pub(crate) fn design(
             "the design changes {path}, which is no test. Take that out of the branch, and resume"
         )));
     }
+    let suites = verdict.layers.into_iter().flat_map(|layer| layer.suites);
+    let tests_by_suite = suites.map(|suite| (suite.name, suite.failing_as_required)).collect();
     let tests = verdict.tests.unwrap_or_default().failing_as_required;
     let old_failures = tasks
         .gate
@@ -78,8 +80,13 @@ pub(crate) fn design(
         .baseline
         .unwrap_or_default()
         .failing;
-    journal.run.acceptance =
-        Acceptance { commit: journal.run.head.clone(), files: paths, tests, old_failures };
+    journal.run.acceptance = Acceptance {
+        commit: journal.run.head.clone(),
+        files: paths,
+        tests,
+        old_failures,
+        tests_by_suite,
+    };
     journal.go(Stage::DesignReview)
 }
 

@@ -66,10 +66,12 @@ impl Missing {
             Self::Variable(name) => format!("Name {name} in `sandbox.pass_env`, or set it in `sandbox.env`."),
             Self::Server(_) if sandbox.network => "`sandbox.network` is on, so start that server.".to_owned(),
             Self::Server(_) => {
-                "`sandbox.network = true` lets tests reach the host's servers, and change their data.".to_owned()
+                "A `[services.NAME]` table, named in the suite's `services`, gives each run a server of its own. \
+                 `sandbox.network = true` lets tests reach the host's servers, and change their data."
+                    .to_owned()
             }
             Self::Socket(_) | Self::File(_) => "Name its folder in `sandbox.read`, once it exists.".to_owned(),
-            Self::Build(_) => "Have `sandbox.prepare` make it.".to_owned(),
+            Self::Build(_) => "Have the suite's `build` or `sandbox.prepare` make it.".to_owned(),
             Self::Program(name) => format!("Install {name} on the PATH, or name its folder in `sandbox.read`."),
             Self::Package(name) if task_spec.contract.environment.is_some() => {
                 format!("Have `environment.setup` install {name}.")

@@ -102,14 +102,13 @@ const OTHER: ProjectKind = ProjectKind {
 fn with_cmake_or_meson(project: &ProjectFolder<'_>) -> Vec<Tests> {
     let mut suites = Vec::new();
     if project.has("CMakeLists.txt") {
-        let switches: String = test_switches(&project.text("CMakeLists.txt"))
-            .iter()
-            .map(|name| format!(" -D{name}=ON"))
-            .collect();
-        let build = Some(format!(
-            "cmake -S . -B {BUILD_FOLDER}{switches} && cmake --build {BUILD_FOLDER} --parallel 4"
-        ));
         let ctest = format!("ctest --test-dir {BUILD_FOLDER} --output-on-failure");
+        let switch =
+            test_switch(&project.text("CMakeLists.txt")).map(|name| format!(" -D{name}=ON"));
+        let build = Some(format!(
+            "cmake -S . -B {BUILD_FOLDER}{} && cmake --build {BUILD_FOLDER} --parallel 4",
+            switch.unwrap_or_default()
+        ));
         let with_report =
             suite_by_command(Runner::Junit, format!("{ctest} --output-junit \"$GATE_JUNIT\""));
         suites.push(Tests { build: build.clone(), ..with_report });
@@ -128,12 +127,11 @@ fn with_cmake_or_meson(project: &ProjectFolder<'_>) -> Vec<Tests> {
     suites
 }
 
-/// The options of a CMake project that turn its tests on, where they are off by default.
-fn test_switches(text: &str) -> Vec<String> {
-    static OPTION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?i)option\s*\(\s*(\w*(?:BUILD_|ENABLE_|WITH_|UNIT_?|_)TEST(?:S|ING)?)\s+"[^"]*"\s*(?:OFF|FALSE|0)?\s*\)"#).unwrap()
-    });
-    OPTION.captures_iter(text).map(|found| found[1].to_owned()).take(1).collect()
+/// The option of a CMake project that turns its tests on. The shortest name is the most general one.
+fn test_switch(text: &str) -> Option<String> {
+    static OPTION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)option\s*\(\s*(\w*test(?:s|ing)?)\s").unwrap());
+    OPTION.captures_iter(text).map(|found| found[1].to_owned()).min_by_key(String::len)
 }
 
 fn with_rspec_or_minitest(project: &ProjectFolder<'_>) -> Vec<Tests> {

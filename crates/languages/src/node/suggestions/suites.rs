@@ -34,7 +34,8 @@ const NEEDLESS_FOR_TAP: Needless = Needless {
 const NODE_OPTIONS_WITH_A_VALUE: &str = "--require -r --import --loader --experimental-loader --conditions -C --env-file \
      --test-name-pattern --test-timeout";
 /// Those that the gate can only judge by their exit status.
-const OTHER_TEST_RUNNERS: &str = "borp electron-mocha jasmine karma lab nodeunit qunit testem ts-mocha uvu vows web-test-runner wtr zora";
+const OTHER_TEST_RUNNERS: &str =
+    "electron-mocha jasmine karma lab nodeunit testem ts-mocha uvu vows web-test-runner wtr zora";
 /// Those that run tests when their first word says so.
 const WRAPPERS: &str = "aegir bun craco deno ember kcd-scripts ng react-app-rewired react-scripts tsdx dts vue-cli-service";
 
@@ -54,10 +55,11 @@ pub(super) fn for_call(project: &ProjectFolder<'_>, call: &Invocation) -> Vec<Te
         let arguments = tool.arguments_without(&NEEDLESS_FOR_MOCHA);
         return vec![suite(Runner::Mocha, arguments.clone()), by_status("mocha", &arguments)];
     }
-    if let Some(tool) = ToolCall::of(call, "ava tape tap") {
+    if let Some(tool) = ToolCall::of(call, "ava borp qunit tape tap") {
         let arguments = tool.arguments_without(&NEEDLESS_FOR_TAP);
         let printing_tap = match tool.tool {
             "ava" => "ava --tap",
+            "borp" => "borp --reporter=tap",
             "tap" => "tap --reporter=tap",
             other => other,
         };
@@ -84,11 +86,13 @@ pub(super) fn for_call(project: &ProjectFolder<'_>, call: &Invocation) -> Vec<Te
     match ToolCall::of(call, "node tsx ts-node babel-node") {
         Some(tool) if tool.has("--test") => with_nodes_runner(&tool),
         Some(tool) => with_a_script(project, tool.tool, &tool.arguments),
-        None if project.has(&call.program) => with_a_script(
-            project,
-            "node",
-            &[vec![call.program.clone()], plain_arguments(&call.arguments)].concat(),
-        ),
+        None if RelPath::new(&call.program).is_some_and(|program| is_script(&program)) => {
+            with_a_script(
+                project,
+                "node",
+                &[vec![call.program.clone()], plain_arguments(&call.arguments)].concat(),
+            )
+        }
         None => Vec::new(),
     }
 }
@@ -125,10 +129,10 @@ fn with_nodes_runner(tool: &ToolCall<'_>) -> Vec<Tests> {
             _ => tests.args.push(word.clone()),
         }
     }
-    vec![
-        tests,
-        suite_by_command(Runner::Command, line_of(&format!("{} --test", tool.tool), &arguments)),
-    ]
+    // The gate's own runner can't run tests that a build has made.
+    let with_tap = line_of(&format!("{} --test --test-reporter=tap", tool.tool), &arguments);
+    let plain = line_of(&format!("{} --test", tool.tool), &arguments);
+    vec![tests, suite_by_command(Runner::Tap, with_tap), suite_by_command(Runner::Command, plain)]
 }
 
 /// For a script of the project's own that is named for tests.
@@ -149,9 +153,9 @@ fn with_a_script(project: &ProjectFolder<'_>, program: &str, arguments: &[String
         .flatten()
         .find(is_there)
         .map(|path| project.baseline.text_or_empty(&path));
-    if !is_named_for_tests(script)
-        || text.is_none() && !project.has(script) && !script.contains('/')
-    {
+    // One that is not there may be built.
+    let is_code = text.is_some() || RelPath::new(script).is_some_and(|path| is_script(&path));
+    if !is_code || !is_named_for_tests(script) {
         return Vec::new();
     }
     let (text, line) = (text.unwrap_or_default(), line_of(program, arguments));

@@ -101,11 +101,10 @@ fn suites_for(project: &ProjectFolder<'_>, call: &Invocation) -> Vec<Tests> {
 }
 
 fn is_a_test_script(script: &str) -> bool {
-    let name = script.rsplit('/').next().unwrap_or_default();
-    name.contains("test")
-        && !["generate", "gen_", "setup", "data", "create", "update"]
-            .iter()
-            .any(|word| name.contains(word))
+    let stem = script.rsplit('/').next().unwrap_or_default().trim_end_matches(".py");
+    let prepares =
+        ["generate", "gen_", "setup", "create", "update"].iter().any(|word| stem.contains(word));
+    !prepares && (stem.starts_with("test_") || stem.ends_with("test") || stem.ends_with("tests"))
 }
 
 /// The project's own script that `call` runs, with its arguments.

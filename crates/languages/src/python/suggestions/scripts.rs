@@ -72,6 +72,7 @@ fn of_tox_in_toml(origin: &str, settings: &Value) -> Option<TestScript> {
             let texts = defaults.map_or(std::slice::from_ref(word), Vec::as_slice);
             words.extend(texts.iter().filter_map(Value::as_str).map(spelled_out));
         }
+        words.retain(|word| !word.is_empty());
         lines.push(gate_verdict::wording::shell_line(words));
     }
     let variables = variables_in(base.get("set_env"));
