@@ -1,5 +1,6 @@
 //! Any command that writes JUnit XML. Only a report that the run itself wrote is read.
 
+use super::junit_places;
 use super::own_command::Results;
 use crate::shared::junit_xml;
 use gate_contract::Runner;
@@ -31,7 +32,8 @@ impl Results for Junit {
         let is_wanted = |path: &RelPath| {
             is_report(request, path) || path.as_bytes().starts_with(OFFERED_REPORT.as_bytes())
         };
-        if let Some(report) = junit_xml::written_reports(request, finished, is_wanted)? {
+        if let Some(mut report) = junit_xml::written_reports(request, finished, is_wanted)? {
+            junit_places::add(request, &mut report.cases);
             return Ok(report.into());
         }
         let flaw = "it wrote no JUnit report, to $GATE_JUNIT or into the workspace".to_owned();

@@ -4,7 +4,9 @@ mod build_output;
 mod cmake;
 mod command;
 mod data;
+mod downloads;
 mod junit;
+mod junit_places;
 mod make;
 mod makefile;
 mod own_command;
@@ -61,7 +63,15 @@ pub(crate) static GENERIC: Language = Language {
             code_endings: &["c", "h", "cc", "cpp", "hpp", "so", "wasm"],
             ..FileKinds::NONE
         },
-        installation_marks: &["conda-meta"],
+        // Those of conda, Ruby, a home of gems, PHP and Gradle.
+        installation_marks: &[
+            "conda-meta",
+            "lib/ruby",
+            "specifications",
+            "include/php",
+            "lib/plugins",
+        ],
+        downloads: downloads::shown,
         ..Toolchain::NONE
     },
     layout: Layout { script_endings: &["sh", "bats", "rb", "php"], ..Layout::NONE },

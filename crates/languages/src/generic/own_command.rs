@@ -1,5 +1,6 @@
 //! What the test runners have in common that run the contract's `command`. Only the form of their results differs.
 
+use super::downloads;
 use crate::go::runner::Go;
 use crate::node::runners::{Jest, Mocha, Vitest, steering_of_any_runner};
 use crate::python::pytest::Pytest;
@@ -111,7 +112,7 @@ impl<Form: Results> TestRunner for OwnCommand<Form> {
     }
 
     fn plan(&self, request: &Request<'_>) -> Checked<Plan> {
-        let mut plan = Plan::shell(&request.scope.settings().own_command());
+        let mut plan = downloads::shell_plan(request, &request.scope.settings().own_command());
         self.0.prepare(request, &mut plan);
         Ok(plan)
     }

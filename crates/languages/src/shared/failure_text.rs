@@ -67,9 +67,9 @@ pub(crate) fn summary(output: &str) -> String {
 /// The project's lines that a stack trace names, outermost first.
 pub(crate) fn frames_in(request: &Request<'_>, text: &str) -> Vec<Frame> {
     let text = PLACE_IN_WORDS.replace_all(text, " $1:$2");
-    // Some put the place in brackets, which may also be a part of a file's name.
-    let frame_in =
-        |line| request.frame_in(line).or_else(|| request.frame_in(&line.replace('[', " ")));
+    // Some put the place in quotes or brackets, which may also be a part of a file's name. ava makes it a relative URL.
+    let bare = |line: &str| line.replace("file://", " ").replace(['[', '\'', '"'], " ");
+    let frame_in = |line| request.frame_in(line).or_else(|| request.frame_in(&bare(line)));
     let mut frames: Vec<Frame> = text.lines().filter_map(frame_in).take(MOST_FRAMES).collect();
     // Only Python prints them in that order itself.
     if !frames.iter().any(|frame| frame.file.ends_with(".py")) {

@@ -1,5 +1,6 @@
 //! Reads the JUnit XML that a run of the tests has written.
 
+use super::failure_text;
 use gate_ecosystem::{Request, text_of};
 use gate_sandbox::{Finished, MAX_REPORT_BYTES};
 use gate_snapshot::{RelPath, Tree};
@@ -51,12 +52,12 @@ pub(crate) fn written_reports(
             continue;
         }
         room = left;
-        match read(
-            &text,
-            &|file| request.project.relative(file),
-            &|line| request.frame_in(line),
-            &mut cases,
-        ) {
+        let relative = |file: &str| {
+            let in_the_suite =
+                request.scope.folder().resolve(file).filter(|it| request.has_file(it));
+            in_the_suite.or_else(|| request.project.relative(file))
+        };
+        match read(&text, &relative, &|line| request.frame_in(line), &mut cases) {
             Ok(()) => ending = ending.or(Some(Ending::Whole)),
             Err(cause) => ending = Some(Ending::Flawed(format!("{path} is not whole: {cause}"))),
         }
@@ -143,16 +144,14 @@ fn read(
                         );
                     }
                     ("system-out" | "system-err", Some(Outcome::Failed(failure))) => {
-                        let printed =
-                            wording::clip(details.take().unwrap_or_default().trim(), 4000);
+                        let printed = details.take().unwrap_or_default();
                         // CTest has nothing else to say of a failure.
-                        if failure.message.is_empty() {
+                        if ["", "Failed"].contains(&&*failure.message) {
+                            failure.message = wording::clip(&failure_text::summary(&printed), 4000);
                             failure.frames =
-                                printed.lines().filter_map(frame_in).take(20).collect();
-                            failure.message = printed;
-                        } else {
-                            failure.context += &printed;
+                                failure.message.lines().filter_map(frame_in).take(20).collect();
                         }
+                        failure.context += &wording::clip(printed.trim(), 4000);
                     }
                     _ => {}
                 }

@@ -18,7 +18,11 @@ pub(crate) fn reject(judge: &Judge<'_>, suite: &Suite, failed: &[&Case]) -> Reje
     let (unloaded, tests): (Vec<&Case>, Vec<&Case>) =
         failed.iter().map(|(case, _)| *case).partition(|case| case.test.is_whole_file());
     let total = suite.report.cases.iter().filter(|case| !case.test.is_whole_file()).count();
-    let ids = |cases: &[&Case]| wording::some_of(cases.iter().map(|case| &case.id));
+    let ids = |cases: &[&Case]| {
+        let mut ids: Vec<&String> = cases.iter().map(|case| &case.id).collect();
+        ids.dedup();
+        wording::some_of(ids)
+    };
     let reasons = [
         (!unloaded.is_empty()).then(|| {
             format!("{} failed to load: {}", wording::count(unloaded.len(), "file"), ids(&unloaded))

@@ -12,6 +12,8 @@ use gate_sandbox::{End, Finished, ReportChannel};
 use gate_snapshot::RelPath;
 use gate_verdict::report::{Case, Failure, Outcome, Report, Skip, Test};
 use gate_verdict::{Checked, Ending, FailureKind, wording};
+use regex::Regex;
+use std::sync::LazyLock;
 use stream::{Directive, Level, Point};
 use titles::Titles;
 
@@ -30,6 +32,10 @@ const UNQUOTED_KEYS: &[&str] = &[
     "name:",
 ];
 const LONGEST_MESSAGE: usize = 4000;
+const OUTSIDE_THE_TESTS: &str = "an error outside the tests";
+
+/// How ava describes such an error.
+static STRAY_ERROR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\w*Error\b.*: ").unwrap());
 
 pub(super) struct Tap;
 
@@ -89,13 +95,13 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn read(&mut self, level: &Level, around: &Group) {
-        let mut headed: Option<(&String, Group)> = None;
+        let mut headed = around.clone();
         for point in &level.points {
             if let Some(heading) = &point.heading {
-                let known = headed.take().filter(|(known, _)| *known == heading);
-                let group = known.map_or_else(|| self.enter(around, heading), |(_, group)| group);
-                self.add(&group, Some(&point.description), point);
-                headed = Some((heading, group));
+                if point.starts_a_test {
+                    headed = self.enter(around, heading);
+                }
+                self.add(&headed, Some(&point.description), point);
             } else if !point.subtests.points.is_empty() {
                 self.read_subtests(point, around);
             } else if point.is_announced || around.printed.is_empty() && around.file.is_root() {
@@ -146,35 +152,41 @@ impl Reader<'_> {
 
     /// A failure that is no test's, and names a test file, is that file's: it has crashed or did not load.
     fn add_test(&mut self, group: &Group, point: &Point) {
+        let is_no_tests = group.file.is_root() && !point.is_ok;
         let mut crashed = None;
         if group.printed.is_empty() {
             crashed = Some(group.file.clone());
-        } else if group.file.is_root() && !point.is_ok {
+        } else if is_no_tests {
             crashed = point.description.split(' ').find_map(|word| self.test_file(word));
         }
-        match (crashed, self.outcome(point, None)) {
-            (Some(file), outcome @ (Outcome::Failed(_) | Outcome::Skipped(_))) => {
-                if !self.cases.iter().any(|case| case.test == Test::whole_file(&file)) {
-                    self.cases.push(Case::whole_file(file, outcome));
-                }
+        let (file, outcome) = match (crashed, self.outcome(point, None)) {
+            (Some(file), outcome @ (Outcome::Failed(_) | Outcome::Skipped(_))) => (file, outcome),
+            (None, Outcome::Failed(failure))
+                if is_no_tests && STRAY_ERROR.is_match(&point.description) =>
+            {
+                let test = Test { file: String::new(), name: OUTSIDE_THE_TESTS.to_owned() };
+                let outcome =
+                    Outcome::Failed(Failure { kind: FailureKind::DoesNotLoad, ..failure });
+                return self.cases.push(Case { id: test.name.clone(), test, outcome });
             }
-            _ => self.add(group, None, point),
+            _ => return self.add(group, None, point),
+        };
+        // ava gives the error first, and then the file that it has ended.
+        let error = self.cases.pop_if(|case| case.test.name == OUTSIDE_THE_TESTS);
+        if !self.cases.iter().any(|case| case.test == Test::whole_file(&file)) {
+            self.cases.push(Case::whole_file(file, error.map_or(outcome, |case| case.outcome)));
         }
     }
 
-    /// An assertion is one case of its test, since what it prints may depend on how it goes.
+    /// An assertion is a case of its test with no id of its own, since some are printed only when they fail.
     fn add(&mut self, group: &Group, assertion: Option<&String>, point: &Point) {
         let file = if group.file.is_root() { String::new() } else { group.file.to_string() };
-        let printed: Vec<&str> =
-            group.printed.iter().chain(assertion).map(String::as_str).collect();
-        let name = if group.identity.is_empty() {
-            BUILT_TITLE.to_owned()
-        } else {
-            group.identity.join(" > ")
+        let joined = |titles: &[String]| {
+            if titles.is_empty() { BUILT_TITLE.to_owned() } else { titles.join(" > ") }
         };
         self.cases.push(Case {
-            id: Test { file: file.clone(), name: printed.join(" > ") }.to_string(),
-            test: Test { file, name },
+            id: Test { file: file.clone(), name: joined(&group.printed) }.to_string(),
+            test: Test { file, name: joined(&group.identity) },
             outcome: self.outcome(point, assertion),
         });
     }
@@ -233,7 +245,8 @@ fn quotable(diagnostics: &str) -> Vec<&str> {
 /// A hint quotes one line, and the values are mostly in the next few.
 fn with_headline(lines: &[&str]) -> String {
     let (first, rest) = lines.split_at(lines.len().min(6));
-    let plain = |line: &&str| line.trim_end_matches([' ', '|', '>', '-']).to_owned();
-    let headline = first.iter().map(plain).collect::<Vec<_>>().join(" ");
+    let words = first.iter().flat_map(|line| line.split_whitespace());
+    let headline =
+        words.filter(|word| !["|-", ">-", "|"].contains(word)).collect::<Vec<_>>().join(" ");
     [&*headline].into_iter().chain(rest.iter().copied()).collect::<Vec<_>>().join("\n")
 }

@@ -23,6 +23,8 @@ pub(super) struct Point {
     pub directive: Option<Directive>,
     /// The comment with which tape names the test that this assertion is of.
     pub heading: Option<String>,
+    /// It is the first below that comment. The test before may have had the same name.
+    pub starts_a_test: bool,
     /// Whether `# Subtest` has announced it as a test, and no mere assertion.
     pub is_announced: bool,
     /// Its YAML block, or the comments below it.
@@ -45,6 +47,7 @@ pub(super) struct Level {
     planned: Option<usize>,
     has_its_plan_first: bool,
     heading: Option<String>,
+    has_a_new_heading: bool,
     announces: bool,
 }
 
@@ -73,7 +76,7 @@ impl Level {
         if comment.starts_with("Subtest") {
             self.announces = true;
         } else if !self.has_its_plan_first {
-            self.heading = Some(comment.to_owned());
+            (self.heading, self.has_a_new_heading) = (Some(comment.to_owned()), true);
         }
         // Comments below a failure of tape's are the next test's heading.
         if let Some(last) = self.points.last_mut()
@@ -129,6 +132,7 @@ pub(super) fn parse(text: &str) -> Stream {
             let level = &mut levels[depth];
             point.is_announced = std::mem::take(&mut level.announces);
             point.heading = point.heading.and(level.heading.clone());
+            point.starts_a_test = std::mem::take(&mut level.has_a_new_heading);
             level.points.push(point);
         } else if let Some(plan) = PLAN.captures(content) {
             let level = &mut levels[depth];

@@ -144,7 +144,8 @@ impl TestRunner for Mocha {
             program.unwrap_or_else(|| package.join("bin/mocha.js")).display().to_string(),
         ];
         arguments.extend(own_arguments(scope));
-        arguments.extend(["--no-bail", "--no-watch"].map(String::from));
+        // Mocha would take `--no-watch` for node's option, and start anew.
+        arguments.extend(["--no-bail", "--watch=false"].map(String::from));
         arguments.extend(request.only_list.then(|| "--no-parallel".to_owned()));
         // Every file is loaded all the same, since any may set up the others.
         let chosen = if *request.selection == Selection::All && !scope.settings().args.is_empty() {

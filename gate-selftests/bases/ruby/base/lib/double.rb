@@ -1,0 +1,3 @@
+def double_of(number)
+  4
+end

@@ -1,0 +1,3 @@
+def double_of(number)
+  number * 2
+end
