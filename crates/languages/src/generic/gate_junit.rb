@@ -8,7 +8,10 @@ module GateJunit
   class << self
     # `tag` is "failure", "skipped" or nil.
     def add(group, name, file, tag = nil, message = "", backtrace = [])
-      details = tag && %(<#{tag} message="#{escape(message)}">#{escape(Array(backtrace).first(40).join("\n"))}</#{tag}>)
+      own_lines = Array(backtrace).grep_v(%r{/gems/|/lib/ruby/|gate_junit}).first(20).join("\n")
+      # A hint quotes the first line, which says little above a diff.
+      message = escape(message).sub(/\A--- expected&#10;\+\+\+ actual&#10;@@.*?@@&#10;(.*?)&#10;/) { "#{$1} " }
+      details = tag && %(<#{tag} message="#{message}">#{escape(own_lines)}</#{tag}>)
       @cases << %(<testcase classname="#{escape(group)}" name="#{escape(name)}" file="#{escape(file)}">#{details}</testcase>\n)
     end
 

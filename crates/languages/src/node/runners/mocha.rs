@@ -144,8 +144,7 @@ impl TestRunner for Mocha {
             program.unwrap_or_else(|| package.join("bin/mocha.js")).display().to_string(),
         ];
         arguments.extend(own_arguments(scope));
-        // Mocha would take `--no-watch` for node's option, and start anew.
-        arguments.extend(["--no-bail", "--watch=false"].map(String::from));
+        arguments.push("--no-bail".to_owned());
         arguments.extend(request.only_list.then(|| "--no-parallel".to_owned()));
         // Every file is loaded all the same, since any may set up the others.
         let chosen = if *request.selection == Selection::All && !scope.settings().args.is_empty() {
@@ -211,5 +210,6 @@ fn own_arguments(scope: &dyn Scope) -> Vec<String> {
         }
     }
     arguments.extend_from_slice(scope.arguments());
+    arguments.retain(|word| word != "--watch" && word != "-w");
     arguments
 }
