@@ -1,5 +1,7 @@
 //! The release archive, away from the checkout.
 
+mod environments;
+
 use crate::support::*;
 use std::path::Path;
 

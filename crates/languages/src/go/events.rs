@@ -54,10 +54,7 @@ pub(super) fn read(
     let (mut packages, mut builds) =
         (BTreeMap::<String, Package>::new(), BTreeMap::<String, String>::new());
     let mut log = String::new();
-    for event in String::from_utf8_lossy(stream)
-        .lines()
-        .filter_map(|line| serde_json::from_str::<Event>(line).ok())
-    {
+    for event in String::from_utf8_lossy(stream).lines().flat_map(events_in) {
         log.extend((!event.output.contains(&test_files.canary)).then_some(event.output.as_str()));
         if event.package.is_empty() {
             *builds.entry(event.import_path).or_default() += &event.output;
@@ -78,11 +75,7 @@ pub(super) fn read(
             let complaint =
                 package.end.as_ref().and_then(|end| builds.get(&end.failed_build).cloned());
             let complaint = complaint.unwrap_or_else(|| finished.output.text());
-            let kind = if complaint.contains("GOPROXY=off") {
-                FailureKind::MissingModule
-            } else {
-                FailureKind::DoesNotCompile
-            };
+            let kind = kind_of_build_failure(&complaint);
             report
                 .cases
                 .extend(reader.for_each_file(Outcome::Failed(reader.failure(kind, &complaint))));
@@ -109,10 +102,48 @@ pub(super) fn read(
                 .then(|| format!("a test that the gate planted in {name} did not run")));
         }
     }
-    report.ending = Ending::of(is_whole, packages.is_empty(), flaw);
+    let unloaded = if packages.is_empty() { failure_to_load(request, finished) } else { None };
+    report.ending =
+        Ending::of(is_whole && unloaded.is_none(), packages.is_empty() && unloaded.is_none(), flaw);
+    report.cases.extend(unloaded);
     report.running.dedup();
     report.searched = Some(searched);
     (report, log, unrun)
+}
+
+/// Before Go 1.24, a package that can't be built may get a plain line in place of events.
+fn events_in(line: &str) -> Vec<Event> {
+    let Some((package, _)) = line.strip_prefix("FAIL\t").and_then(|rest| rest.split_once(" ["))
+    else {
+        return serde_json::from_str(line).into_iter().collect();
+    };
+    let event = |action: &str, output: String| Event {
+        action: action.to_owned(),
+        package: package.to_owned(),
+        output,
+        ..Event::default()
+    };
+    vec![event("output", format!("{line}\n")), event("fail", String::new())]
+}
+
+/// Before Go 1.24, an import that can't be found keeps every package from running.
+fn failure_to_load(request: &Request<'_>, finished: &Finished) -> Option<Case> {
+    let complaint = finished.output.text();
+    let frame = complaint.lines().find_map(|line| request.frame_in(line))?;
+    if !frame.file.ends_with(".go") {
+        return None;
+    }
+    let file = frame.file.clone();
+    let failure = Failure::new(kind_of_build_failure(&complaint), complaint, vec![frame]);
+    Some(Case::whole_file(file, Outcome::Failed(failure)))
+}
+
+fn kind_of_build_failure(complaint: &str) -> FailureKind {
+    if complaint.contains("GOPROXY=off") {
+        FailureKind::MissingModule
+    } else {
+        FailureKind::DoesNotCompile
+    }
 }
 
 /// The case of a test that no run got to.
@@ -240,7 +271,7 @@ impl<'a> Reader<'a> {
         for line in output.lines().map(str::trim).filter(is_news).take(40) {
             let frame = self
                 .request
-                .frame_in(&self.folder.child(line).to_string())
+                .frame_in(&format!("./{}/{line}", self.request.scope.as_typed(&self.folder)))
                 .or_else(|| self.request.frame_in(line));
             message.push(if frame.is_some() && message.is_empty() {
                 line.split_once(": ").map_or(line, |(_, text)| text)

@@ -67,13 +67,19 @@ impl PlugNPlay {
     /// What `yarn node` adds to `NODE_OPTIONS`.
     pub(super) fn node_options(&self, workspace: &Path) -> String {
         let folder = workspace.join(&self.folder);
-        let script = Value::from(folder.join(SCRIPT).to_string_lossy());
+        let script = folder.join(SCRIPT).display().to_string();
+        // Yarn replaces the option that it finds, and would leave half of a quoted one behind.
+        let require = if script.contains([' ', '"', '\\']) {
+            format!("--require={}", Value::from(script))
+        } else {
+            format!("--require {script}")
+        };
         if !self.has_loader {
-            return format!("--require {script}");
+            return require;
         }
         let loader = folder.join(LOADER);
         let url = percent_encode(loader.as_os_str().as_encoded_bytes(), NOT_IN_A_URL);
-        format!("--require {script} --experimental-loader file://{url}")
+        format!("{require} --experimental-loader file://{url}")
     }
 
     /// The package that code in `folder` gets by this name. Its path leads through a zip file.

@@ -81,14 +81,15 @@ pub(super) fn pdm(project: &Project<'_>) -> Option<PathBuf> {
     (is_central || around == project.path).then(|| prefix.to_owned())
 }
 
-/// Each is called `FOLDER-HASH`.
+/// Each is called `FOLDER-HASH`, where the hash is that of the manifest's path.
 pub(super) fn pipenv(project: &Project<'_>) -> Vec<PathBuf> {
-    if (project.read)("Pipfile").is_none() {
+    let mut manifests = ["Pipfile", "pyproject.toml"].into_iter();
+    let Some(manifest) = manifests.find(|name| (project.read)(name).is_some()) else {
         return Vec::new();
-    }
+    };
     let store = project.variable("WORKON_HOME");
     let store = store.unwrap_or_else(|| project.user_folder(DATA).join("virtualenvs"));
-    let hash = hash_of(&project.path.join("Pipfile"));
+    let hash = hash_of(&project.path.join(manifest));
     latest_first(&store, |name| name.contains(&format!("-{hash}")))
 }
 

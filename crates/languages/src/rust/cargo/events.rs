@@ -83,7 +83,7 @@ pub(super) fn read(request: &Request<'_>, finished: &Finished) -> (Report, Strin
         };
         is_refused = is_built.is_none() && kind == FailureKind::DoesNotCompile;
         report.cases.push(Case::whole_file(
-            "Cargo.toml",
+            request.scope.folder().child("Cargo.toml"),
             Outcome::Failed(Failure::new(kind, complaint, Vec::new())),
         ));
     }
@@ -96,6 +96,13 @@ pub(super) fn read(request: &Request<'_>, finished: &Finished) -> (Report, Strin
             .map(|(root, (_, failure))| Case::whole_file(root, Outcome::Failed(failure))),
     );
     (report, log, retry)
+}
+
+/// The compiler names files from the top of cargo's workspace, which may be above the suite's folder.
+fn source_file(request: &Request<'_>, printed: &str) -> Option<RelPath> {
+    let nearest = request.project.relative(printed);
+    let above = request.scope.folder().folders().filter_map(|folder| folder.resolve(printed));
+    nearest.clone().into_iter().chain(above).find(|file| request.has_file(file)).or(nearest)
 }
 
 /// The folder of a crate's modules, unless it is shared with a crate that cargo was not asked to test.
@@ -149,7 +156,7 @@ impl Reader<'_> {
         self.log += rendered;
         let mut frames = Vec::new();
         for span in message.spans.iter().filter(|span| span.is_primary) {
-            if let Some(file) = project.relative(&span.file_name) {
+            if let Some(file) = source_file(self.request, &span.file_name) {
                 frames.push(Frame { file: file.to_string(), line: Some(span.line_start as u32) });
             }
         }
@@ -258,7 +265,7 @@ impl Reader<'_> {
         {
             let item = rest.split("(line ").next().unwrap_or_default().trim();
             return Test {
-                file: self.request.project.relative(file).unwrap_or_default().to_string(),
+                file: source_file(self.request, file).unwrap_or_default().to_string(),
                 name: format!("{item}{}", Test::EXAMPLE),
             };
         }
@@ -289,11 +296,13 @@ impl Reader<'_> {
             " and right ",
             1,
         );
-        let failure = Failure::new(
-            FailureKind::other("panic"),
-            message,
-            self.request.frame_in(place).into_iter().collect(),
-        );
+        let frame = place.split_once(':').and_then(|(file, rest)| {
+            let file =
+                source_file(self.request, file).filter(|file| self.request.has_file(file))?;
+            Some(Frame { file: file.to_string(), line: rest.split(':').next()?.parse().ok() })
+        });
+        let failure =
+            Failure::new(FailureKind::other("panic"), message, frame.into_iter().collect());
         Failure { context: wording::clip(said, 4000), ..failure }
     }
 }
