@@ -94,7 +94,9 @@ pub async fn baseline(
     let tree = tree.await?;
     request.labels = labels.into_map();
     let reserved = gate_languages::all().reserved_variables();
-    request.environment.retain(|name, _| !reserved.is_tool_variable(name));
+    let contract = gate_languages::all().parse_contract(&request.contract_path, &request.contract);
+    let passed = contract.map(|contract| contract.sandbox.pass_env).unwrap_or_default();
+    request.environment.retain(|name, _| !reserved.is_tool_variable(name) || passed.contains(name));
     request.upload = Some(v1::Upload {
         tree,
         hidden_tests,

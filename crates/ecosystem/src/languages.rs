@@ -33,11 +33,14 @@ impl Languages {
             tool_variables.extend(language.toolchain.tool_variables);
             command_variables.extend(language.toolchain.command_variables);
         }
+        let search_variables =
+            all.iter().flat_map(|language| language.toolchain.search_variables).copied().collect();
         Self {
             all,
             toolchains: all.iter().map(|language| &language.toolchain).collect(),
             known_files: KnownFiles::new(all.iter().map(|language| &language.toolchain.files)),
-            reserved_variables: ReservedVariables::new(&tool_variables, &command_variables),
+            reserved_variables: ReservedVariables::new(&tool_variables, &command_variables)
+                .with_search_variables(search_variables),
             command_rules: all.iter().map(|language| &language.commands).collect(),
             shapes: OnceLock::new(),
             module_not_found: OnceLock::new(),

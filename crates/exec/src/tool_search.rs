@@ -7,7 +7,7 @@ use crate::task_spec::TaskSpec;
 use crate::toolbox::{PackageSource, Toolbox, find_in};
 use crate::toolchain::{ToolSearch, Toolchains};
 use gate_contract::Contract;
-use gate_snapshot::{DependencyFolder, RelPath, Tree};
+use gate_snapshot::{Baseline, DependencyFolder, Entry, RelPath, Tree};
 use gate_verdict::GateError;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -54,7 +54,7 @@ pub(crate) fn tools_for_task(
         read: &|name| {
             let nearest = task_spec.project_folder.child(name);
             let mut places = nearest.folders().map(|folder| folder.child(name));
-            places.find_map(|place| task_spec.baseline.text(&place).ok().flatten())
+            places.find_map(|place| frozen_text(&task_spec.baseline, &place))
         },
         task_folder: Some(&task_spec.folder),
         programs: commands(&task_spec.contract)
@@ -80,6 +80,14 @@ pub(crate) fn tools_for_task(
         tools.shown.retain(|path| installed.may_show(path));
     }
     tools
+}
+
+/// That of a file of the baseline, whether or not git ignores it.
+fn frozen_text(baseline: &Baseline, path: &RelPath) -> Option<String> {
+    match baseline.ignored().get(path) {
+        Some(Entry::File { .. }) => fs::read_to_string(baseline.files().join(path)).ok(),
+        _ => baseline.text(path).ok()?,
+    }
 }
 
 /// The tools that a task dispatched from here, for `workspace`, would get.
@@ -119,7 +127,7 @@ fn find_tools(host: &Host, toolchains: Toolchains, project: &Project<'_>) -> Too
         host.path().into_iter().partition(|folder| is_inside(folder, project.workspace));
     let (mut path, mut found) = (Vec::new(), Vec::new());
     for toolchain in toolchains.iter() {
-        let own_programs = toolchain
+        let mut own_programs = toolchain
             .packages
             .as_ref()
             .map_or(Vec::new(), |packages| own_programs(packages, project, &inside));
@@ -134,6 +142,12 @@ fn find_tools(host: &Host, toolchains: Toolchains, project: &Project<'_>) -> Too
                 read: project.read,
                 task_folder: project.task_folder,
             }));
+            // The project's tool may keep other packages for it than those that the workspace has.
+            if toolchain.packages.as_ref().is_some_and(|packages| packages.needs_activation)
+                && let Some(active) = found.last().and_then(|found| found.active_packages())
+            {
+                own_programs.retain(|programs| programs.starts_with(active));
+            }
         }
         path.extend(own_programs);
     }
@@ -160,7 +174,7 @@ fn find_tools(host: &Host, toolchains: Toolchains, project: &Project<'_>) -> Too
     shown.dedup();
     shown.retain(|path| prefix::is_safe_to_show(path, host, project.workspace));
     Toolbox {
-        host: host.clone(),
+        host: host.without(toolchains.reserved_variables.search_variables()),
         own_folders: path.len(),
         path: [path, outside].concat(),
         shown,

@@ -42,6 +42,8 @@ pub struct Toolchain {
     pub list_tools: Option<fn(&Toolbox) -> Vec<ListedTool>>,
     /// The dispatcher's variables that say where its tools are.
     pub tool_variables: &'static [&'static str],
+    /// The same, for those that only `find` needs. Commands don't get them.
+    pub search_variables: &'static [&'static str],
     /// Those that the gate sets for each command, so that a contract can't pass them on.
     pub command_variables: &'static [&'static str],
     /// Variables that list folders, so that the gate's value and the project's are joined.
@@ -72,7 +74,7 @@ pub struct ToolSearch<'a> {
     pub own_programs: Option<&'a Path>,
     /// The PATH's folders outside the workspace.
     pub path: &'a mut Vec<PathBuf>,
-    /// Gives the text of the nearest file of this name, in that folder or above it.
+    /// Gives the text of the nearest file of this name, in that folder or above it. It may be an ignored one.
     pub read: &'a dyn Fn(&str) -> Option<String>,
     /// Where an answer may be kept for the rest of the task.
     pub task_folder: Option<&'a Path>,
@@ -133,6 +135,7 @@ impl Toolchain {
         find: None,
         list_tools: None,
         tool_variables: &[],
+        search_variables: &[],
         command_variables: &[],
         path_variables: &[],
         service_variables: &[],

@@ -58,6 +58,7 @@ pub(crate) static NODE: Language = Language {
             if folder.ends_with("node_modules") { vec![(folder.to_owned(), 1)] } else { Vec::new() }
         },
         find: Some(tools::find),
+        search_variables: &["COREPACK_HOME", "YARN_GLOBAL_FOLDER", "YARN_CACHE_FOLDER"],
         packages: Some(node_modules::PACKAGES),
         installer: Installer {
             lock_files: &[

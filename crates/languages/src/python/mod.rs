@@ -56,7 +56,7 @@ pub(crate) static PYTHON: Language = Language {
     test_runners: &[&pytest::Pytest, &unittest::Unittest],
     toolchain: Toolchain {
         compilers: &["python3"],
-        programs: &["python", "pytest", "ruff"],
+        programs: &["python", "pytest", "ruff", "uv", "poetry", "pdm", "pipenv"],
         launchers: &["uv", "uvx", "poetry", "pipenv", "pdm", "coverage"],
         how_to_install: &[
             ("python3", "Install it with `apt-get install python3`"),
@@ -75,6 +75,19 @@ pub(crate) static PYTHON: Language = Language {
         find: Some(tools::find),
         list_tools: Some(tools::list),
         tool_variables: &["PYENV_ROOT", "PYENV_VERSION"],
+        search_variables: &[
+            "VIRTUAL_ENV",
+            "CONDA_PREFIX",
+            "UV_PROJECT_ENVIRONMENT",
+            "POETRY_CACHE_DIR",
+            "POETRY_CONFIG_DIR",
+            "POETRY_VIRTUALENVS_PATH",
+            "HATCH_DATA_DIR",
+            "WORKON_HOME",
+            "XDG_CACHE_HOME",
+            "XDG_CONFIG_HOME",
+            "XDG_DATA_HOME",
+        ],
         command_variables: &["VIRTUAL_ENV"],
         path_variables: &["PYTHONPATH"],
         // What is still in a buffer when the process is ended would be missing from the evidence.
