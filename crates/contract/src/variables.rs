@@ -18,6 +18,8 @@ const ACCESS_TO_THE_GATE: &[&str] =
 /// The gate's own, and those of the languages.
 pub struct ReservedVariables {
     tools: Vec<&'static str>,
+    /// Those of `tools` that commands don't get.
+    search: Vec<&'static str>,
     set_for_each_command: Vec<&'static str>,
 }
 
@@ -26,8 +28,19 @@ impl ReservedVariables {
     pub fn new(tools: &[&'static str], set_for_each_command: &[&'static str]) -> Self {
         Self {
             tools: [TOOL_VARIABLES, tools].concat(),
+            search: Vec::new(),
             set_for_each_command: [SET_FOR_EACH_COMMAND, set_for_each_command].concat(),
         }
+    }
+
+    /// Adds those that only guide the search for tools. Commands get one only if the contract passes it on.
+    pub fn with_search_variables(mut self, names: Vec<&'static str>) -> Self {
+        self.tools.extend(&names);
+        Self { search: names, ..self }
+    }
+
+    pub fn search_variables(&self) -> &[&'static str] {
+        &self.search
     }
 
     /// The dispatcher's variables that say where tools are.
@@ -41,7 +54,7 @@ impl ReservedVariables {
 
     /// Why `sandbox.pass_env` can't name this variable. `None` when it can.
     pub fn why_never_passed(&self, name: &str) -> Option<&'static str> {
-        if self.is_tool_variable(name) {
+        if self.is_tool_variable(name) && !self.search.contains(&name) {
             Some(
                 "it says where tools are, so commands already get it from the machine whose tools they use",
             )

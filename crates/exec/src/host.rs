@@ -36,8 +36,13 @@ impl Host {
         variables: impl IntoIterator<Item = (String, String)>,
         reserved: &ReservedVariables,
     ) -> Self {
-        self.tools
-            .extend(variables.into_iter().filter(|(name, _)| reserved.is_tool_variable(name)));
+        let given: BTreeMap<String, String> =
+            variables.into_iter().filter(|(name, _)| reserved.is_tool_variable(name)).collect();
+        // What guides the search belongs with the PATH that it was set beside.
+        if given.contains_key("PATH") {
+            self = self.without(reserved.search_variables());
+        }
+        self.tools.extend(given);
         self
     }
 

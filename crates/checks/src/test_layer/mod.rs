@@ -91,7 +91,10 @@ fn check_against(
         suites.push(locked::check(runs, judge, first).map_err(|stop| held.supplied.explain(stop))?);
     }
     if must_fail {
-        extras.push(additions::check_failing(runs, judge)?);
+        // Of several suites, one with new tests is enough.
+        if run.task_spec.contract.tests.len() == 1 || !held.test_files().is_empty() {
+            extras.push(additions::check_failing(runs, judge)?);
+        }
     } else if scope.is_self_tested() || !held.is_empty() {
         suites.push(Rc::new(additions::check_passing(
             runs,
@@ -113,6 +116,10 @@ fn check_against(
         run.warn(Note::new(Code::ToleratedFailure, message));
     }
     extras.extend(hidden::check(runs, judge, &cases)?);
+    if !scope.runner.reports_each_test() {
+        let weaker = "the command passed (a weaker check: only its exit status is known, and no test's result)";
+        return Ok([weaker.to_owned()].into_iter().chain(extras).collect::<Vec<_>>().join(", "));
+    }
     let [passed, failed, skipped] = count_outcomes(cases);
     let counts = [(passed, "passed"), (failed, "failed as before"), (skipped, "skipped")];
     let parts = counts

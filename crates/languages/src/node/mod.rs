@@ -46,7 +46,7 @@ pub(crate) static NODE: Language = Language {
         settings: &["eslint", "eslint-env", "global", "globals"],
     },
     linters: &[eslint::ESLINT],
-    test_runners: &[&runners::Node, &runners::Jest, &runners::Vitest],
+    test_runners: &[&runners::Node, &runners::Jest, &runners::Vitest, &runners::Mocha],
     toolchain: Toolchain {
         compilers: &["node"],
         launchers: &["npx", "bunx", "cross-env", "c8", "nyc"],
@@ -58,6 +58,7 @@ pub(crate) static NODE: Language = Language {
             if folder.ends_with("node_modules") { vec![(folder.to_owned(), 1)] } else { Vec::new() }
         },
         find: Some(tools::find),
+        search_variables: &["COREPACK_HOME", "YARN_GLOBAL_FOLDER", "YARN_CACHE_FOLDER"],
         packages: Some(node_modules::PACKAGES),
         installer: Installer {
             lock_files: &[

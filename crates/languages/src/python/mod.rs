@@ -1,4 +1,4 @@
-//! Python, with pytest and ruff.
+//! Python, with pytest, unittest and ruff.
 
 mod builtins;
 mod bytecode;
@@ -10,13 +10,15 @@ mod modules;
 pub(crate) mod pytest;
 mod ruff;
 mod shapes;
+mod suggestions;
 mod syntax;
 mod syntax_check;
 mod tasks;
 mod tools;
+pub(crate) mod unittest;
 mod virtual_env;
 
-use gate_ecosystem::{CommentMarks, Language, Layout, Suggestions, SuppressionComments, Syntax};
+use gate_ecosystem::{CommentMarks, Language, Layout, SuppressionComments, Syntax};
 use gate_exec::Toolchain;
 
 pub(crate) static PYTHON: Language = Language {
@@ -51,10 +53,10 @@ pub(crate) static PYTHON: Language = Language {
         settings: &[],
     },
     linters: &[ruff::RUFF],
-    test_runners: &[&pytest::Pytest],
+    test_runners: &[&pytest::Pytest, &unittest::Unittest],
     toolchain: Toolchain {
         compilers: &["python3"],
-        programs: &["python", "pytest", "ruff"],
+        programs: &["python", "pytest", "ruff", "uv", "poetry", "pdm", "pipenv"],
         launchers: &["uv", "uvx", "poetry", "pipenv", "pdm", "coverage"],
         how_to_install: &[
             ("python3", "Install it with `apt-get install python3`"),
@@ -73,6 +75,19 @@ pub(crate) static PYTHON: Language = Language {
         find: Some(tools::find),
         list_tools: Some(tools::list),
         tool_variables: &["PYENV_ROOT", "PYENV_VERSION"],
+        search_variables: &[
+            "VIRTUAL_ENV",
+            "CONDA_PREFIX",
+            "UV_PROJECT_ENVIRONMENT",
+            "POETRY_CACHE_DIR",
+            "POETRY_CONFIG_DIR",
+            "POETRY_VIRTUALENVS_PATH",
+            "HATCH_DATA_DIR",
+            "WORKON_HOME",
+            "XDG_CACHE_HOME",
+            "XDG_CONFIG_HOME",
+            "XDG_DATA_HOME",
+        ],
         command_variables: &["VIRTUAL_ENV"],
         path_variables: &["PYTHONPATH"],
         // What is still in a buffer when the process is ended would be missing from the evidence.
@@ -96,9 +111,6 @@ pub(crate) static PYTHON: Language = Language {
     checkers: commands::CHECKERS,
     build_output: &[modules::BUILD_OUTPUT],
     failure_signs: modules::FAILURE_SIGNS,
-    suggestions: Suggestions {
-        without_linter: "Python files are parsed but not linted",
-        ..Suggestions::NONE
-    },
+    suggestions: suggestions::SUGGESTIONS,
     ..Language::NONE
 };
