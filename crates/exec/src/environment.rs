@@ -220,7 +220,9 @@ fn at_dispatch(
 ) -> Result<Vec<Installation>, GateError> {
     let mut found = inside_the_workspace(task_spec, toolchains, &task_spec.dependencies)?;
     let mut projects = task_spec.suites();
-    projects.retain(|suite| suite.project_folder != task_spec.project_folder);
+    let folders = task_spec.contract.checks.iter().filter_map(|check| check.dir.as_ref());
+    projects.extend(folders.map(|folder| task_spec.in_folder(folder)));
+    projects.retain(|project| project.project_folder != task_spec.project_folder);
     for project in projects.iter().chain([task_spec]) {
         let tools = LazyCell::new(|| tools_for_task(project, toolchains, &project.dependencies));
         for installation in outside_the_workspace(project, toolchains, || &tools)? {

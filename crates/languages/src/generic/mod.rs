@@ -7,9 +7,9 @@ mod data;
 mod junit;
 mod make;
 mod makefile;
-pub(crate) mod suggestions;
 mod own_command;
 mod rake;
+pub(crate) mod suggestions;
 mod tap;
 mod variables;
 

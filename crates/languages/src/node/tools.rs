@@ -60,7 +60,9 @@ impl ProjectTools for NodeTools {
 
     fn variables_to_load(&self, task_spec: &TaskSpec, _as: ProjectAs) -> Vec<(OsString, OsString)> {
         let mut variables = self.package_managers.variables(task_spec);
-        if let Some(plug_n_play) = &self.plug_n_play {
+        if let Some(plug_n_play) =
+            self.plug_n_play.as_ref().filter(|it| it.is_vouched_for(task_spec))
+        {
             variables.push((NODE_OPTIONS, plug_n_play.node_options(&task_spec.workspace)));
         }
         variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect()

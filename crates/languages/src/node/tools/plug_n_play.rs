@@ -15,6 +15,7 @@ pub(crate) const SCRIPT: &str = ".pnp.cjs";
 pub(crate) const LOADER: &str = ".pnp.loader.mjs";
 /// Has the list of packages, where the script does not.
 pub(crate) const DATA: &str = ".pnp.data.json";
+const LOCK_FILE: &str = "yarn.lock";
 const NOT_IN_A_URL: &AsciiSet =
     &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'%').add(b'?').add(b'\\');
 
@@ -48,8 +49,13 @@ impl PlugNPlay {
         let mut folders = [search.folder.clone()].into_iter().chain(search.folder.folders());
         let (folder, script) =
             folders.find_map(|folder| Some((folder.clone(), read(&folder, SCRIPT)?)))?;
+        let settings = read(&folder, ".yarnrc.yml").unwrap_or_default();
+        let linker = settings.lines().find_map(|line| line.strip_prefix("nodeLinker:"));
+        let is_chosen = linker
+            .is_none_or(|linker| !linker.contains("node-modules") && !linker.contains("pnpm"))
+            && read(&folder, LOCK_FILE).is_some_and(|text| text.contains("__metadata:"));
         // On another machine, the zip files are not at hand.
-        if !search.workspace.is_dir() {
+        if !is_chosen || !search.workspace.is_dir() {
             return None;
         }
         let listing = read(&folder, DATA).unwrap_or(script);
@@ -62,6 +68,11 @@ impl PlugNPlay {
             listing,
             folder,
         })
+    }
+
+    /// Ignored files may be the work's own, so they alone can't have Node load a script first.
+    pub(super) fn is_vouched_for(&self, task_spec: &TaskSpec) -> bool {
+        task_spec.baseline.manifest().contains(&self.folder.child(LOCK_FILE))
     }
 
     /// What `yarn node` adds to `NODE_OPTIONS`.
@@ -109,13 +120,18 @@ impl PlugNPlay {
 
     /// A gate error where a command would not load the packages that the work asks for.
     pub(super) fn check(&self, project: Project<'_>) -> Result<(), GateError> {
+        if !self.is_vouched_for(project.task_spec) {
+            let reason = format!("there is a {SCRIPT}, and git ignores the {LOCK_FILE} beside it");
+            let fix = format!("Commit {LOCK_FILE}, or remove {SCRIPT}.");
+            return Err(GateError::new(Code::EnvironmentMissing, reason, fix));
+        }
         if self.shared_cache.is_some() && !project.capabilities().mounts_tree_in_place {
             let reason = "under process isolation, Plug'n'Play can't find Yarn's global cache";
             let fix = "Use namespace isolation, or set `enableGlobalCache: false` in .yarnrc.yml and run `yarn install`.";
             return Err(GateError::new(Code::EnvironmentMissing, reason, fix));
         }
         let (baseline, script) = (&project.task_spec.baseline, self.folder.child(SCRIPT));
-        let lock_file = self.folder.child("yarn.lock");
+        let lock_file = self.folder.child(LOCK_FILE);
         let is_outdated = |name: &str| {
             let path = self.folder.child(name);
             text_at(&baseline.files().join(&path)) != text_at(&self.workspace.join(&path))

@@ -5,13 +5,9 @@ mod events;
 mod settings;
 mod tox;
 
-<<<<<<< HEAD
 pub(super) use settings::read_ini;
 
-use super::tools::python;
-=======
 use super::tools::python_for_tests;
->>>>>>> versions
 use crate::shared::sections::{restore_ini, restore_toml};
 use gate_contract::{Pattern, Runner};
 use gate_ecosystem::{

@@ -25,7 +25,10 @@ pub(super) fn changed_files(environment: &Comparison<'_>) -> HashMap<RelPath, Co
                 is_newly_installed: !environment.existed(record)
                     && is_as_listed(environment, &path, listed),
             };
-            files.insert(path, file);
+            // Two packages may have one file, which then is the later one's.
+            if file.is_newly_installed || !files.contains_key(&path) {
+                files.insert(path, file);
+            }
         }
     }
     files
