@@ -82,6 +82,7 @@ impl TestRunner for Jest {
                 && path.parent().is_some_and(|folder| folder.name() == "src")
         };
         configured.extend(tree.manifest().paths().filter(is_set_up).cloned());
+        configured.extend(launch::loaded_first(tree));
         configured
     }
 
@@ -95,7 +96,7 @@ impl TestRunner for Jest {
             _ if files::is_configuration(path, &["babel.config", ".babelrc"]) => {
                 Some(Steering::below("rewrites the tests before jest runs them"))
             }
-            _ => launch::steering(path),
+            _ => None,
         }
     }
 

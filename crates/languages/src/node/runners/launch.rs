@@ -2,7 +2,7 @@
 
 use crate::node::manifest;
 use crate::node::tools::{self, NODE_OPTIONS, plug_n_play};
-use gate_ecosystem::{Request, Scope, Selection, Steering};
+use gate_ecosystem::{Request, Scope, Selection};
 use gate_exec::Plan;
 use gate_sandbox::ReportChannel;
 use gate_snapshot::{RelPath, Tree};
@@ -58,14 +58,10 @@ pub(super) fn node_plan(
     Ok(plan)
 }
 
-/// For the files that steer any test runner under Node.
-pub(super) fn steering(path: &RelPath) -> Option<Steering> {
+/// Plug'n'Play's files, where git tracks them. They run before any test, and decide what each import loads.
+pub(super) fn loaded_first(tree: &dyn Tree) -> Vec<RelPath> {
     let names = [plug_n_play::SCRIPT, plug_n_play::LOADER, plug_n_play::DATA];
-    names.contains(&&*path.name()).then_some(Steering {
-        // Where git ignores it, no delivery has it.
-        unless: Some(|baseline, path| !baseline.manifest().contains(path)),
-        ..Steering::below("decides what each import loads")
-    })
+    tree.manifest().paths().filter(|path| names.contains(&&*path.name())).cloned().collect()
 }
 
 /// jest and vitest list their tests by skipping each, which a choice by name in the contract would undo.

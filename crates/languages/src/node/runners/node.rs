@@ -82,9 +82,13 @@ impl TestRunner for Node {
         files::claims(path)
     }
 
+    fn configured_files(&self, tree: &dyn Tree) -> Vec<RelPath> {
+        launch::loaded_first(tree)
+    }
+
     fn steering(&self, path: &RelPath) -> Option<Steering> {
         if path.name() != "package.json" {
-            return launch::steering(path);
+            return None;
         }
         Steering::below("runs the tests").only_in(|file| restore_json(file, &files::TEST_SCRIPTS))
     }

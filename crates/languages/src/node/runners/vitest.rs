@@ -48,7 +48,8 @@ impl TestRunner for Vitest {
     }
 
     fn configured_files(&self, tree: &dyn Tree) -> Vec<RelPath> {
-        files::configured_files(tree, |path| self.steering(path))
+        [files::configured_files(tree, |path| self.steering(path)), launch::loaded_first(tree)]
+            .concat()
     }
 
     fn steering(&self, path: &RelPath) -> Option<Steering> {
@@ -60,7 +61,7 @@ impl TestRunner for Vitest {
             _ if files::is_configuration(path, &["vite.config"]) => {
                 Some(Steering { unless: Some(is_outranked), ..settings })
             }
-            _ => launch::steering(path),
+            _ => None,
         }
     }
 
