@@ -5,7 +5,6 @@ use gate_ecosystem::Project;
 use gate_exec::{Host, TaskSpec, ToolSearch};
 use gate_snapshot::{RelPath, Tree};
 use gate_verdict::{Code, GateError};
-use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
 use std::path::{Component, Path, PathBuf};
@@ -16,8 +15,6 @@ pub(crate) const LOADER: &str = ".pnp.loader.mjs";
 /// Has the list of packages, where the script does not.
 pub(crate) const DATA: &str = ".pnp.data.json";
 const LOCK_FILE: &str = "yarn.lock";
-const NOT_IN_A_URL: &AsciiSet =
-    &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'%').add(b'?').add(b'\\');
 
 pub(super) struct PlugNPlay {
     /// The folder that has the script.
@@ -78,19 +75,14 @@ impl PlugNPlay {
     /// What `yarn node` adds to `NODE_OPTIONS`.
     pub(super) fn node_options(&self, workspace: &Path) -> String {
         let folder = workspace.join(&self.folder);
-        let script = folder.join(SCRIPT).display().to_string();
-        // Yarn replaces the option that it finds, and would leave half of a quoted one behind.
-        let require = if script.contains([' ', '"', '\\']) {
-            format!("--require={}", Value::from(script))
-        } else {
-            format!("--require {script}")
-        };
+        let require = option("--require", &folder.join(SCRIPT).to_string_lossy());
         if !self.has_loader {
             return require;
         }
-        let loader = folder.join(LOADER);
-        let url = percent_encode(loader.as_os_str().as_encoded_bytes(), NOT_IN_A_URL);
-        format!("{require} --experimental-loader file://{url}")
+        // Node takes this path for a URL.
+        let loader = folder.join(LOADER).to_string_lossy().replace('%', "%25");
+        let loader = loader.replace('#', "%23").replace('?', "%3F");
+        format!("{require} {}", option("--experimental-loader", &loader))
     }
 
     /// The package that code in `folder` gets by this name. Its path leads through a zip file.
@@ -189,6 +181,15 @@ impl PlugNPlay {
             }
         }
         location
+    }
+}
+
+/// Yarn replaces the options that it finds, and would leave half of a quoted value behind. It overlooks one with `=`.
+fn option(name: &str, value: &str) -> String {
+    if value.contains([' ', '"', '\\']) {
+        format!("{name}={}", Value::from(value))
+    } else {
+        format!("{name} {value}")
     }
 }
 
