@@ -1,5 +1,8 @@
 //! `gate init`, and then `gate check` with no editing.
 
+mod application;
+mod own_commands;
+
 use crate::support::*;
 
 #[test]
@@ -55,7 +58,7 @@ fn it_says_when_there_is_nothing_to_judge_by() {
     project.write("notes.txt", "no tests");
     world.gate("init --workspace bare").exits(0).says("only syntax and lint");
     project.commit();
-    world.gate("check --workspace bare").exits(0);
+    world.gate("check --workspace bare").exits(0).says("passed, but no test ran");
     project.write("tests/test_a.py", "import not_installed\n");
     let found =
         world.gate("init --workspace bare --force --json").exits(3).says("not_installed").json();

@@ -332,3 +332,29 @@ fn the_tasks_of_a_run_get_the_variables_that_the_contract_names() {
     run(shop.command(&line).env("SHOP_KEY", "abc")).exits(0);
     assert!(shop.events("one", "verdict").last().unwrap().contains("verified"));
 }
+
+#[test]
+fn acceptance_tests_belong_to_the_suite_that_runs_them() {
+    let mut shop = Shop::new();
+    let suite = |name: &str, folder: &str| {
+        format!("[[tests]]\nname = '{name}'\ndir = '{folder}'\nrunner = 'pytest'\nmust_pass = []\n")
+    };
+    shop.git("stash -q --include-untracked; git switch -q main");
+    shop.checkout.write(
+        "gate.toml",
+        &(suite("top", ".").replace("must_pass", "paths = ['tests']\nmust_pass")
+            + &suite("api", "api")),
+    );
+    shop.checkout
+        .write("api/tests/test_api.py", "def test_api():\n    assert 1 + 1 == 2\n")
+        .commit();
+    shop.git("switch -qc elsewhere");
+    shop.users_state = shop.users_state();
+    shop.scripts
+        .write("design", &format!("cd api\n{}", DESIGN.replace("$id.py\\\"", "api/$id.py\\\"")));
+    shop.scripts.write("coding", &format!("cd api; {CODING}"));
+
+    shop.start("one", "--mode trust --production main").exits(0);
+    assert!(shop.events("one", "verdict").last().unwrap().contains("verified (3 passed)"));
+    assert_eq!(shop.git("diff --name-only main^ main"), "api/one.py\napi/tests/test_one.py");
+}

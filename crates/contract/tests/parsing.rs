@@ -67,6 +67,27 @@ fn format_and_line_ends_do_not_change_a_contract() {
 }
 
 #[test]
+fn one_suite_is_the_same_as_a_table_and_in_a_list() {
+    assert_eq!(
+        parse("[[tests]]\nrunner = 'go'").digest(),
+        parse("[tests]\nrunner = 'go'").digest()
+    );
+}
+
+#[test]
+fn a_suites_paths_start_at_its_folder() {
+    let contract = parse(
+        "[tests]\ndir = './app/[id]/'\npaths = ['*.test.js']\nmust_pass = ['a.test.js', 'app/[id]/b.test.js']",
+    );
+    let suite = contract.tests[0].with_full_paths();
+    assert!(
+        suite.paths[0].matches("app/[id]/a.test.js".as_ref())
+            && !suite.paths[0].matches("app/i/a.test.js".as_ref())
+    );
+    assert_eq!(suite.must_pass.unwrap(), ["app/[id]/a.test.js", "app/[id]/b.test.js"]);
+}
+
+#[test]
 fn only_configured_layers_count() {
     assert_eq!(parse(WHOLE).layers(), Layer::ALL);
     assert_eq!(parse("[tests]").layers(), [Layer::L2, Layer::L3]);
@@ -94,7 +115,14 @@ fn an_error_points_at_its_line_and_names_the_fix() {
         ("[tests]\ntimeout = '0s'\n", 2, "more than zero"),
         ("[tests]\n[tests]\n", 2, "Merge the two"),
         ("[tests]\nrunner = pytest\n", 2, "in straight quotes"),
-        ("tests = []\n", 1, "must be a table"),
+        ("tests = 'pytest'\n", 1, "must be a table"),
+        ("[[tests]]\nname = 'a'\n[[tests]]\nname = 'a'\n", 3, "a name of its own"),
+        ("[[tests]]\nname = 'a'\n[[tests]]\nname = 'b'\nDir = 'b'\n", 5, "Did you mean `dir`?"),
+        ("[[tests]]\nname = 'a'\n[[tests]]\nname = 'b'\nrunner = 'tap'\n", 5, "needs a `command`"),
+        ("[tests]\ndir = '../other'\n", 2, "stay inside it"),
+        ("[tests]\ndir = 'packages/*'\n", 2, "must name one folder"),
+        ("[tests]\n\nbuild_inputs = ['src']\n", 3, "needs a `build`"),
+        ("[tests]\n\nservices = ['db']\n", 3, "no service `db`"),
         ("[tests]\n[retries]\nL3 = -1\n", 3, "whole number"),
         ("[artifacts.min_lines]\nok = 1\n'/etc/passwd' = 1\n", 3, "relative to the workspace"),
         ("\n[integration]\nlock = []\n", 2, "needs a `command`"),

@@ -6,7 +6,7 @@ use crate::prefix;
 use crate::task_spec::TaskSpec;
 use crate::toolbox::{PackageSource, Toolbox, find_in};
 use crate::toolchain::{ToolSearch, Toolchains};
-use gate_contract::Contract;
+use gate_contract::{Contract, Runner};
 use gate_snapshot::{Baseline, DependencyFolder, Entry, RelPath, Tree};
 use gate_verdict::GateError;
 use std::fs;
@@ -25,6 +25,7 @@ struct Project<'a> {
     workspace: &'a Path,
     /// The folder in it whose own packages come first.
     folder: &'a RelPath,
+    runner: Option<Runner>,
     /// In order of preference.
     dependencies: Vec<&'a DependencyFolder>,
     read: &'a dyn Fn(&str) -> Option<String>,
@@ -50,6 +51,7 @@ pub(crate) fn tools_for_task(
     let project = Project {
         workspace: &task_spec.packages_root(),
         folder: &task_spec.project_folder,
+        runner: task_spec.suite.as_ref().and_then(|suite| suite.runner),
         dependencies,
         read: &|name| {
             let nearest = task_spec.project_folder.child(name);
@@ -96,6 +98,7 @@ pub fn report_tools(host: &Host, toolchains: Toolchains, workspace: &Path) -> Ve
     let project = Project {
         workspace,
         folder: &RelPath::default(),
+        runner: None,
         dependencies: dependencies.iter().collect(),
         read: &|name| fs::read_to_string(workspace.join(name)).ok(),
         task_folder: None,
@@ -137,6 +140,7 @@ fn find_tools(host: &Host, toolchains: Toolchains, project: &Project<'_>) -> Too
                 toolchains,
                 workspace: project.workspace,
                 folder: project.folder,
+                runner: project.runner,
                 own_programs: own_programs.first().map(PathBuf::as_path),
                 path: &mut outside,
                 read: project.read,

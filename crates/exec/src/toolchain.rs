@@ -6,7 +6,7 @@ use crate::shell::{SimpleCommand, simple_commands};
 use crate::task_spec::TaskSpec;
 use crate::toolbox::{ProjectTools, Toolbox};
 use crate::tree_view::Differences;
-use gate_contract::ReservedVariables;
+use gate_contract::{ReservedVariables, Runner};
 use gate_sandbox::Job;
 use gate_snapshot::{Baseline, DependencyKind, FileKinds, KnownFiles, RelPath, Tree};
 use gate_verdict::GateError;
@@ -70,6 +70,8 @@ pub struct ToolSearch<'a> {
     pub workspace: &'a Path,
     /// The folder in the workspace that commands are for: a suite's, or the top.
     pub folder: &'a RelPath,
+    /// The test runner that the suite names, if it does.
+    pub runner: Option<Runner>,
     /// The folder of programs among the project's own packages of this toolchain.
     pub own_programs: Option<&'a Path>,
     /// The PATH's folders outside the workspace.

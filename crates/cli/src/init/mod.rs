@@ -179,8 +179,11 @@ impl<'a> Search<'a> {
             outer.kind.name == project.kind.name && project.folder.is_within(&outer.folder)
         });
         let runs: Vec<_> = outer.flat_map(|(_, trial)| trial.runs()).collect();
-        let passed = runs.iter().flat_map(|run| &run.report.cases).filter(|case| case.passed());
-        passed.map(|case| case.test.path()).any(|path| path.is_within(&project.folder))
+        let cases = runs.iter().flat_map(|run| &run.report.cases);
+        let own: Vec<_> =
+            cases.filter(|case| case.test.path().is_within(&project.folder)).collect();
+        // Those that fail there may pass with the settings of their own folder.
+        own.iter().any(|case| case.passed()) && own.iter().all(|case| case.failure().is_none())
     }
 
     /// For tests that nothing says how to run.

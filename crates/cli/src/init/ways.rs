@@ -1,7 +1,7 @@
 //! The ways to run a project's tests: what its own scripts do, and then what is usual.
 
 use super::projects::{Project, is_apart};
-use gate_contract::{Folder, Runner, Tests};
+use gate_contract::{Folder, Pattern, Runner, Tests};
 use gate_ecosystem::{Invocation, ProjectFolder, TestScript, spell_out};
 use gate_snapshot::{RelPath, Tree};
 use std::collections::{BTreeMap, BTreeSet};
@@ -90,8 +90,13 @@ pub fn of(
     }
     if !project.test_files.is_empty() {
         let usual = (project.kind.usual_suites)(&ProjectFolder { folder: &project.folder, ..top });
-        let usual: Vec<Tests> =
+        let mut usual: Vec<Tests> =
             usual.into_iter().map(|tests| in_folder(tests, &project.folder)).collect();
+        if let Some(paths) = own_test_folders(project, projects)
+            && let Some(first) = usual.first().filter(|tests| tests.command.is_none())
+        {
+            usual.insert(1, Tests { paths, ..first.clone() });
+        }
         let whole_scripts = scripts.iter().filter(|script| is_worth_a_try(script, project, top));
         let by_status = whole_scripts.map(|script| {
             let line = script.script.line.clone();
@@ -125,6 +130,30 @@ pub fn is_started_from_outside(
         .iter()
         .filter(|it| !it.script.is_from_ci && (it.folder != project.folder || it.folder.is_root()));
     outer.into_iter().any(|script| !calls_for(project, projects, script, top).is_empty())
+}
+
+/// Where its own tests are, if a test runner would find those of the projects further down too.
+fn own_test_folders(project: &Project, projects: &[Project]) -> Option<Vec<Pattern>> {
+    let is_further_down = |other: &&Project| {
+        other.kind.name == project.kind.name
+            && other.folder != project.folder
+            && other.folder.is_within(&project.folder)
+            && !other.test_files.is_empty()
+    };
+    let inner: Vec<&Project> = projects.iter().filter(is_further_down).collect();
+    if inner.is_empty() {
+        return None;
+    }
+    let outermost = |file: &RelPath| {
+        let own =
+            file.folders().take_while(|folder| inner.iter().all(|it| !it.folder.is_within(folder)));
+        own.last().unwrap_or_else(|| file.clone())
+    };
+    let places: BTreeSet<RelPath> = project.test_files.iter().map(outermost).collect();
+    places
+        .iter()
+        .map(|place| place.as_path().strip_prefix(&project.folder).ok()?.to_str()?.parse().ok())
+        .collect()
 }
 
 fn calls_for(

@@ -1,6 +1,7 @@
 //! The project's interpreter, learnt from its files. Starting it outside the sandbox could run the workspace's code.
 
 use crate::shared::folders::{names_in, text_at};
+use gate_contract::Runner;
 use gate_exec::{Host, ToolSearch, Toolchains, find_in, interpreter_of, link_chain};
 use std::ffi::OsStr;
 use std::fs;
@@ -62,7 +63,8 @@ impl Python {
             path.insert(index, folder.to_owned());
         }
         let first = Self::at(found, host);
-        if first.package("pytest").is_some() {
+        let can_do_without = matches!(search.runner, Some(Runner::Unittest | Runner::Command));
+        if can_do_without || first.package("pytest").is_some() {
             return Some(first);
         }
         let of_pytest = find_in(path, "pytest")

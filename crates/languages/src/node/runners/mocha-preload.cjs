@@ -1,4 +1,6 @@
 // Loaded before mocha's own command line, and so before the delivery. What a test starts never gets the channel.
+// Node also loads it in the thread of a module loader, such as that of Plug'n'Play.
+if (!require("node:worker_threads").isMainThread) return;
 const assert = require("node:assert");
 const { createRequire } = require("node:module");
 const { pathToFileURL } = require("node:url");

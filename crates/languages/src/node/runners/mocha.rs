@@ -1,7 +1,7 @@
 //! mocha's own command line runs, with its own settings. A script that is loaded first watches it.
 
 use super::launch::{node_plan, targets};
-use super::{events, files};
+use super::{events, files, launch};
 use crate::node::manifest::MANIFEST;
 use crate::node::syntax::is_script;
 use crate::node::tools::node_package;
@@ -87,7 +87,7 @@ impl TestRunner for Mocha {
 
     /// The modules that its settings name. Any word may, since they come in five formats.
     fn configured_files(&self, tree: &dyn Tree) -> Vec<RelPath> {
-        let mut found = Vec::new();
+        let mut found = launch::loaded_first(tree);
         for path in tree.manifest().paths() {
             let text = if path.name() == MANIFEST {
                 manifest::read(tree, &path.parent().unwrap_or_default())["mocha"].to_string()
@@ -164,7 +164,8 @@ impl TestRunner for Mocha {
 
     /// A file can only be added to those that the settings name, so a title narrows the run down.
     fn command_by_hand(&self, scope: &dyn Scope, tests: &[&Test]) -> String {
-        let mut words = [vec!["npx".to_owned(), "mocha".to_owned()], own_arguments(scope)].concat();
+        let program = [launch::starter(scope), "mocha"].map(String::from);
+        let mut words = [program.to_vec(), own_arguments(scope)].concat();
         let title = |test: &&Test| {
             let spelled_out: Vec<&str> =
                 test.name.split(" > ").take_while(|it| *it != "…").collect();

@@ -1,0 +1,1 @@
+exports.expected = "10% off";
