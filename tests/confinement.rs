@@ -1,5 +1,6 @@
 //! What delivered code and a workspace can't reach. Every canary and listener is the test's own.
 
+mod feel;
 mod git;
 mod hidden_tests;
 mod secrets;

@@ -22,6 +22,7 @@ mod real_projects;
 mod released;
 mod remote;
 mod runner;
+mod services;
 mod states;
 mod stats;
 mod storage;

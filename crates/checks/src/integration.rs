@@ -5,8 +5,8 @@ use crate::reach::Reach;
 use crate::run::Run;
 use gate_contract::{Integration, Layer};
 use gate_ecosystem::Strictness;
-use gate_exec::{EVIDENCE_LINES, Services, describe_end, with_ports_by_hand};
-use gate_sandbox::{End, Finished, Loopback, Network};
+use gate_exec::{ServiceNetwork, Services, TreeView, describe_end};
+use gate_sandbox::{End, Finished};
 use gate_snapshot::RelPath;
 use gate_verdict::{Checked, Code, GateError, Note, Rejection, Stop, reject_each, wording};
 
@@ -39,80 +39,38 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
         });
     reject_each(rewritten.collect())?;
 
-    let loopback = if run.task_spec.contract.sandbox.network {
-        None
-    } else {
-        Loopback::new(executor.sandbox()?)?
-    };
-    let mut services = Services::new(
-        executor,
-        integration,
-        loopback.as_ref().map_or(Network::Host, Network::Shared),
-    )?;
-    let started = services.start();
-    let command = match &started {
-        Ok(()) => {
-            run.step(Layer::L4, "running the integration command");
-            let running =
-                executor.sandbox()?.start(&services.job(&judge_mounts, &integration.command))?;
-            let finished = running.wait_while(
-                integration.time_limit().duration(),
-                executor.cancel(),
-                || services.watch(),
-            )?;
-            executor.log("integration command", &finished);
-            Some(finished)
-        }
-        Err(_) => None,
-    };
+    let (limit, delivery) = (integration.time_limit(), TreeView::delivery());
+    let network = ServiceNetwork::new(executor, run.task_spec.contract.all_services())?;
+    let mut services = Services::start(executor, &network, &delivery, Layer::L4, limit)?;
+    let mut command = None;
+    if services.are_ready() {
+        run.step(Layer::L4, "running the integration command");
+        let mut job = executor.job_beside_services(&judge_mounts, &integration.command);
+        network.connect(&mut job);
+        command = Some(services.run(Some("integration command"), &job, limit)?);
+    }
     let stopped = services.stop()?;
+    for (title, finished) in stopped.outputs() {
+        executor.log(&title, finished);
+    }
 
-    let sections = command.iter().map(|finished| ("command".to_owned(), finished));
-    let sections = sections
-        .chain(stopped.iter().map(|(name, finished)| (format!("service {name}"), finished)));
-    let evidence = sections
-        .map(|(title, finished)| evidence_section(&title, finished))
-        .collect::<Vec<_>>()
-        .join("\n");
-    match judge(run, integration, started, command.as_ref(), &stopped) {
-        Err(Stop::Rejected(rejection)) => {
-            Err(supplied.explain(rejection.with_evidence(evidence).into()))
-        }
-        result => result.map(|()| Some(wording::count(stopped.len(), "service"))),
+    let command = command.as_ref();
+    let result = stopped.check("the command", command);
+    let result = result
+        .and_then(|()| stopped.with_evidence(judge(run, integration, &network, command), command));
+    match result {
+        Err(stop @ Stop::Rejected(_)) => Err(supplied.explain(stop)),
+        result => result.map(|()| Some(wording::count(stopped.outputs().count(), "service"))),
     }
 }
 
 fn judge(
     run: &Run<'_>,
     integration: &Integration,
-    started: Checked,
+    network: &ServiceNetwork<'_>,
     command: Option<&Finished>,
-    services: &[(&str, Finished)],
 ) -> Checked {
     let limit = integration.time_limit();
-    for (name, finished) in services {
-        let line = &integration.services[*name].command;
-        run.executor.check_command(line, finished)?;
-        // The command may have asked a service to shut down.
-        if finished.end == End::Stopped || finished.end == End::Exited(0) && command.is_some() {
-            continue;
-        }
-        let when = if command.is_some() {
-            "while the command ran"
-        } else {
-            "before the command could start"
-        };
-        let advice = match finished.end {
-            End::Exited(0) => "It must stay in the foreground and keep serving.".to_owned(),
-            _ => format!("Fix the crash. Its last line was: {}", finished.output.last_lines(1)),
-        };
-        let reason = format!("the service `{name}` {} {when}", describe_end(finished.end, limit));
-        let advice = format!("{}.", advice.trim_end_matches('.'));
-        return Err(Rejection::new(Code::ServiceExited, reason, advice)
-            .reproduced_by(with_ports_by_hand(integration, line))
-            .into());
-    }
-    started?;
     let command =
         command.ok_or_else(|| GateError::internal("the integration command did not run"))?;
     run.executor.check_command(&integration.command, command)?;
@@ -143,16 +101,9 @@ fn judge(
         wording::first_line(&integration.command),
         describe_end(command.end, limit)
     );
-    let lines =
-        integration.services.values().map(|service| format!("{} & sleep 1;", service.command));
-    let reproduce = with_ports_by_hand(
-        integration,
-        &lines.chain([integration.command.clone()]).collect::<Vec<_>>().join(" "),
-    );
+    let services = run.task_spec.contract.all_services().into_values();
+    let commands = services.filter(|service| service.preset.is_none());
+    let starts: String = commands.map(|it| format!("{} & sleep 1; ", it.command)).collect();
+    let reproduce = network.by_hand(&(starts + &integration.command));
     Err(Rejection::new(code, reason, advice).reproduced_by(reproduce).into())
-}
-
-fn evidence_section(title: &str, finished: &Finished) -> String {
-    let lines = finished.output.last_lines(EVIDENCE_LINES);
-    format!("--- {title} ---\n{}", if lines.is_empty() { "(no output)" } else { &lines })
 }

@@ -1,8 +1,8 @@
 //! The brief tells the worker every rule that the contract will hold it to.
 
 use crate::markdown::span as code;
-use crate::model::{CheckFormat, Contract, Integration, Layer, NewTests, OnEdit, Tests};
-use crate::port_variable;
+use crate::model::{CheckFormat, Contract, Layer, NewTests, OnEdit, Tests};
+use crate::{Service, port_variable, url_variable};
 use std::fmt::Display;
 
 /// What the brief says beyond the contract's own text.
@@ -65,9 +65,7 @@ pub fn brief(contract: &Contract, facts: &BriefFacts<'_>) -> String {
             Layer::L1 => ("artifacts", artifact_rules(contract)),
             Layer::L2 => ("static checks", static_rules(contract, facts)),
             Layer::L3 => ("tests", suite_rules(contract, facts)),
-            Layer::L4 => {
-                ("integration", contract.integration.iter().flat_map(integration_rules).collect())
-            }
+            Layer::L4 => ("integration", integration_rules(contract)),
         };
         rules.extend(contract.checks_at(layer).map(|check| {
             let demand = match check.format {
@@ -177,8 +175,9 @@ fn static_rules(contract: &Contract, facts: &BriefFacts<'_>) -> Vec<String> {
 /// Of several suites, each says only what does not hold for all.
 fn suite_rules(contract: &Contract, facts: &BriefFacts<'_>) -> Vec<String> {
     let suites = contract.tests.iter().zip(&facts.suites);
-    let mut each: Vec<Vec<String>> =
-        suites.map(|(tests, facts)| test_rules(&tests.with_full_paths(), facts)).collect();
+    let mut each: Vec<Vec<String>> = suites
+        .map(|(tests, facts)| test_rules(contract, &tests.with_full_paths(), facts))
+        .collect();
     if each.len() < 2 {
         return each.pop().unwrap_or_default();
     }
@@ -194,7 +193,7 @@ fn suite_rules(contract: &Contract, facts: &BriefFacts<'_>) -> Vec<String> {
     rules
 }
 
-fn test_rules(tests: &Tests, facts: &SuiteFacts) -> Vec<String> {
+fn test_rules(contract: &Contract, tests: &Tests, facts: &SuiteFacts) -> Vec<String> {
     let mut rules = Vec::new();
     if let Some(command) = &facts.command {
         rules.push(format!(
@@ -206,9 +205,7 @@ fn test_rules(tests: &Tests, facts: &SuiteFacts) -> Vec<String> {
     if let Some(build) = &tests.build {
         rules.push(format!("{} builds what they load, and must succeed.", code(build)));
     }
-    if !tests.services.is_empty() {
-        rules.push(format!("Each run has its own, empty {}.", list(&tests.services)));
-    }
+    rules.extend(contract.services_for(tests).into_iter().map(service_rule));
     if let Some(before) = &tests.before {
         rules.push(format!("{} runs before them, and must succeed.", code(before)));
     }
@@ -260,20 +257,22 @@ fn test_rules(tests: &Tests, facts: &SuiteFacts) -> Vec<String> {
     rules
 }
 
-fn integration_rules(integration: &Integration) -> Vec<String> {
-    let mut rules: Vec<String> = (integration.services.iter())
-        .map(|(name, service)| {
-            let ready = service
-                .ready
-                .as_ref()
-                .map_or(String::new(), |path| format!(", and answer {}", code(path)));
-            let (command, port) = (code(&service.command), port_variable(name));
-            format!(
-                "The service {}, {command}, must listen on localhost at `${port}`{ready}.",
-                code(name)
-            )
-        })
-        .collect();
+fn service_rule((name, service): (&str, &Service)) -> String {
+    let (port, url, name) = (port_variable(name), url_variable(name), code(name));
+    if let Some(preset) = service.preset {
+        return format!(
+            "The service {name} is a {preset} server at `${url}`, empty at the start of each run."
+        );
+    }
+    let ready =
+        service.ready.as_ref().map_or(String::new(), |path| format!(", and answer {}", code(path)));
+    let command = code(&service.command);
+    format!("The service {name}, {command}, must listen on localhost at `${port}`{ready}.")
+}
+
+fn integration_rules(contract: &Contract) -> Vec<String> {
+    let Some(integration) = &contract.integration else { return Vec::new() };
+    let mut rules: Vec<String> = contract.all_services().into_iter().map(service_rule).collect();
     rules.push(format!(
         "{} must exit with 0 within {}.",
         code(&integration.command),

@@ -17,12 +17,15 @@ mod old_build;
 mod packages;
 mod plan;
 mod prefix;
+mod presets;
 mod readiness;
+mod service_network;
 mod services;
 pub mod setup;
 mod setup_inputs;
 mod shell;
 mod task_spec;
+mod test_run;
 mod tool_search;
 mod toolbox;
 mod toolchain;
@@ -43,7 +46,9 @@ pub use packages::{
     Versions, Written,
 };
 pub use plan::{GATE_FOLDER, Plan, ToolCache, WarmUp};
-pub use services::{Services, with_ports_by_hand};
+pub use presets::find_preset;
+pub use service_network::ServiceNetwork;
+pub use services::{Services, StoppedServices};
 pub use shell::SimpleCommand;
 pub use task_spec::{TaskSpec, hidden_tests_folder};
 pub use tool_search::{ToolReport, report_tools};

@@ -6,20 +6,12 @@ use crate::toolchain::Toolchains;
 use std::path::{Path, PathBuf};
 
 /// For the tools in `folder`, which is on the PATH.
-pub(crate) fn needed_for_folder(
-    folder: &Path,
-    host: &Host,
-    toolchains: Toolchains,
-) -> Vec<PathBuf> {
+pub(crate) fn needed_for_folder(folder: &Path, toolchains: Toolchains) -> Vec<PathBuf> {
     let mut needed = vec![folder.to_owned()];
     let Some(parent) = folder.parent() else { return needed };
     if folder.ends_with("shims") {
         // The root of pyenv, asdf and their like.
         needed.push(parent.to_owned());
-    } else if let Some(paths) =
-        toolchains.iter().find_map(|it| (it.needed_by_proxies)(folder, host))
-    {
-        needed.extend(paths);
     } else if toolchains.is_installation(parent) {
         needed.push(parent.to_owned());
         needed.extend(
@@ -30,13 +22,13 @@ pub(crate) fn needed_for_folder(
 }
 
 /// For one tool on the PATH, which may be a link or a script.
-pub(crate) fn needed_for_tool(tool: &Path, host: &Host, toolchains: Toolchains) -> Vec<PathBuf> {
+pub(crate) fn needed_for_tool(tool: &Path, toolchains: Toolchains) -> Vec<PathBuf> {
     let programs = [Some(tool.to_owned()), interpreter_of(tool)];
     let hops: Vec<PathBuf> =
         programs.iter().flatten().flat_map(|program| link_chain(program)).collect();
     let installed = |hop: &PathBuf| {
         let prefix = toolchains.installation_around(hop)?;
-        Some(needed_for_folder(&prefix.join("bin"), host, toolchains))
+        Some(needed_for_folder(&prefix.join("bin"), toolchains))
     };
     hops.iter().flat_map(|hop| installed(hop).unwrap_or_else(|| vec![hop.clone()])).collect()
 }

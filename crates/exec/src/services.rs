@@ -1,13 +1,15 @@
-//! Starts, watches and ends the services. Each has a sandbox of its own, and shares only the network.
+//! Starts, watches and ends the services of one run. Each has a sandbox of its own, and shares only the network.
 
+use crate::ends::{EVIDENCE_LINES, describe_end};
 use crate::executor::Executor;
-use crate::mounts::Mounts;
 use crate::observer::Progress;
-use crate::readiness::{Readiness, probe};
+use crate::presets;
+use crate::readiness::{ANSWER_TO_AN_EARLY_PROBE, Readiness, probe};
+use crate::service_network::ServiceNetwork;
 use crate::tree_view::TreeView;
-use gate_contract::{Integration, Layer, port_variable};
-use gate_sandbox::{Finished, Job, Network, Port, Running, SandboxError};
-use gate_verdict::{Checked, Code, GateError, Rejection};
+use gate_contract::{Layer, Timeout, port_variable, url_variable};
+use gate_sandbox::{End, Finished, Job, Running, SandboxError};
+use gate_verdict::{Checked, Code, GateError, Rejection, Stop};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -16,85 +18,93 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Services<'a> {
     executor: &'a Executor<'a>,
-    integration: &'a Integration,
-    network: Network<'a>,
-    ports: BTreeMap<&'a str, Port>,
+    network: &'a ServiceNetwork<'a>,
+    layer: Layer,
+    /// How long they may take to get ready.
+    limit: Timeout,
     running: BTreeMap<&'a str, Running>,
+    /// The service that did not get ready, with what its port last answered.
+    unready: Option<(&'a str, Option<String>)>,
+}
+
+/// Services that have ended, or were stopped.
+pub struct StoppedServices<'a> {
+    services: Services<'a>,
+    ended: Vec<(&'a str, Finished)>,
 }
 
 impl<'a> Services<'a> {
-    pub fn new(
+    /// Returns once all are ready, or one has failed to get so. Commands among them run on `tree_view`.
+    pub fn start(
         executor: &'a Executor<'a>,
-        integration: &'a Integration,
-        network: Network<'a>,
-    ) -> Result<Self, GateError> {
-        let ports = integration
-            .services
-            .keys()
-            .map(String::as_str)
-            .zip(network.lease_ports(integration.services.len())?);
-        Ok(Self {
-            executor,
-            integration,
-            network,
-            ports: ports.collect(),
-            running: BTreeMap::new(),
-        })
-    }
-
-    /// A job on the services' network that knows their ports.
-    pub fn job(&self, mounts: &Mounts, command: &str) -> Job<'a> {
-        let mut job = self.executor.shell_as_installed(mounts, command);
-        job.network = self.network;
-        job.environment.extend(
-            self.ports
-                .iter()
-                .map(|(name, port)| (port_variable(name).into(), port.number.to_string().into())),
-        );
-        for (name, value) in self.executor.toolchains.all(|it| it.service_variables) {
-            job.environment.entry(name.into()).or_insert(value.into());
+        network: &'a ServiceNetwork<'a>,
+        tree_view: &TreeView,
+        layer: Layer,
+        limit: Timeout,
+    ) -> Checked<Self> {
+        let mut services =
+            Self { executor, network, layer, limit, running: BTreeMap::new(), unready: None };
+        // All are planned first, so that a build doesn't take from their time.
+        let mut waiting = Vec::new();
+        for &name in network.services.keys() {
+            waiting.push((name, services.job(name, tree_view)?));
         }
-        job
-    }
-
-    /// Returns once all are ready. A service whose command names another's port starts after that one is ready.
-    pub fn start(&mut self) -> Checked {
-        let (executor, services) = (self.executor, &self.integration.services);
-        let mut waiting: Vec<&str> = services.keys().map(String::as_str).collect();
-        if waiting.is_empty() {
-            return Ok(());
-        }
-        let mounts = executor.prepared(&TreeView::delivery())?;
-        let deadline = Instant::now() + self.integration.time_limit().duration();
+        let deadline = Instant::now() + limit.duration();
         while !waiting.is_empty() {
-            let needs_another = |name: &&str| {
-                waiting
-                    .iter()
-                    .any(|other| other != name && names_port(&services[*name].command, other))
-            };
-            let (later, now): (Vec<&str>, Vec<&str>) =
-                waiting.iter().copied().partition(needs_another);
-            let (later, now) = if now.is_empty() { (now, later) } else { (later, now) };
-            for &name in &now {
-                let running =
-                    executor.sandbox()?.start(&self.job(&mounts, &services[name].command))?;
-                self.running.insert(name, running);
+            let names: Vec<&str> = waiting.iter().map(|(name, _)| *name).collect();
+            let (mut later, mut now): (Vec<_>, Vec<_>) = waiting
+                .into_iter()
+                .partition(|(name, _)| names.iter().any(|other| services.needs(name, other)));
+            if now.is_empty() {
+                std::mem::swap(&mut later, &mut now);
             }
-            now.iter().try_for_each(|name| self.await_ready(name, deadline))?;
+            for (name, job) in &now {
+                services.running.insert(name, executor.sandbox()?.start(job)?);
+            }
+            for (name, _) in now {
+                services.await_ready(name, deadline)?;
+                if !services.are_ready() {
+                    return Ok(services);
+                }
+            }
             waiting = later;
         }
-        Ok(())
+        Ok(services)
     }
 
-    fn await_ready(&mut self, name: &str, deadline: Instant) -> Checked {
-        self.executor
-            .observer()
-            .progress(Progress::Step(Layer::L4, format!("waiting for the service `{name}`")));
-        let service = &self.integration.services[name];
+    pub fn are_ready(&self) -> bool {
+        self.unready.is_none()
+    }
+
+    fn job(&self, name: &str, tree_view: &TreeView) -> Checked<Job<'a>> {
+        let (executor, service) = (self.executor, self.network.services[name]);
+        let mut job = match service.preset {
+            Some(preset) => presets::job(executor, preset, service, self.network.port(name))?,
+            None => executor.job_beside_services(&*executor.prepared(tree_view)?, &service.command),
+        };
+        self.network.connect(&mut job);
+        Ok(job)
+    }
+
+    /// A command waits for every preset, and for each service whose variable it names.
+    fn needs(&self, name: &str, other: &str) -> bool {
+        let services = &self.network.services;
+        if name == other || services[name].preset.is_some() {
+            return false;
+        }
+        let variables = [port_variable(other), url_variable(other)];
+        let mut words =
+            services[name].command.split(|c: char| !(c.is_ascii_alphanumeric() || c == '_'));
+        services[other].preset.is_some() || words.any(|word| variables.iter().any(|it| it == word))
+    }
+
+    fn await_ready(&mut self, name: &'a str, deadline: Instant) -> Result<(), GateError> {
+        let step = format!("waiting for the service `{name}`");
+        self.executor.observer().progress(Progress::Step(self.layer, step));
+        let (service, port) = (self.network.services[name], self.network.port(name));
         let (mut pause, mut last_answer) = (FIRST_PAUSE, None);
         loop {
-            match probe(self.network, self.ports[name].number, service.ready.as_deref(), deadline)?
-            {
+            match probe(self.network.network(), port, service, deadline)? {
                 Readiness::Ready => return Ok(()),
                 Readiness::Answered(answer) => last_answer = Some(answer),
                 Readiness::Silent => last_answer = last_answer.or(Some("nothing".to_owned())),
@@ -103,16 +113,110 @@ impl<'a> Services<'a> {
             if self.executor.cancel().is_cancelled() {
                 return Err(SandboxError::Cancelled.into());
             }
-            // A service that has ended is reported by whoever collects it.
             if Instant::now() >= deadline
                 || self.running.values_mut().any(|running| running.has_ended_within(Duration::ZERO))
             {
-                break;
+                self.unready = Some((name, last_answer));
+                return Ok(());
             }
             std::thread::sleep(pause);
             pause = LONGEST_PAUSE.min(pause + pause / 4);
         }
-        let (variable, path) = (port_variable(name), service.ready.as_deref().unwrap_or_default());
+    }
+
+    /// Runs `job` to its end, and meanwhile holds the services to their limits.
+    pub fn run(
+        &mut self,
+        log: Option<&str>,
+        job: &Job<'_>,
+        limit: Timeout,
+    ) -> Result<Finished, GateError> {
+        self.executor.run_while(log, job, limit, || {
+            for running in self.running.values_mut() {
+                running.has_ended_within(Duration::ZERO);
+            }
+        })
+    }
+
+    pub fn stop(mut self) -> Result<StoppedServices<'a>, GateError> {
+        let mut ended = Vec::new();
+        // Presets go last, so that no service ends for want of its database.
+        let (presets, commands): (Vec<_>, Vec<_>) = std::mem::take(&mut self.running)
+            .into_iter()
+            .partition(|(name, _)| self.network.services[name].preset.is_some());
+        for (name, running) in commands.into_iter().chain(presets) {
+            ended.push((name, running.stop()?));
+        }
+        Ok(StoppedServices { services: self, ended })
+    }
+}
+
+impl StoppedServices<'_> {
+    /// Each one's output, with a title.
+    pub fn outputs(&self) -> impl Iterator<Item = (String, &Finished)> {
+        self.ended.iter().map(|(name, finished)| (format!("service {name}"), finished))
+    }
+
+    /// Stops the run if a service did not get ready, or crashed. `user` is what they were for, as in "the tests".
+    pub fn check(&self, user: &str, output_of_user: Option<&Finished>) -> Checked {
+        let result = self.ended.iter().try_for_each(|(name, it)| self.check_end(name, it, user));
+        self.with_evidence(result.and_then(|()| self.check_readiness()), output_of_user)
+    }
+
+    /// Gives a rejection the last lines of `command` and of each service.
+    pub fn with_evidence(&self, result: Checked, command: Option<&Finished>) -> Checked {
+        let Err(Stop::Rejected(rejection)) = result else { return result };
+        let command = command.map(|finished| ("command".to_owned(), finished));
+        let sections = command.into_iter().chain(self.outputs()).map(|(title, finished)| {
+            let lines = finished.output.last_lines(EVIDENCE_LINES);
+            let lines = lines.lines().filter(|line| !line.ends_with(ANSWER_TO_AN_EARLY_PROBE));
+            let lines = lines.collect::<Vec<_>>().join("\n");
+            format!("--- {title} ---\n{}", if lines.is_empty() { "(no output)" } else { &lines })
+        });
+        Err(rejection.with_evidence(sections.collect::<Vec<_>>().join("\n")).into())
+    }
+
+    fn check_end(&self, name: &str, finished: &Finished, user: &str) -> Checked {
+        let Services { executor, network, limit, .. } = self.services;
+        let (service, were_used) = (network.services[name], self.services.are_ready());
+        // Their user may have asked a service to shut down.
+        if finished.end == End::Stopped || finished.end == End::Exited(0) && were_used {
+            return Ok(());
+        }
+        let when = if were_used {
+            format!("while {user} ran")
+        } else {
+            format!("before {user} could start")
+        };
+        let reason = format!("the service `{name}` {} {when}", describe_end(finished.end, limit));
+        match service.preset {
+            Some(_) if !were_used => return Err(presets::failure(reason, finished).into()),
+            Some(_) => executor.check_limits(&format!("the service `{name}`"), finished)?,
+            None => executor.check_command(&service.command, finished)?,
+        }
+        let advice = match finished.end {
+            End::Exited(0) => "It must stay in the foreground and keep serving.".to_owned(),
+            _ => format!("Fix the crash. Its last line was: {}", finished.output.last_lines(1)),
+        };
+        let advice = format!("{}.", advice.trim_end_matches('.'));
+        let mut rejection = Rejection::new(Code::ServiceExited, reason, advice);
+        if service.preset.is_none() {
+            rejection = rejection.reproduced_by(network.by_hand(&service.command));
+        }
+        Err(rejection.into())
+    }
+
+    fn check_readiness(&self) -> Checked {
+        let Services { network, limit, unready, .. } = &self.services;
+        let Some((name, last_answer)) = unready else { return Ok(()) };
+        let (service, variable) = (network.services[name], port_variable(name));
+        let reason = format!("the service `{name}` was not ready within {limit}");
+        if service.preset.is_some()
+            && let Some((_, finished)) = self.ended.iter().find(|(ended, _)| ended == name)
+        {
+            return Err(presets::failure(reason, finished).into());
+        }
+        let path = service.ready.as_deref().unwrap_or_default();
         let (seen, advice) = match last_answer {
             Some(answer) => (
                 format!("GET {path} answers {answer}"),
@@ -123,43 +227,7 @@ impl<'a> Services<'a> {
                 format!("Listen on localhost, at the port in ${variable}, not at a fixed one."),
             ),
         };
-        let reason = format!(
-            "the service `{name}` was not ready within {}: {seen}",
-            self.integration.time_limit()
-        );
-        let command = with_ports_by_hand(self.integration, &service.command);
-        Err(Rejection::new(Code::ServiceNotReady, reason, advice).reproduced_by(command).into())
+        let rejection = Rejection::new(Code::ServiceNotReady, format!("{reason}: {seen}"), advice);
+        Err(rejection.reproduced_by(network.by_hand(&service.command)).into())
     }
-
-    /// Holds the services to their memory limit.
-    pub fn watch(&mut self) {
-        for running in self.running.values_mut() {
-            running.has_ended_within(Duration::ZERO);
-        }
-    }
-
-    pub fn stop(self) -> Result<Vec<(&'a str, Finished)>, GateError> {
-        let stop = |(name, running): (&'a str, Running)| {
-            let finished = running.stop()?;
-            self.executor.log(&format!("service {name}"), &finished);
-            Ok((name, finished))
-        };
-        self.running.into_iter().map(stop).collect()
-    }
-}
-
-fn names_port(command: &str, service: &str) -> bool {
-    command
-        .split(|c: char| !(c.is_ascii_alphanumeric() || c == '_'))
-        .any(|word| word == port_variable(service))
-}
-
-/// `line` with the ports set, to be pasted into a shell.
-pub fn with_ports_by_hand(integration: &Integration, line: &str) -> String {
-    let ports = integration
-        .services
-        .keys()
-        .zip(8000..)
-        .map(|(name, port)| format!("export {}={port}; ", port_variable(name)));
-    ports.chain([line.to_owned()]).collect()
 }

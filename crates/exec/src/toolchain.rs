@@ -31,10 +31,11 @@ pub struct Toolchain {
     pub is_unmarked_installation: fn(&Path) -> bool,
     /// What else the programs in an installation's `bin` need to see.
     pub needed_by_installation: fn(&Path, Toolchains) -> Vec<PathBuf>,
-    /// What a folder on the PATH needs to see, if its programs only start others of this toolchain.
-    pub needed_by_proxies: fn(&Path, &Host) -> Option<Vec<PathBuf>>,
     /// Where it keeps the packages that it has downloaded. Commands see these read-only.
     pub downloads: fn(&Host) -> Vec<PathBuf>,
+    /// The same for folders that it writes to even when it only reads them, as to take a lock. What a command writes
+    /// there is thrown away. Without overlays they are read-only.
+    pub written_downloads: fn(&Host) -> Vec<PathBuf>,
     /// Where a new package shows in a host folder that commands see.
     pub watched: fn(&Path, &TaskSpec) -> Vec<Watched>,
     pub find: Option<FindTools>,
@@ -127,8 +128,8 @@ impl Toolchain {
         installation_marks: &[],
         is_unmarked_installation: |_| false,
         needed_by_installation: |_, _| Vec::new(),
-        needed_by_proxies: |_, _| None,
         downloads: |_| Vec::new(),
+        written_downloads: |_| Vec::new(),
         watched: |_, _| Vec::new(),
         find: None,
         list_tools: None,

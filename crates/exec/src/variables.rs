@@ -7,6 +7,8 @@ use std::fmt;
 
 /// Every command has one, whatever the dispatcher's is.
 pub(crate) const LOCALE: &str = "LANG";
+/// Every command has these too, with the name of the account that it runs under.
+pub(crate) const USER_NAMES: [&str; 2] = ["USER", "LOGNAME"];
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Variables {
@@ -44,7 +46,8 @@ impl Variables {
         withheld.retain(|name| {
             let is_given = passed.contains_key(name)
                 || contract.sandbox.env.contains_key(name)
-                || name == LOCALE;
+                || name == LOCALE
+                || USER_NAMES.contains(&name.as_str());
             !is_given && reserved.why_never_passed(name).is_none()
         });
         Self { passed, withheld }

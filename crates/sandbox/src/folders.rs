@@ -1,8 +1,10 @@
 use std::fs::File;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fs, io};
+
+const PREFIX: &str = "gate-";
 
 /// A private folder that is removed on drop, even where a command took its permissions away.
 #[derive(Debug)]
@@ -16,7 +18,7 @@ pub struct Scratch {
 impl Scratch {
     pub fn new_in(parent: &Path) -> io::Result<Self> {
         let mut builder = tempfile::Builder::new();
-        builder.prefix("gate-").permissions(fs::Permissions::from_mode(0o700));
+        builder.prefix(PREFIX).permissions(fs::Permissions::from_mode(0o700));
         Ok(Self {
             path: builder.tempdir_in(parent.canonicalize()?)?.keep(),
             mounts: Mutex::default(),
@@ -25,6 +27,11 @@ impl Scratch {
 
     /// Takes over `folder`, emptied of whatever an earlier process left there.
     pub fn reclaim(folder: &Path) -> io::Result<Self> {
+        for left in fs::read_dir(folder).into_iter().flatten().flatten() {
+            if let Some(short) = short_folder_of(&left.path()) {
+                remove_folder(&short);
+            }
+        }
         remove_folder(folder);
         fs::create_dir_all(folder)?;
         Ok(Self { path: folder.to_owned(), mounts: Mutex::default() })
@@ -32,6 +39,21 @@ impl Scratch {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// One that goes when this does. It is in `/tmp` if it can be, since a Unix socket's path has room for only 107 bytes.
+    pub(crate) fn make_temporary_folder(&self) -> io::Result<PathBuf> {
+        let make =
+            |folder: PathBuf| fs::DirBuilder::new().mode(0o700).create(&folder).map(|()| folder);
+        match short_path_for(&self.path).map(make) {
+            Some(Ok(folder)) => Ok(folder),
+            _ => make(self.path.join("tmp")),
+        }
+    }
+
+    /// Each folder that a command may have written to.
+    pub(crate) fn folders(&self) -> Vec<PathBuf> {
+        [self.path.clone()].into_iter().chain(short_folder_of(&self.path)).collect()
     }
 
     /// A process that has ended already has none to hold.
@@ -50,12 +72,24 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        remove_folder(&self.path);
+        self.folders().iter().rev().for_each(|folder| remove_folder(folder));
         if let Some(mounts) = self.mounts().take() {
             let _ =
                 std::thread::Builder::new().name("unmount".to_owned()).spawn(move || drop(mounts));
         }
     }
+}
+
+/// It follows from the scratch folder's name, so that it can be found after a crash.
+fn short_path_for(scratch: &Path) -> Option<PathBuf> {
+    let name = scratch.file_name()?.to_str()?.strip_prefix(PREFIX)?;
+    Some(format!("/tmp/gate.{name}").into())
+}
+
+fn short_folder_of(scratch: &Path) -> Option<PathBuf> {
+    let folder = short_path_for(scratch)?;
+    let found = folder.symlink_metadata().ok()?;
+    (found.is_dir() && found.uid() == rustix::process::getuid().as_raw()).then_some(folder)
 }
 
 /// Also where a command has taken its permissions away.

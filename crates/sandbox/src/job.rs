@@ -36,6 +36,8 @@ pub struct Job<'a> {
     pub network: Network<'a>,
     pub limits: Limits,
     pub report: ReportChannel,
+    /// For a program that refuses to run as root. It is the same user under another number, so it needs namespaces.
+    pub as_nobody: bool,
 }
 
 impl Job<'_> {
@@ -57,6 +59,8 @@ pub struct View {
     pub stacks: Vec<Stack>,
     /// Host paths, shown read-only where they are. One that doesn't exist is passed over.
     pub shown: Vec<PathBuf>,
+    /// Those of the shown folders that take writes, and throw them away. It needs overlays, and a job with a stack.
+    pub overlaid: Vec<PathBuf>,
     pub excerpts: Vec<Excerpt>,
     /// Host paths to blank out, should a shown folder hold them.
     pub hidden: Vec<PathBuf>,
@@ -67,6 +71,8 @@ pub struct View {
     /// Like `writable`, but read-only.
     pub readable: Vec<(PathBuf, PathBuf)>,
     pub empty_folders: Vec<PathBuf>,
+    /// Files that lie right in the home folder at the start, by their paths. The command may change them.
+    pub home_files: Vec<(PathBuf, Vec<u8>)>,
     /// A host folder whose content the stacks show at another path. Arguments, variables and files are translated.
     pub alias: Option<(PathBuf, PathBuf)>,
 }

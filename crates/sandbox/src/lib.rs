@@ -1,8 +1,11 @@
 //! Runs one command, confined, to a deadline. This crate knows nothing of contracts or verdicts, and it has all the
 //! code that starts or watches a process in a way that only Linux offers.
 
+mod account;
+mod addresses;
 mod backend;
 mod bubblewrap;
+mod bubblewrap_mounts;
 mod capture;
 mod cgroup;
 mod error;
@@ -12,7 +15,9 @@ mod isolation;
 mod job;
 mod lazy_sandbox;
 mod limits;
+mod namespaces;
 mod network;
+mod overlay;
 mod path_map;
 mod process;
 mod process_isolation;
@@ -22,6 +27,7 @@ mod spawn;
 mod stack;
 mod status;
 
+pub use account::{ACCOUNTS_FILE, Account};
 pub use backend::Capabilities;
 pub use capture::Output;
 pub use cgroup::{delegated_cgroup, remove_stale_cgroups};

@@ -1,5 +1,6 @@
 //! Samples what a command and its children use. A cgroup, where there is one, holds the line between samples.
 
+use crate::Scratch;
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -49,6 +50,8 @@ pub(crate) enum Breach {
 pub(crate) struct Meter {
     pub limits: Limits,
     scratch: PathBuf,
+    /// The scratch folder, and any other that is the command's own.
+    folders: Vec<PathBuf>,
     /// What the gate itself put into the scratch folder.
     prepared: u64,
     /// The places in the sandbox whose files are kept in memory.
@@ -58,11 +61,13 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    pub fn new(limits: Limits, scratch: &Path, in_memory: Vec<PathBuf>) -> Self {
+    pub fn new(limits: Limits, scratch: &Scratch, in_memory: Vec<PathBuf>) -> Self {
+        let folders = scratch.folders();
         Self {
             limits,
-            scratch: scratch.to_owned(),
-            prepared: disk_usage(scratch),
+            scratch: scratch.path().to_owned(),
+            prepared: folders.iter().map(|folder| disk_usage(folder)).sum(),
+            folders,
             in_memory,
             written: 0,
             next_walk: Instant::now(),
@@ -105,7 +110,8 @@ impl Meter {
     pub fn sample_disk(&mut self, in_memory: u64, is_last: bool) -> Option<Breach> {
         let (is_full, started) = (free_disk(&self.scratch) < RESERVED_DISK, Instant::now());
         if is_full || is_last || started >= self.next_walk {
-            self.written = disk_usage(&self.scratch).saturating_sub(self.prepared);
+            let used: u64 = self.folders.iter().map(|folder| disk_usage(folder)).sum();
+            self.written = used.saturating_sub(self.prepared);
             self.next_walk = started + (started.elapsed() * WALK_SHARE).min(Duration::from_secs(5));
         }
         let filled_it = || {

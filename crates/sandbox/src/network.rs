@@ -50,7 +50,7 @@ impl Loopback {
     fn socket(&self, family: AddressFamily) -> io::Result<OwnedFd> {
         let (ours, theirs) = UnixDatagram::pair()?;
         let mut command = Command::new("/bin/true");
-        spawn::enter(&mut command, self.namespaces());
+        spawn::enter(&mut command, self.namespaces(), spawn::NetworkChoice::Join);
         spawn::send_new_socket(&mut command, family, theirs.into());
         command.status()?;
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
@@ -66,7 +66,8 @@ impl Loopback {
 }
 
 impl Network<'_> {
-    pub fn lease_ports(self, count: usize) -> io::Result<Vec<Port>> {
+    /// None of them is among those that are `taken`.
+    pub fn lease_ports(self, count: usize, taken: &[u16]) -> io::Result<Vec<Port>> {
         let lease = |number: u16| {
             if !matches!(self, Self::Host) {
                 return Some(Port { number, _lease: None });
@@ -78,7 +79,8 @@ impl Network<'_> {
                 .ok()
                 .map(|_| Port { number, _lease: Some(lease) })
         };
-        let ports: Vec<Port> = SERVICE_PORTS.filter_map(lease).take(count).collect();
+        let free = SERVICE_PORTS.filter(|number| !taken.contains(number));
+        let ports: Vec<Port> = free.filter_map(lease).take(count).collect();
         if ports.len() == count {
             Ok(ports)
         } else {

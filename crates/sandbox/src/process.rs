@@ -96,9 +96,14 @@ impl Running {
         let mut status = complete(&mut command, descriptor)?.map(BufReader::new);
         let (output, meter) = (
             Drain::start(output, KEPT_HEAD, KEPT_TAIL)?,
-            Meter::new(job.limits, scratch.path(), in_memory),
+            Meter::new(job.limits, &scratch, in_memory),
         );
-        let mut outermost = command.spawn()?;
+        let mut outermost = command.spawn().map_err(|error| match status {
+            Some(_) => {
+                SandboxError::Setup(format!("its namespaces or overlays were refused: {error}"))
+            }
+            None => error.into(),
+        })?;
         drop(command);
 
         let pid = Pid::from_child(&outermost);

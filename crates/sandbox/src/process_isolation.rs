@@ -128,16 +128,24 @@ impl Backend for ProcessIsolation {
         // What was added since the copy is the gate's own doing, and not the command's.
         writes.iter_mut().try_for_each(Writes::start_afresh)?;
 
-        let temporary = scratch.path().join("tmp");
-        [&home, &temporary].into_iter().try_for_each(fs::create_dir_all)?;
+        let temporary = scratch.make_temporary_folder()?;
+        fs::create_dir_all(&home)?;
+        for (at, content) in &view.home_files {
+            let place = home.join(at.file_name().unwrap_or_default());
+            // One that is shown is a link to the user's own.
+            if place.symlink_metadata().is_err() {
+                fs::write(place, content)?;
+            }
+        }
         let mut environment: BTreeMap<OsString, OsString> =
             job.environment.iter().map(|(name, value)| (name.clone(), paths.real(value))).collect();
-        environment.extend([("HOME".into(), home.into()), ("TMPDIR".into(), temporary.into())]);
+        environment
+            .extend([("HOME".into(), home.into()), ("TMPDIR".into(), temporary.clone().into())]);
         let writable = view
             .writable
             .iter()
             .map(|(source, _)| source.as_path())
-            .chain([scratch.path()])
+            .chain([scratch.path(), &temporary])
             .chain(DEVICES.map(Path::new));
         let rules = landlock_rules(&readable, &view.hidden, writable).map_err(io::Error::other)?;
 

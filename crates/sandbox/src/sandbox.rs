@@ -97,6 +97,7 @@ impl Sandbox {
             network: Network::Private,
             limits: Limits::default(),
             report: ReportChannel::None,
+            as_nobody: false,
         };
         let finished = self.run(&job, PROBE_LIMIT, &Cancel::default())?;
         if finished.end == End::Exited(0) {

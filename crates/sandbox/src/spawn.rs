@@ -1,5 +1,7 @@
 //! What must happen between fork and exec. This is the only unsafe code in the project.
 
+use crate::addresses;
+use crate::overlay::Step;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::FdFlags;
 use rustix::net::{
@@ -14,10 +16,20 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
 
-/// A network namespace, and the user namespace that owns it.
+/// A network namespace, and the user namespace that owns it. A process that joins them has every capability there,
+/// until it runs a program.
+#[derive(Debug)]
 pub(crate) struct Namespaces {
     pub user: OwnedFd,
     pub network: OwnedFd,
+}
+
+/// Which network a child gets, when it enters [`Namespaces`].
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum NetworkChoice {
+    Keep,
+    Join,
+    New,
 }
 
 /// Lets the child, and no other, inherit `descriptors`. The parent's copies close when `command` is dropped.
@@ -30,13 +42,52 @@ pub(crate) fn inherit(command: &mut Command, descriptors: Vec<OwnedFd>) {
 }
 
 /// Starts the child in `namespaces`. Only a process with one thread may join them, so the parent can't.
-pub(crate) fn enter(command: &mut Command, namespaces: Arc<Namespaces>) {
+pub(crate) fn enter(command: &mut Command, namespaces: Arc<Namespaces>, network: NetworkChoice) {
+    let requests = addresses::requests();
     let join = move || {
         move_into_link_name_space(namespaces.user.as_fd(), Some(LinkNameSpaceType::User))?;
-        Ok(move_into_link_name_space(namespaces.network.as_fd(), Some(LinkNameSpaceType::Network))?)
+        match network {
+            NetworkChoice::Keep => return Ok(()),
+            NetworkChoice::Join => move_into_link_name_space(
+                namespaces.network.as_fd(),
+                Some(LinkNameSpaceType::Network),
+            )?,
+            // SAFETY: the process has one thread, and keeps its descriptors.
+            NetworkChoice::New => succeeded(unsafe { libc::unshare(libc::CLONE_NEWNET) })?,
+        }
+        addresses::send(&requests)
     };
     // SAFETY: the closure makes system calls on descriptors that it keeps open. It neither allocates nor takes a lock.
     unsafe { command.pre_exec(join) };
+}
+
+/// Gives the child a mount namespace of its own, and takes `steps` there. It must come after [`enter`]. The new
+/// namespace has another owner than the host's, so the kernel lets no mount spread from it.
+pub(crate) fn mount(command: &mut Command, steps: Vec<Step>) {
+    let take_steps = move || {
+        // SAFETY: the process has one thread, and keeps its descriptors.
+        succeeded(unsafe { libc::unshare(libc::CLONE_NEWNS) })?;
+        for step in &steps {
+            match step {
+                Step::Enter(folder) => rustix::process::chdir(&**folder)?,
+                Step::MakeFolder(folder) => rustix::fs::mkdir(&**folder, Mode::from(0o755))?,
+                Step::Mount { kind, at, options } => {
+                    let (kind, flags) = (kind.as_ptr(), libc::MS_NOSUID | libc::MS_NODEV);
+                    // SAFETY: each pointer is to a terminated string that the closure owns.
+                    succeeded(unsafe {
+                        libc::mount(kind, at.as_ptr(), kind, flags, options.as_ptr().cast())
+                    })?;
+                }
+            }
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes system calls with strings that it owns. It neither allocates nor takes a lock.
+    unsafe { command.pre_exec(take_steps) };
+}
+
+fn succeeded(status: libc::c_int) -> std::io::Result<()> {
+    if status == 0 { Ok(()) } else { Err(std::io::Error::last_os_error()) }
 }
 
 /// Has the child create a TCP socket and send it over `channel`. A socket stays in the namespace that made it.

@@ -1,6 +1,7 @@
 //! A folder in the sandbox that is made of layers, and whose writes never reach them.
 
 use crate::Scratch;
+use crate::overlay::{Overlay, Overlays};
 use rustix::fs::{CWD, FileType, Mode};
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -29,7 +30,7 @@ pub struct Stack {
     pub layers: Vec<Layer>,
     /// Keep what the command writes, so that it can be examined or built upon.
     pub keep_writes: bool,
-    /// Slow to copy. Where bubblewrap has no overlays, it is read-only.
+    /// Slow to copy. Where the system refuses overlays, it is read-only.
     pub is_large: bool,
 }
 
@@ -40,6 +41,8 @@ pub struct Writes {
     folder: PathBuf,
     /// When the stack was copied: the ctime that each file had before the command ran.
     before: Option<HashMap<PathBuf, (i64, i64)>>,
+    /// Those of a command that went before, and that count as this one's.
+    earlier: Option<Box<Writes>>,
 }
 
 impl Writes {
@@ -50,6 +53,21 @@ impl Writes {
 
     /// Every file that was created, opened for writing or removed, and every folder that was removed.
     pub fn paths(&self) -> io::Result<Vec<PathBuf>> {
+        let mut paths = self.own_paths()?;
+        if let Some(earlier) = &self.earlier {
+            paths.extend(earlier.paths()?);
+            paths.sort();
+            paths.dedup();
+        }
+        Ok(paths)
+    }
+
+    /// Counts `earlier` in. The command must have started from the stack that those left.
+    pub fn include(&mut self, earlier: Self) {
+        self.earlier = Some(Box::new(earlier));
+    }
+
+    fn own_paths(&self) -> io::Result<Vec<PathBuf>> {
         let found = list_files(&self.folder)?;
         let Some(before) = &self.before else { return Ok(found.into_keys().collect()) };
         let written = found
@@ -68,7 +86,16 @@ impl Writes {
 
     /// Where the written version of `path` is. The command chose what is there, so it may be anything.
     pub fn location(&self, path: &Path) -> PathBuf {
-        self.folder.join(path)
+        let own = self.folder.join(path);
+        // A copy has every file, and an overlay's folder only those that this command touched.
+        let is_untouched = || {
+            self.before.is_none()
+                && own.symlink_metadata().is_err_and(|it| it.kind() == io::ErrorKind::NotFound)
+        };
+        match &self.earlier {
+            Some(earlier) if is_untouched() => earlier.location(path),
+            _ => own,
+        }
     }
 }
 
@@ -100,15 +127,16 @@ impl Stack {
         Ok(files)
     }
 
-    /// The bubblewrap arguments that mount this as an overlay. What they need is made in the new folder `own`.
+    /// Adds this to `overlays`, and returns the bubblewrap arguments that show it. The new folder `own` gets what it needs.
     pub(crate) fn overlay(
         &self,
         scratch: &Arc<Scratch>,
         own: &Path,
+        overlays: &mut Overlays,
     ) -> io::Result<(Vec<OsString>, Option<Writes>)> {
-        let mut arguments: Vec<OsString> = Vec::new();
+        let mut folders = Vec::new();
         for (index, layer) in self.layers.iter().enumerate() {
-            let source = match layer {
+            folders.push(match layer {
                 Layer::Without(paths) if paths.is_empty() => continue,
                 Layer::Without(paths) => make_whiteouts(own.join(index.to_string()), paths)?,
                 Layer::Files(folder) => folder.clone(),
@@ -117,28 +145,19 @@ impl Stack {
                     owner.unmount();
                     folder.clone()
                 }
-            };
-            arguments.extend(["--overlay-src".into(), source.into()]);
+            });
         }
+        let Overlay { merged, upper } = overlays.add(&folders, self.keep_writes)?;
+        let arguments = vec!["--bind".into(), merged.into(), self.at.clone().into()];
         if !self.keep_writes {
-            arguments.extend(["--tmp-overlay".into(), self.at.clone().into()]);
             return Ok((arguments, None));
         }
-        let (upper, work) = (own.join("upper"), own.join("work"));
-        fs::create_dir_all(&upper)?;
-        fs::create_dir_all(&work)?;
-        arguments.extend([
-            "--overlay".into(),
-            upper.clone().into(),
-            work.into(),
-            self.at.clone().into(),
-        ]);
         let mut after = self.clone();
         after.layers.push(Layer::Owned(scratch.clone(), upper.clone()));
-        Ok((arguments, Some(Writes { after, folder: upper, before: None })))
+        Ok((arguments, Some(Writes { after, folder: upper, before: None, earlier: None })))
     }
 
-    /// Like [`Self::overlay`], for a bubblewrap or a file system that has no overlays.
+    /// Like [`Self::overlay`], for a system that refuses overlays.
     pub(crate) fn copy(
         &self,
         scratch: &Arc<Scratch>,
@@ -169,7 +188,12 @@ impl Stack {
         let after =
             Self { layers: vec![Layer::Owned(scratch.clone(), own.to_owned())], ..self.clone() };
         let before = self.keep_writes.then(|| list_files(own)).transpose()?;
-        Ok(before.map(|before| Writes { after, folder: own.to_owned(), before: Some(before) }))
+        Ok(before.map(|before| Writes {
+            after,
+            folder: own.to_owned(),
+            before: Some(before),
+            earlier: None,
+        }))
     }
 
     /// Binds the lowest layer, and blanks out what is to be absent.

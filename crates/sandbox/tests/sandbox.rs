@@ -21,6 +21,7 @@ fn shell(script: &str) -> Job<'static> {
         network: Network::Private,
         limits: Limits::default(),
         report: ReportChannel::None,
+        as_nobody: false,
     }
 }
 
@@ -75,6 +76,35 @@ fn layers_stack_and_writes_stay_out_of_them_with_overlays_and_with_copies() {
         drop(first);
         assert_eq!(run(&sandbox, &next).output.text(), "kept\nmade\nreplaced\n2\n3\n");
     }
+}
+
+#[test]
+fn an_overlay_takes_any_name_and_what_it_throws_away_counts_as_memory() {
+    let (scratch, sandbox) = sandbox();
+    assert!(sandbox.has_overlays());
+    let layers = vec![Layer::Files(folder(scratch.path(), r"a,b:c\d", &[("file", "text")]))];
+    let mut job = shell("cat /w/file; head -c 40M /dev/zero > /w/big; sleep 50");
+    job.view.stacks = vec![Stack { at: "/w".into(), layers, keep_writes: false, is_large: true }];
+    job.limits.memory = 16 << 20;
+    let finished = run(&sandbox, &job);
+    assert_eq!((finished.end, &*finished.output.text()), (End::Over(Limit::Memory), "text"));
+}
+
+#[test]
+fn a_short_temporary_folder_goes_with_its_command_or_after_a_crash() {
+    let (scratch, [_, sandbox]) = both_isolations();
+    let print_it = || {
+        let finished = run(&sandbox, &shell("touch $TMPDIR/file && printf %s $TMPDIR"));
+        PathBuf::from(finished.output.text())
+    };
+    let temporary = print_it();
+    assert!(temporary.parent() == Some(Path::new("/tmp")) && !temporary.exists());
+
+    let name = temporary.file_name().unwrap().to_str().unwrap().replace('.', "-");
+    let state = folder(scratch.path(), "state", &[(&format!("{name}/left"), "")]);
+    fs::create_dir(&temporary).unwrap();
+    let _reclaimed = Scratch::reclaim(&state).unwrap();
+    assert!(!temporary.exists());
 }
 
 #[test]
@@ -255,6 +285,6 @@ fn a_shared_loopback_is_reached_from_its_own_network_only() {
 #[test]
 fn a_leased_host_port_is_not_leased_again() {
     let (first, second) =
-        (Network::Host.lease_ports(2).unwrap(), Network::Host.lease_ports(2).unwrap());
+        (Network::Host.lease_ports(2, &[]).unwrap(), Network::Host.lease_ports(2, &[]).unwrap());
     assert!(first.iter().all(|a| second.iter().all(|b| a.number != b.number)));
 }

@@ -7,6 +7,10 @@ use crate::scan::read_folder;
 use std::path::{Path, PathBuf};
 
 const SYSTEM_SETTINGS: &str = "/etc/gitconfig";
+/// In the home folder. The last counts most.
+const USER_SETTINGS: [&str; 2] = [".config/git/config", ".gitconfig"];
+/// For a user who has none, since git makes no commit without one.
+const IDENTITY: &str = "[user]\n\tname = gate\n\temail = gate@localhost\n";
 const RECORDS: &[&str] = &[
     "HEAD",
     "ORIG_HEAD",
@@ -57,6 +61,16 @@ impl GitView {
             view.add_repository(worktree);
         }
         Some(view)
+    }
+
+    /// The user's own file of settings, with what is shown in its place.
+    pub fn user_settings(home: &Path) -> (PathBuf, Vec<u8>) {
+        let mut shown = IDENTITY.to_owned();
+        for name in USER_SETTINGS {
+            let text = home.join(name).canonicalize().ok().and_then(|it| read_configuration(&it));
+            shown += &allowed_part(&text.unwrap_or_default());
+        }
+        (home.join(USER_SETTINGS[1]), shown.into_bytes())
     }
 
     fn add_repository(&mut self, inside: &Path) {

@@ -25,6 +25,7 @@ pub enum Code {
     ModuleShadowed,
     PackageEdited,
     FrameworkPatched,
+    BeforeFailed,
     TestFailed,
     TestLoadError,
     TestSkipped,
@@ -86,7 +87,7 @@ impl Code {
             NoChange | SetupFailed | SyntaxError | LockedFileChanged | RunnerSteered
             | ModuleShadowed | PackageEdited => 0,
             ArtifactMissing | ArtifactMisplaced | ArtifactIgnored | ArtifactOutside
-            | PrepareFailed => 1,
+            | PrepareFailed | BeforeFailed => 1,
             TestLoadError | ServiceExited | ServiceNotReady => 2,
             HiddenTestFailed => 4,
             CheckFailed => 5,

@@ -80,12 +80,7 @@ impl SuiteRun<'_> {
         let tests =
             TestJob { tree_view: self.tree_view, variables: &self.scope.script.variables, after };
         let is_logged = !plan.logs_through_its_report;
-        let log = if is_logged { self.log } else { None };
-        let finished = executor.run(
-            log,
-            &executor.job_for_tests(&plan, &tests)?,
-            self.scope.settings.time_limit(),
-        )?;
+        let finished = executor.run_tests(&plan, &tests, self.log)?;
         if let Some(line) = &plan.shell_line {
             executor.check_command(line, &finished)?;
         }

@@ -3,6 +3,7 @@ use crate::render::{self, Printer};
 use gate_api::v1;
 use gate_checks::Host;
 use gate_client::{address, connection, credentials};
+use gate_contract::Preset;
 use gate_sandbox::{Confinement, Isolation, Sandbox, SandboxError, Scratch};
 use serde::Serialize;
 use serde_json::json;
@@ -43,6 +44,7 @@ pub fn run(runtime: &Runtime, confinement: &Confinement, printer: Printer) -> Ou
             .map_err(|gate_error| (gate_error.reason, gate_error.fix));
         findings.push(Finding::new(tool.name, tool.is_needed, found));
     }
+    findings.extend(presets());
     let mut about = v1::GetRunnerResponse::default();
     let runner =
         runtime.block_on(runner(&mut about)).map_err(|failure| (failure.message, String::new()));
@@ -74,6 +76,23 @@ pub fn run(runtime: &Runtime, confinement: &Confinement, printer: Printer) -> Ou
     printer
         .document(&json!({ "ok": ok, "checks": findings }), || findings.iter().map(row).collect());
     Ok(if ok { Exit::Done } else { Exit::CouldNotJudge })
+}
+
+/// The servers that the contract in this folder has the gate start.
+fn presets() -> Vec<Finding> {
+    let (languages, name) = (gate_languages::all(), gate_contract::DEFAULT_CONTRACT);
+    let text = std::fs::read_to_string(name).unwrap_or_default();
+    let contract = languages.parse_contract(name, &text).unwrap_or_default();
+    let (host, mut findings) = (Host::current(languages.reserved_variables()), Vec::new());
+    for (name, preset) in [("postgres", Preset::Postgres), ("redis", Preset::Redis)] {
+        if contract.all_services().values().any(|service| service.preset == Some(preset)) {
+            let found = gate_exec::find_preset(preset, &host)
+                .map(|server| server.display().to_string())
+                .map_err(|gate_error| (gate_error.reason, gate_error.fix));
+            findings.push(Finding::new(name, true, found));
+        }
+    }
+    findings
 }
 
 fn fleet(fleet: v1::Fleet) -> Vec<Finding> {
@@ -108,9 +127,10 @@ fn sandbox(confinement: &Confinement) -> Result<String, (String, String)> {
             Ok(format!("process isolation, {files}"))
         }
         Ok(sandbox) if sandbox.has_overlays() => Ok("bubblewrap, with overlays".to_owned()),
-        Ok(_) => {
-            Ok("bubblewrap, with copies. Overlays are faster, and need bubblewrap 0.11".to_owned())
-        }
+        Ok(_) => Ok("bubblewrap, with copies, which are slow: this system refuses to mount an overlay. \
+             That takes Linux 5.11, a bubblewrap that is not setuid, and a state folder on a local disk, \
+             such as a container's volume"
+            .to_owned()),
         Err(error) => Err((error.to_string(), error.fix().to_owned())),
     }
 }

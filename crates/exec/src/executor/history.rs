@@ -1,4 +1,4 @@
-//! Shows a command git's history, and none of git's credentials.
+//! Shows a command git's history and the user's settings, and none of git's credentials.
 
 use super::Executor;
 use gate_sandbox::{Excerpt, Job};
@@ -13,7 +13,10 @@ impl Executor<'_> {
         {
             job.view.excerpts.push(Excerpt { folder, parts: records, files: settings });
             job.view.files.extend(pointer);
+            // The workspace and the folders of packages are mounts, and git would look no further up than those.
+            job.environment.insert("GIT_DISCOVERY_ACROSS_FILESYSTEM".into(), "1".into());
         }
+        job.view.home_files.push(GitView::user_settings(self.tools().home()));
         if !self.capabilities().replaces_host_files {
             // Nothing can be put in a host file's place, and git stops at settings that it may not read.
             job.environment.insert("GIT_CONFIG_NOSYSTEM".into(), "1".into());

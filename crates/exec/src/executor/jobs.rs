@@ -5,7 +5,12 @@ use crate::environment::Environment;
 use crate::mounts::Mounts;
 use crate::plan::GATE_FOLDER;
 use crate::toolbox::ProjectAs;
-use gate_sandbox::{Job, Network, ReportChannel, Stack, View};
+use crate::variables::USER_NAMES;
+use gate_contract::Timeout;
+use gate_sandbox::{
+    ACCOUNTS_FILE, Account, Finished, Job, Network, ReportChannel, SandboxError, Stack, View,
+};
+use gate_verdict::GateError;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -59,6 +64,11 @@ impl Executor<'_> {
                 .filter(is_outside)
                 .cloned()
                 .collect(),
+            overlaid: self
+                .toolchains
+                .iter()
+                .flat_map(|it| (it.written_downloads)(&tools.host))
+                .collect(),
             stacks,
             hidden: self.executor_setup.private.clone(),
             empty_folders: vec![tools.home().to_owned()],
@@ -80,9 +90,37 @@ impl Executor<'_> {
             network: Network::Private,
             limits: self.limits(),
             report: ReportChannel::None,
+            as_nobody: false,
         };
+        self.show_account(&mut job);
         self.show_history(&mut job);
         job
+    }
+
+    fn show_account(&self, job: &mut Job<'_>) {
+        let Account { name, completed_list } = Account::current(self.tools().home());
+        job.environment.extend(USER_NAMES.map(|variable| (variable.into(), name.clone().into())));
+        if self.capabilities().replaces_host_files
+            && let Some(list) = completed_list
+            && let Ok(file) = Path::new(ACCOUNTS_FILE).canonicalize()
+        {
+            job.view.files.push((file, list.into()));
+        }
+    }
+
+    /// Like [`Self::run`], calling `tick` every so often.
+    pub(crate) fn run_while(
+        &self,
+        name: Option<&str>,
+        job: &Job<'_>,
+        limit: Timeout,
+        tick: impl FnMut(),
+    ) -> Result<Finished, GateError> {
+        if self.cancel().is_cancelled() {
+            return Err(SandboxError::Cancelled.into());
+        }
+        let running = self.sandbox()?.start(job)?;
+        Ok(self.logs.record(name, running.wait_while(limit.duration(), self.cancel(), tick)?))
     }
 
     /// Those of `sandbox.env` and `sandbox.pass_env`.
@@ -120,6 +158,18 @@ impl Executor<'_> {
             &Mounts { variables: self.variables_to_load(ProjectAs::Installed), ..mounts.clone() },
             command,
         )
+    }
+
+    /// A service's command, or the integration's. A suite's service loads the sources, as its tests do.
+    pub fn job_beside_services<'n>(&self, mounts: &Mounts, command: &str) -> Job<'n> {
+        let mut job = match self.task_spec.suite {
+            Some(_) => self.shell(mounts, command),
+            None => self.shell_as_installed(mounts, command),
+        };
+        for (name, value) in self.toolchains.all(|it| it.service_variables) {
+            job.environment.entry(name.into()).or_insert(value.into());
+        }
+        job
     }
 
     /// Whether [`Self::shell_as_installed`] has a command load another copy than the sources.

@@ -4,10 +4,11 @@ use super::Executor;
 use crate::mounts::Mounts;
 use crate::plan::{GATE_FOLDER, Plan, ToolCache, WarmUp};
 use crate::tree_view::TreeView;
-use gate_contract::Timeout;
+use gate_contract::{Timeout, expand_variables};
 use gate_sandbox::{End, Finished, Job, Layer, Stack};
 use gate_verdict::{Checked, GateError};
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -45,8 +46,13 @@ impl Executor<'_> {
         Ok(job)
     }
 
-    /// A job whose writes to the workspace are kept.
-    pub fn job_for_tests<'n>(&self, plan: &Plan, tests: &TestJob<'_>) -> Checked<Job<'n>> {
+    /// A job whose writes to the workspace are kept. `connect` gives it the suite's services.
+    pub(crate) fn job_for_tests<'n>(
+        &self,
+        plan: &Plan,
+        tests: &TestJob<'_>,
+        connect: impl FnOnce(&mut Job<'n>),
+    ) -> Checked<Job<'n>> {
         let mut mounts = Mounts::clone(&*self.prepared(tests.tree_view)?);
         if let Some(earlier) = tests.after {
             mounts.stacks.workspace = self.workspace_writes(earlier)?.stack().clone();
@@ -68,15 +74,21 @@ impl Executor<'_> {
                 known.push(format!(":{value}"));
             }
         }
+        connect(&mut job);
         self.add_suite_variables(&mut job);
         self.follow(plan, tests.tree_view, &mut job)?;
         Ok(job)
     }
 
-    /// Those of the suite's `env`. They outrank the project's script and `sandbox.env`.
+    /// Those of the suite's `env`. They outrank the project's script and `sandbox.env`. A job without the services gets
+    /// none that names one.
     pub(super) fn add_suite_variables(&self, job: &mut Job<'_>) {
+        let given = job.environment.clone();
+        let value_of = |name: &str| Some(given.get(OsStr::new(name))?.to_str()?.to_owned());
         for (name, value) in self.task_spec.suite.iter().flat_map(|suite| &suite.env) {
-            job.environment.insert(name.into(), value.into());
+            if let Ok(value) = expand_variables(value, value_of) {
+                job.environment.insert(name.into(), value.into());
+            }
         }
     }
 
@@ -116,22 +128,40 @@ impl Executor<'_> {
         Ok(Stack { at, layers, keep_writes: tree_view.baseline_only, is_large: false })
     }
 
-    /// The folder that the warm-up has filled, as it saw it `at`.
+    /// The folder that the warm-up has filled, as it saw it `at`. One that has failed only costs time.
     fn warmed_up(&self, warm_up: &WarmUp, at: &Path) -> Result<PathBuf, GateError> {
-        let folder = self.task_spec.cache.folder().join(&warm_up.key);
+        let job = || {
+            let mut job = self.job_without_project(&warm_up.plan.argv);
+            warm_up.plan.fill_in(&mut job);
+            job
+        };
+        Ok(self.fill_once(&warm_up.key, at, job)?.0)
+    }
+
+    /// The cache's folder called `key`. Until that has succeeded once, `job` fills it, and sees it `at`. With the folder
+    /// comes that command, if it has failed.
+    pub(crate) fn fill_once<'n>(
+        &self,
+        key: &str,
+        at: &Path,
+        job: impl FnOnce() -> Job<'n>,
+    ) -> Result<(PathBuf, Option<Finished>), GateError> {
+        let folder = self.task_spec.cache.folder().join(key);
         fs::create_dir_all(&folder)?;
         let (files, is_warm) = (folder.join("files"), folder.join("warm"));
         let lock = File::create(folder.join("lock"))?;
         lock.lock()?;
         if !is_warm.exists() {
             fs::create_dir_all(&files)?;
-            let mut job = self.job_without_project(&warm_up.plan.argv);
-            warm_up.plan.fill_in(&mut job);
+            let mut job = job();
             job.view.writable.push((files.clone(), at.to_owned()));
-            if self.run(None, &job, Timeout::DEFAULT)?.end == End::Exited(0) {
-                File::create(is_warm)?;
+            let finished = self.run(None, &job, Timeout::DEFAULT)?;
+            if finished.end != End::Exited(0) {
+                return Ok((files, Some(finished)));
             }
+            self.task_spec.cache.make_durable(&files)?;
+            File::create(is_warm)?;
         }
-        Ok(files)
+        Ok((files, None))
     }
 }

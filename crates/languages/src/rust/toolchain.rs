@@ -1,8 +1,9 @@
 //! cargo and rustup, and the folders in which they keep what they download.
 
 use super::target_folder;
-use gate_exec::{Host, Installer, TaskSpec, Toolchain, Watched};
+use gate_exec::{Host, Installer, ProjectTools, TaskSpec, Toolbox, Toolchain, Watched};
 use gate_snapshot::{BuildFolder, BuiltWhen, FileKinds};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -23,7 +24,8 @@ pub(super) const TOOLCHAIN: Toolchain = Toolchain {
         ..FileKinds::NONE
     },
     installation_marks: &["lib/rustlib"],
-    needed_by_proxies,
+    downloads,
+    find: Some(|search| Box::new(Rustup(rustup_home(search.host)))),
     watched,
     tool_variables: &["CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"],
     kept_builds: Some(target_folder::KEPT_BUILDS),
@@ -47,17 +49,36 @@ fn cargo_home(host: &Host) -> PathBuf {
     host.folder("CARGO_HOME").map_or_else(|| host.home().join(".cargo"), Path::to_owned)
 }
 
-fn needed_by_proxies(folder: &Path, host: &Host) -> Option<Vec<PathBuf>> {
-    if !folder.join("rustup").exists() {
-        return None;
+fn rustup_home(host: &Host) -> PathBuf {
+    host.folder("RUSTUP_HOME").map_or_else(|| host.home().join(".rustup"), Path::to_owned)
+}
+
+/// Not the whole of cargo's home, which has its credentials.
+fn downloads(host: &Host) -> Vec<PathBuf> {
+    ["registry", "git", "config.toml"].map(|name| cargo_home(host).join(name)).into()
+}
+
+/// Its home folder, with its settings and its toolchains.
+struct Rustup(PathBuf);
+
+impl ProjectTools for Rustup {
+    fn shown(&self) -> Vec<PathBuf> {
+        // `rustup toolchain link` leaves a link to a folder elsewhere.
+        let toolchains = fs::read_dir(self.0.join("toolchains")).into_iter().flatten().flatten();
+        let places = toolchains.filter_map(|entry| entry.path().canonicalize().ok());
+        let linked =
+            places.filter(|it| !it.starts_with(&self.0) && it.join("lib/rustlib").is_dir());
+        linked.chain([self.0.clone()]).collect()
     }
-    // Not the whole of cargo's home, which has its credentials.
-    let mut needed =
-        Vec::from(["registry", "git", "config.toml"].map(|name| cargo_home(host).join(name)));
-    needed.push(
-        host.folder("RUSTUP_HOME").map_or_else(|| host.home().join(".rustup"), Path::to_owned),
-    );
-    Some(needed)
+
+    fn package_folders(&self, _tools: &Toolbox) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Its home is read-only, so it would fail on any component that `rust-toolchain.toml` lists and no test needs.
+    fn variables(&self) -> Vec<(OsString, OsString)> {
+        vec![("RUSTUP_AUTO_INSTALL".into(), "0".into())]
+    }
 }
 
 fn watched(folder: &Path, _task_spec: &TaskSpec) -> Vec<Watched> {
