@@ -34,6 +34,7 @@ fn every_example_contract_is_valid() {
         "docs/runners.md",
         "docs/locks.md",
         "docs/environment.md",
+        "docs/services.md",
     ]
     .map(|page| blocks(page, "toml"))
     .concat();

@@ -12,6 +12,7 @@ mod pattern;
 mod quantity;
 mod rules;
 mod service;
+mod service_set;
 mod suites;
 mod variables;
 
@@ -21,7 +22,8 @@ pub use folder::Folder;
 pub use model::*;
 pub use pattern::{Pattern, any_match};
 pub use quantity::{Size, Timeout};
-pub use service::{Service, port_variable};
+pub use service::{Preset, Service, expand_variables, port_variable, url_variable};
+pub use service_set::ServiceSet;
 pub use variables::ReservedVariables;
 
 use document::Document;

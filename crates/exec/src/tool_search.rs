@@ -156,19 +156,18 @@ fn find_tools(host: &Host, toolchains: Toolchains, project: &Project<'_>) -> Too
         path.extend(own_programs);
     }
 
-    let mut shown: Vec<PathBuf> = outside
-        .iter()
-        .flat_map(|folder| prefix::needed_for_folder(folder, host, toolchains))
-        .collect();
+    let mut shown: Vec<PathBuf> =
+        outside.iter().flat_map(|folder| prefix::needed_for_folder(folder, toolchains)).collect();
     let in_use = toolchains
         .all(|it| it.programs)
         .chain(toolchains.all(|it| it.compilers))
         .map(str::to_owned);
     for tool in in_use.chain(project.programs.clone()).filter_map(|name| find_in(&outside, &name)) {
-        shown.extend(prefix::needed_for_tool(&tool, host, toolchains));
+        shown.extend(prefix::needed_for_tool(&tool, toolchains));
     }
     shown.extend(found.iter().flat_map(|found| found.shown()));
     shown.extend(toolchains.iter().flat_map(|toolchain| (toolchain.downloads)(host)));
+    shown.extend(toolchains.iter().flat_map(|toolchain| (toolchain.written_downloads)(host)));
     // Scripts in a linked folder name their interpreter by its real path.
     let linked = project.dependencies.iter().filter(|folder| folder.linked);
     shown.extend(
@@ -223,9 +222,7 @@ fn is_inside(folder: &Path, workspace: &Path) -> bool {
 
 fn commands(contract: &Contract) -> impl Iterator<Item = &String> {
     let integration = contract.integration.iter();
-    let services = integration
-        .clone()
-        .flat_map(|integration| integration.services.values().map(|service| &service.command));
+    let services = contract.all_services().into_values().map(|service| &service.command);
     let checks = contract.checks.iter().map(|check| &check.command);
     let preparations = contract
         .environment

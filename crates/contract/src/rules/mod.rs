@@ -6,7 +6,7 @@ mod suites;
 use crate::error::Problem;
 use crate::model::{Contract, Layer, SandboxSettings};
 use crate::variables::ReservedVariables;
-use services::validate_integration;
+use services::validate_services;
 use std::collections::{BTreeMap, BTreeSet};
 use suites::validate_suites;
 
@@ -20,7 +20,7 @@ pub(crate) fn validate(contract: &Contract, reserved: &ReservedVariables) -> Res
         return Err(Problem::new("this contract checks nothing", help));
     }
     validate_suites(contract)?;
-    contract.integration.iter().try_for_each(validate_integration)?;
+    validate_services(contract)?;
     contract
         .environment
         .iter()

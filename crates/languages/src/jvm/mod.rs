@@ -30,6 +30,11 @@ pub(crate) static JVM: Language = Language {
         project_files: &["pom.xml"],
         installation_marks: &["lib/modules", "bin/m2.conf"],
         downloads: maven::home::shown,
+        // Not the whole of Gradle's home, whose properties may have credentials.
+        written_downloads: |host| {
+            let folders = ["caches/modules-2", "jdks", "wrapper/dists"];
+            folders.map(|folder| host.home().join(".gradle").join(folder)).into()
+        },
         watched: maven::home::watched,
         ..Toolchain::NONE
     },

@@ -3,6 +3,7 @@
 mod build_output;
 mod commands;
 mod copies;
+mod downloads;
 mod eslint;
 mod files;
 mod manifest;
@@ -54,6 +55,7 @@ pub(crate) static NODE: Language = Language {
         project_files: &[MANIFEST],
         files: files::FILES,
         installation_marks: &["include/node"],
+        downloads: downloads::shown,
         watched: |folder, _| {
             if folder.ends_with("node_modules") { vec![(folder.to_owned(), 1)] } else { Vec::new() }
         },

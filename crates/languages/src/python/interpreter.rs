@@ -153,8 +153,14 @@ impl Python {
             .site_folders
             .iter()
             .filter(|folder| folder.starts_with(host.home().join(".local/lib")));
+        // A link on the way, as uv leaves in `~/.local/bin`, shows no more than the installation that it leads to.
+        let mut links = link_chain(&self.executable);
+        if links.pop().and_then(|real| toolchains.installation_around(&real)).is_none() {
+            links.clear();
+        }
         installations_behind(&self.executable, toolchains)
             .into_iter()
+            .chain(links.into_iter().skip(1))
             .chain(user_site.cloned())
             .collect()
     }
