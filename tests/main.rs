@@ -27,4 +27,5 @@ mod states;
 mod stats;
 mod storage;
 mod structure;
+mod suites;
 mod support;

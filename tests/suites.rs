@@ -31,9 +31,16 @@ fn the_brief_the_verdict_and_the_reports_show_each_suite() {
     assert_eq!([&verdict["tests"]["passed"], &verdict["tests"]["failed"]], [3, 1]);
     world.gate("logs shop").says("backend: tests").says("frontend: tests");
 
-    world.gate("check --workspace shop --junit junit.xml --markdown summary.md").exits(1).says("✓ backend").says("✗ frontend");
+    world
+        .gate("check --workspace shop --junit junit.xml --markdown summary.md")
+        .exits(1)
+        .says("✓ backend")
+        .says("✗ frontend");
     let junit = world.read("junit.xml");
-    assert!(junit.contains(r#"tests="3" failures="1""#) && junit.contains("L3 tests: frontend"), "{junit}");
+    assert!(
+        junit.contains(r#"tests="3" failures="1""#) && junit.contains("L3 tests: frontend"),
+        "{junit}"
+    );
     assert!(world.read("summary.md").contains("  - `frontend`: failed"));
 }
 
@@ -42,14 +49,24 @@ fn a_build_runs_again_only_when_its_inputs_change() {
     let world = World::new();
     let project = project(&world);
     let is_built_for = |id: &str, path: &str, text: &str| {
-        world.gate(&format!("dispatch {id} --workspace shop --contract shop/gate.toml --wait")).exits(0);
+        world
+            .gate(&format!("dispatch {id} --workspace shop --contract shop/gate.toml --wait"))
+            .exits(0);
         project.write(path, text);
         world.gate(&format!("submit {id}")).exits(0);
         world.gate(&format!("logs {id}")).stdout.contains("frontend: build")
     };
     assert!(!is_built_for("prose", "README.md", "A small shop.\n"));
-    assert!(!is_built_for("test", "frontend/test/more.test.js", "require('node:test')('loads', () => require('../lib/label.js'));\n"));
-    assert!(is_built_for("source", "frontend/src/label.js", "exports.label = (n) => n + '% off';\n"));
+    assert!(!is_built_for(
+        "test",
+        "frontend/test/more.test.js",
+        "require('node:test')('loads', () => require('../lib/label.js'));\n"
+    ));
+    assert!(is_built_for(
+        "source",
+        "frontend/src/label.js",
+        "exports.label = (n) => n + '% off';\n"
+    ));
 
     project.shell("echo 'build_inputs = [\"src\"]' >> gate.toml");
     assert!(!is_built_for("elsewhere", "backend/tax.py", "RATE = 19\n"));
@@ -60,5 +77,8 @@ fn a_build_runs_again_only_when_its_inputs_change() {
 fn a_folder_that_is_not_there_is_refused_at_dispatch() {
     let world = World::without_runner();
     project(&world).shell("sed -i 's/dir = \"backend\"/dir = \"Backend\"/' gate.toml");
-    world.gate("check --workspace shop --contract shop/gate.toml").exits(2).says("`dir` names Backend");
+    world
+        .gate("check --workspace shop --contract shop/gate.toml")
+        .exits(2)
+        .says("`dir` names Backend");
 }

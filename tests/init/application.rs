@@ -27,7 +27,7 @@ fn each_part_is_judged_and_the_developers_database_is_left_alone() {
         .exits(0)
         .says("backend: 2 passed, 0 failed")
         .says("frontend: 1 passed, 0 failed")
-        .says("its own, empty postgres");
+        .says("its own, empty PostgreSQL");
     assert!(!world.read("notes/gate.toml").contains("secret"));
     project.commit().shell(&format!(
         "git worktree add -q ../other && cp backend/.env ../other/backend/ && ln -s '{}/.tools/node/node_modules' ../other/frontend/",

@@ -117,9 +117,20 @@ impl Gate<'_> {
 pub(crate) fn in_words(verdict: &v1::Verdict) -> String {
     let mut lines =
         vec![format!("{}, attempt {}: {}", verdict.task_id, verdict.attempt, gist(verdict))];
-    lines.extend(verdict.layers.iter().map(|it| {
-        format!("{} {}: {}, {}", it.layer(), it.layer().subject(), it.status(), it.summary)
-    }));
+    for it in &verdict.layers {
+        lines.push(format!(
+            "{} {}: {}, {}",
+            it.layer(),
+            it.layer().subject(),
+            it.status(),
+            it.summary
+        ));
+        lines.extend(
+            it.suites
+                .iter()
+                .map(|suite| format!("  {}: {}, {}", suite.name, suite.status(), suite.summary)),
+        );
+    }
     let warnings =
         verdict.findings.iter().filter(|finding| finding.severity() == v1::Severity::Warning);
     lines.extend(warnings.map(|finding| format!("warning[{}]: {}", finding.code, finding.message)));

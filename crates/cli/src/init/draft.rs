@@ -1,7 +1,7 @@
 //! A contract in the making, and its text.
 
 use gate_checks::LinterChoice;
-use gate_contract::{Folder, Tests};
+use gate_contract::{Folder, Service, Tests};
 use std::collections::BTreeMap;
 use toml_edit::{Array, InlineTable, Value};
 
@@ -12,14 +12,6 @@ pub struct Draft {
     /// The build of the whole workspace.
     pub prepare: Option<String>,
     pub checks: Vec<Check>,
-}
-
-#[derive(Clone, Default, PartialEq)]
-pub struct Service {
-    pub preset: &'static str,
-    pub port: Option<u16>,
-    pub user: Option<String>,
-    pub database: Option<String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -83,7 +75,8 @@ impl Draft {
             |name: &str| self.suites.iter().any(|tests| tests.services.iter().any(|it| it == name));
         for (name, service) in self.services.iter().filter(|(name, _)| is_used(name)) {
             text += &format!("[services.{name}]  # each run has its own, empty one\n");
-            text += &key("preset", Some(service.preset));
+            text +=
+                &key("preset", service.preset.map(|preset| format!("{preset:?}").to_lowercase()));
             text += &key("port", service.port.map(i64::from));
             text += &key("user", service.user.as_ref());
             text += &key("database", service.database.as_ref());

@@ -78,12 +78,13 @@ impl Findings {
                     wording::clip(build, 100)
                 ));
             }
-            for service in
-                tests.services.iter().filter_map(|name| trial.draft.services.get(name.as_str()))
+            for preset in tests
+                .services
+                .iter()
+                .filter_map(|name| trial.draft.services.get(name.as_str())?.preset)
             {
                 self.notes.push(format!(
-                    "Each run of {subject} gets its own, empty {}. Yours is never touched.",
-                    service.preset
+                    "Each run of {subject} gets its own, empty {preset}. Yours is never touched."
                 ));
             }
         }

@@ -1,6 +1,7 @@
 //! Proposes a database or a Redis where failing tests ask for one, and learns its settings from their errors.
 
-use super::draft::{Draft, Service};
+use super::draft::Draft;
+use gate_contract::{Preset, Service, port_variable, url_variable};
 use gate_ecosystem::ProjectFolder;
 use gate_snapshot::{RelPath, Tree};
 use regex::Regex;
@@ -39,7 +40,7 @@ pub fn amend(draft: &Draft, project: &ProjectFolder<'_>, trouble: &str) -> Optio
     let settings = settings_of(draft, project);
     let mut amended = draft.clone();
     for (name, preset, is_wanted) in
-        [(DATABASE, "postgres", &WANTS_POSTGRES), (REDIS, "redis", &WANTS_REDIS)]
+        [(DATABASE, Preset::Postgres, &WANTS_POSTGRES), (REDIS, Preset::Redis, &WANTS_REDIS)]
     {
         if !uses(draft, name) && is_wanted.is_match(trouble) {
             amended = with_service(&amended, name, preset, &settings);
@@ -64,15 +65,17 @@ fn uses(draft: &Draft, service: &str) -> bool {
 }
 
 fn url_of(service: &str) -> String {
-    format!("${{{}_URL}}", service.to_uppercase())
+    format!("${{{}}}", url_variable(service))
 }
 
 /// Also points the project's variables at it. No password is taken over.
-fn with_service(draft: &Draft, name: &'static str, preset: &'static str, settings: &str) -> Draft {
-    let mut urls: Vec<_> =
-        URL_SETTING.captures_iter(settings).filter(|url| url[2].starts_with(preset)).collect();
+fn with_service(draft: &Draft, name: &'static str, preset: Preset, settings: &str) -> Draft {
+    let mut urls: Vec<_> = URL_SETTING
+        .captures_iter(settings)
+        .filter(|url| url[2].starts_with("redis") == (preset == Preset::Redis))
+        .collect();
     urls.sort_by_key(|url| !url[0].to_lowercase().contains("test"));
-    let mut service = Service { preset, ..Service::default() };
+    let mut service = Service { preset: Some(preset), ..Service::default() };
     if let Some(url) = urls.first().filter(|_| name == DATABASE) {
         let part = |index| {
             url.get(index)
@@ -87,17 +90,12 @@ fn with_service(draft: &Draft, name: &'static str, preset: &'static str, setting
         tests.services.push(name.to_owned());
         for url in urls.iter().rev() {
             // The scheme may name the driver.
-            let value = match url[2].contains('+') {
-                true => {
-                    let user = service.user.as_deref().unwrap_or("postgres");
-                    let database = service.database.as_deref().unwrap_or(user);
-                    format!(
-                        "{}://{user}@127.0.0.1:${{PORT_{}}}/{database}",
-                        &url[2],
-                        name.to_uppercase()
-                    )
-                }
-                false => url_of(name),
+            let value = if url[2].contains('+') {
+                let user = service.user.as_deref().unwrap_or("postgres");
+                let database = service.database.as_deref().unwrap_or(user);
+                format!("{}://{user}@127.0.0.1:${{{}}}/{database}", &url[2], port_variable(name))
+            } else {
+                url_of(name)
             };
             tests.env.insert(url[1].to_owned(), value);
         }
@@ -119,7 +117,7 @@ fn correct_the_database(database: &mut Service, trouble: &str) {
     } else if let Some(port) =
         REFUSED_PORT.captures(trouble).and_then(|found| found[1].parse().ok())
         && trouble.contains("refused")
-        && ![5432, 6379].contains(&port)
+        && [Preset::Postgres, Preset::Redis].iter().all(|preset| preset.usual_port() != port)
     {
         database.port = Some(port);
     }

@@ -37,7 +37,7 @@ pub struct SelftestArguments {
     /// Only the cases whose name has this text. May be repeated
     #[arg(long, value_name = "TEXT")]
     pub filter: Vec<String>,
-    /// Use copies in place of overlays, as on a machine with an older bubblewrap
+    /// Use copies in place of overlays, as on a system that refuses overlays
     #[arg(long)]
     pub copies: bool,
     /// Upload each case to the runner, which must have this machine's tools and temporary folder, and have it judged there

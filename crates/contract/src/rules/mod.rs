@@ -2,13 +2,15 @@
 
 mod services;
 mod suites;
+mod text;
 
 use crate::error::Problem;
 use crate::model::{Contract, Layer, SandboxSettings};
 use crate::variables::ReservedVariables;
 use services::validate_services;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use suites::validate_suites;
+use text::{is_variable_name, validate_command, validate_variables};
 
 pub(crate) fn validate(contract: &Contract, reserved: &ReservedVariables) -> Result<(), Problem> {
     if contract.layers() == [Layer::L2]
@@ -60,18 +62,6 @@ fn validate_sandbox(
     }
 }
 
-fn validate_variables(variables: &BTreeMap<String, String>, keys: &[&str]) -> Result<(), Problem> {
-    for (name, value) in variables {
-        let keys = [keys, &[name]].concat();
-        if !is_variable_name(name) {
-            let message = format!("`{name}` is not the name of an environment variable");
-            return Err(Problem::new(message, "Use letters, digits and `_`.").at(keys));
-        }
-        refuse_nul(value, &keys)?;
-    }
-    Ok(())
-}
-
 fn validate_passed(
     name: &str,
     sandbox: &SandboxSettings,
@@ -89,27 +79,4 @@ fn validate_passed(
         return Err(Problem::new(format!("{name} is in both `env` and `pass_env`"), help));
     }
     Ok(())
-}
-
-fn validate_command(command: &str, keys: &[&str]) -> Result<(), Problem> {
-    if command.trim().is_empty() {
-        return Err(Problem::new(
-            "the command is empty, so it would always pass",
-            "Write a shell command.",
-        )
-        .at(keys));
-    }
-    refuse_nul(command, keys)
-}
-
-fn refuse_nul(text: &str, keys: &[&str]) -> Result<(), Problem> {
-    if text.contains('\0') {
-        return Err(Problem::new("no program can be given a NUL character", "Remove it.").at(keys));
-    }
-    Ok(())
-}
-
-fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

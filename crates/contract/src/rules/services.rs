@@ -1,6 +1,6 @@
 //! What the services, their users and the integration command must satisfy.
 
-use super::{is_variable_name, validate_command};
+use super::text::{is_variable_name, validate_command};
 use crate::error::Problem;
 use crate::model::{Contract, Integration, Tests};
 use crate::{Preset, Service, ServiceSet, expand_variables, port_variable, url_variable};

@@ -1,6 +1,6 @@
 //! What each suite must satisfy, alone and beside the others.
 
-use super::{refuse_nul, validate_command, validate_variables};
+use super::text::{refuse_nul, validate_command, validate_variables};
 use crate::error::Problem;
 use crate::model::{Contract, NewTests, Runner, Tests};
 use std::collections::BTreeSet;

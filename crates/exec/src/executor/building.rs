@@ -1,7 +1,7 @@
 //! Runs `sandbox.prepare` and a suite's `build`, each only as often as its inputs call for.
 
 use super::Executor;
-use super::step_output::StepOutput;
+use super::step_output::{EarlierStep, StepOutput};
 use crate::ends::{EVIDENCE_LINES, describe_end};
 use crate::mounts::{Mounts, Stacks};
 use crate::old_build::OldBuildView;
@@ -11,21 +11,12 @@ use crate::tree_view::TreeView;
 use gate_contract::Timeout;
 use gate_sandbox::End;
 use gate_verdict::{Checked, Code, GateError, Rejection};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 #[derive(Clone, Copy)]
 pub(super) enum Step<'a> {
     Prepare(&'a str),
     Build(&'a str),
-}
-
-/// One run of a step.
-pub(super) struct EarlierStep {
-    tree_view: TreeView,
-    /// The old build output that it went without.
-    withheld: Vec<PathBuf>,
-    output: Arc<StepOutput>,
 }
 
 impl<'a> Step<'a> {

@@ -55,7 +55,7 @@ pub struct Executor<'a> {
     old_build: OnceLock<OldBuild>,
     preparations: Mutex<Preparations>,
     changes_build_inputs: ChangesBuildInputs<'a>,
-    earlier_steps: Mutex<Vec<building::EarlierStep>>,
+    earlier_steps: Mutex<Vec<step_output::EarlierStep>>,
     /// Runs `sandbox.prepare` for this executor and others.
     preparer: Option<&'a Executor<'a>>,
 }

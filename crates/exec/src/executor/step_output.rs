@@ -2,11 +2,13 @@
 
 use crate::built::Built;
 use crate::mounts::Mounts;
+use crate::tree_view::TreeView;
 use gate_sandbox::Layer;
 use gate_snapshot::{Cache, RelPath};
 use serde::{Deserialize, Serialize};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 const INDEX: &str = "output.json";
@@ -17,6 +19,14 @@ pub(super) struct StepOutput {
     /// In the workspace.
     pub written: Vec<RelPath>,
     _in_use: Option<Built>,
+}
+
+/// One run of a step.
+pub(super) struct EarlierStep {
+    pub tree_view: TreeView,
+    /// The old build output that it went without.
+    pub withheld: Vec<PathBuf>,
+    pub output: Arc<StepOutput>,
 }
 
 /// A kept output has this, and a numbered folder of files for each entry of `removed`.

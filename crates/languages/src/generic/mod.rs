@@ -11,7 +11,7 @@ mod make;
 mod makefile;
 mod own_command;
 mod rake;
-pub(crate) mod suggestions;
+mod suggestions;
 mod tap;
 mod variables;
 

@@ -1,7 +1,7 @@
 //! Rust, with `cargo test`.
 
 pub(crate) mod cargo;
-pub(crate) mod suggestions;
+mod suggestions;
 mod syntax;
 mod target_folder;
 mod toolchain;

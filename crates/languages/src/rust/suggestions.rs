@@ -4,12 +4,7 @@ use super::cargo::Cargo;
 use crate::suggesting::calls::{Needless, ToolCall};
 use crate::suggesting::{functions, suite};
 use gate_contract::{Runner, Tests};
-use gate_ecosystem::{
-    BreakableFunction, Invocation, ProjectFolder, ProjectKind, Suggestions, TestRunner,
-};
-use gate_snapshot::RelPath;
-use regex::Regex;
-use std::sync::LazyLock;
+use gate_ecosystem::{Invocation, ProjectFolder, ProjectKind, Suggestions, TestRunner};
 
 pub(super) const SUGGESTIONS: Suggestions = Suggestions {
     kinds: &[ProjectKind {
@@ -17,7 +12,7 @@ pub(super) const SUGGESTIONS: Suggestions = Suggestions {
         marks: &["Cargo.toml"],
         spans_subfolders: true,
         has_tests: |tree, path| Cargo.looks_like_tests(tree, path),
-        sources: &[(&["rs"], functions)],
+        sources: &[(&["rs"], functions::in_rust)],
         suites_for,
         usual_suites: |project| {
             Vec::from_iter(project.has("Cargo.toml").then(|| suite(Runner::Cargo, Vec::new())))
@@ -42,14 +37,4 @@ fn suites_for(_project: &ProjectFolder<'_>, call: &Invocation) -> Vec<Tests> {
     let mut arguments = cargo.arguments_without(&NEEDLESS);
     arguments.pop_if(|word| word == "--");
     vec![suite(Runner::Cargo, arguments)]
-}
-
-/// Without those among the tests at the end of the file, and those that may run while it compiles.
-pub(crate) fn functions(_path: &RelPath, text: &str) -> Vec<BreakableFunction> {
-    static HEAD: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^ *(?:pub(?:\(\w+\))? )?(?:async |unsafe )*fn (\w+)[^{};]*\{").unwrap()
-    });
-    let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
-    let code = code.split("#[test]").next().unwrap_or_default();
-    functions::starting_with(&HEAD, code, " if true { panic!(\"broken on purpose\") }")
 }

@@ -30,7 +30,7 @@ const C: ProjectKind = ProjectKind {
     has_tests: |_, path| {
         C_ENDINGS[..4].contains(&path.extension()) && is_named_for_tests(&path.to_string())
     },
-    sources: &[(C_ENDINGS, c_functions)],
+    sources: &[(C_ENDINGS, functions::in_c)],
     usual_suites: with_cmake_or_meson,
     ..ProjectKind::NONE
 };
@@ -193,19 +193,6 @@ fn with_other_tools(project: &ProjectFolder<'_>) -> Vec<Tests> {
     let tools = OTHER_TOOLS.iter().filter(|(mark, _)| project.has(mark));
     suites.extend(tools.map(|(_, line)| suite_by_command(Runner::Command, *line)));
     suites
-}
-
-pub(crate) fn c_functions(_path: &RelPath, text: &str) -> Vec<BreakableFunction> {
-    static HEAD: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^(?:\w[\w:<>*&() ]*[ *&:])?(\w+)\([\w\s,*&:<>\[\]./]*\)(?: const)?\s*\{")
-            .unwrap()
-    });
-    // As a declaration, since old C allows no statement before one.
-    functions::starting_with(
-        &HEAD,
-        text,
-        " int broken_on_purpose __attribute__((unused)) = (__builtin_trap(), 0);",
-    )
 }
 
 fn ruby_functions(_path: &RelPath, text: &str) -> Vec<BreakableFunction> {

@@ -5,15 +5,14 @@ mod scripts;
 mod suites;
 
 use super::manifest::MANIFEST;
-use super::syntax::{EXTENSIONS, is_script};
-use gate_ecosystem::{ProjectFolder, ProjectKind, SuggestedCheck, Suggestions, words_of};
-use gate_snapshot::{RelPath, Tree};
+use super::syntax::EXTENSIONS;
+use gate_ecosystem::{ProjectFolder, ProjectKind, SuggestedCheck, Suggestions};
 
 pub(super) const SUGGESTIONS: Suggestions = Suggestions {
     kinds: &[ProjectKind {
         name: "node",
         marks: &[MANIFEST],
-        has_tests,
+        has_tests: suites::has_tests,
         sources: &[(EXTENSIONS, functions::find)],
         suites_for: suites::for_call,
         usual_suites: suites::usual,
@@ -25,21 +24,6 @@ pub(super) const SUGGESTIONS: Suggestions = Suggestions {
     scripts: scripts::find,
     ..Suggestions::NONE
 };
-
-/// Tests that drive a browser need the running application, which is a job for `[integration]`.
-fn has_tests(tree: &dyn Tree, path: &RelPath) -> bool {
-    let is_named =
-        words_of(&path.name()).iter().any(|word| matches!(&**word, "test" | "tests" | "spec"));
-    if !is_script(path) || !is_named && !path.is_below_any(&["test", "tests", "__tests__", "spec"])
-    {
-        return false;
-    }
-    let text = tree.text_or_empty(path);
-    let drives_a_browser =
-        text.contains("@playwright/test") || path.is_below_any(&["cypress", "e2e"]);
-    !drives_a_browser
-        && ["test(", "it(", "describe(", "assert", "expect("].iter().any(|call| text.contains(call))
-}
 
 fn checks(project: &ProjectFolder<'_>) -> Vec<SuggestedCheck> {
     if !project.has("tsconfig.json") || !project.has_installed("node_modules/.bin/tsc") {

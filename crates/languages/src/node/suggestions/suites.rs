@@ -5,7 +5,7 @@ use crate::node::syntax::is_script;
 use crate::suggesting::calls::{Needless, ToolCall, is_among, line_of, plain_arguments};
 use crate::suggesting::{owned, suite, suite_by_command};
 use gate_contract::{Runner, Tests};
-use gate_ecosystem::{Invocation, ProjectFolder, is_named_for_tests};
+use gate_ecosystem::{Invocation, ProjectFolder, is_named_for_tests, words_of};
 use gate_snapshot::{RelPath, Tree};
 
 /// They only change what is printed or measured, or keep the test runner waiting.
@@ -186,7 +186,7 @@ pub(super) fn usual(project: &ProjectFolder<'_>) -> Vec<Tests> {
         suites.push(suite_by_command(Runner::Tap, "ava --tap"));
     }
     let uses_nodes_runner = |path: &RelPath| {
-        super::has_tests(project.baseline, path)
+        has_tests(project.baseline, path)
             && project.baseline.text_or_empty(path).contains("node:test")
     };
     if project.files().any(uses_nodes_runner) {
@@ -198,4 +198,19 @@ pub(super) fn usual(project: &ProjectFolder<'_>) -> Vec<Tests> {
 /// Whether this package, or a workspace around it, does.
 fn depends_on(project: &ProjectFolder<'_>, package: &str) -> bool {
     files::depends_on(project.baseline, project.folder, package)
+}
+
+/// Tests that drive a browser need the running application, which is a job for `[integration]`.
+pub(super) fn has_tests(tree: &dyn Tree, path: &RelPath) -> bool {
+    let is_named =
+        words_of(&path.name()).iter().any(|word| matches!(&**word, "test" | "tests" | "spec"));
+    if !is_script(path) || !is_named && !path.is_below_any(&["test", "tests", "__tests__", "spec"])
+    {
+        return false;
+    }
+    let text = tree.text_or_empty(path);
+    let drives_a_browser =
+        text.contains("@playwright/test") || path.is_below_any(&["cypress", "e2e"]);
+    !drives_a_browser
+        && ["test(", "it(", "describe(", "assert", "expect("].iter().any(|call| text.contains(call))
 }

@@ -4,11 +4,13 @@ mod builds;
 mod functions;
 mod scripts;
 
-use crate::generic::suggestions::c_functions;
 use crate::suggesting::calls::{Needless, ToolCall, line_of, plain_arguments};
+use crate::suggesting::functions::{in_c, in_rust};
 use crate::suggesting::{owned, suite, suite_by_command};
 use gate_contract::{Runner, Tests};
-use gate_ecosystem::{Invocation, ProjectFolder, ProjectKind, Suggestions, is_named_for_tests};
+use gate_ecosystem::{
+    BreakableFunction, Invocation, ProjectFolder, ProjectKind, Suggestions, is_named_for_tests,
+};
 use gate_snapshot::{RelPath, Tree};
 
 pub(super) const SUGGESTIONS: Suggestions = Suggestions {
@@ -60,11 +62,11 @@ fn has_tests(tree: &dyn Tree, path: &RelPath) -> bool {
     is_named_for_tests(&path.to_string()) && tree.text_or_empty(path).contains("def test")
 }
 
-fn compiled_functions(path: &RelPath, text: &str) -> Vec<gate_ecosystem::BreakableFunction> {
+fn compiled_functions(path: &RelPath, text: &str) -> Vec<BreakableFunction> {
     match path.extension() {
-        "rs" => crate::rust::suggestions::functions(path, text),
+        "rs" => in_rust(path, text),
         "pyx" => functions::find_in_cython(text),
-        _ => c_functions(path, text),
+        _ => in_c(path, text),
     }
 }
 
