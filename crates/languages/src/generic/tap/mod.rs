@@ -20,17 +20,8 @@ use titles::Titles;
 /// Stands for a title that no file spells out. It was built from parameters, which are no part of a test's identity.
 const BUILT_TITLE: &str = "…";
 /// Keys of the diagnostics that a hint has no use for, or has as frames.
-const UNQUOTED_KEYS: &[&str] = &[
-    "---",
-    "at:",
-    "stack:",
-    "source:",
-    "duration_ms:",
-    "type:",
-    "location:",
-    "failureType:",
-    "name:",
-];
+const UNQUOTED_KEYS: &str = "--- +++ @@ at: stack: source: duration_ms: type: location: failureType: name: compare: \
+    stdio: cwd: externalID: command: args: env: signal:";
 const LONGEST_MESSAGE: usize = 4000;
 const OUTSIDE_THE_TESTS: &str = "an error outside the tests";
 
@@ -55,7 +46,8 @@ impl Results for Tap {
         let mut reader =
             Reader { request, titles: Titles::of(request), cases: Vec::new(), flaw: None };
         reader.read(&stream.top, &Group::default());
-        let Reader { cases, flaw, .. } = reader;
+        let Reader { mut cases, flaw, .. } = reader;
+        explain_crashes(request, &mut cases, &finished.output.last_lines(usize::MAX));
         let ending = match (stream.bailed_out, stream.top.planned_and_run()) {
             (Some(reason), _) => {
                 Ending::Flawed(format!("it bailed out: {}", wording::first_line(&reason)))
@@ -75,6 +67,19 @@ impl Results for Tap {
             log += &finished.output.last_lines(EVIDENCE_LINES);
         }
         Ok(Parsed { log, ..Report { cases, ending, ..Report::default() }.into() })
+    }
+}
+
+/// node-tap says only how a file's process has ended, and lets that print its own error.
+fn explain_crashes(request: &Request<'_>, cases: &mut [Case], standard_error: &str) {
+    for case in cases.iter_mut().filter(|case| case.test.is_whole_file()) {
+        if let Outcome::Failed(failure) = &mut case.outcome
+            && failure.message.starts_with("exitCode")
+            && !standard_error.is_empty()
+        {
+            failure.message = failure_text::summary(standard_error);
+            failure.frames = failure_text::frames_in(request, &failure.message);
+        }
     }
 }
 
@@ -232,8 +237,8 @@ fn quotable(diagnostics: &str) -> Vec<&str> {
         if dropped_indent.is_some_and(|dropped| indent > dropped) {
             continue;
         }
-        let is_dropped = UNQUOTED_KEYS.iter().any(|key| content.starts_with(key));
-        dropped_indent = (is_dropped && content != "---").then_some(indent);
+        let is_dropped = UNQUOTED_KEYS.split_whitespace().any(|key| content.starts_with(key));
+        dropped_indent = (is_dropped && content.contains(':')).then_some(indent);
         let is_a_place = content.contains("in test file ") || content.contains("from function `");
         if !is_dropped && !is_a_place {
             kept.push(content.trim_end());

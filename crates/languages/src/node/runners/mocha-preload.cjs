@@ -15,11 +15,11 @@ const THROUGH_CHAI = {
 };
 
 process.execArgv = process.execArgv.filter((option) => !option.includes(__dirname));
-require("./mocha-children.cjs")(`--require=${__filename}`);
+require("./mocha-children.cjs")(`--require=${__dirname}/mocha-preload.cjs`);
 const exported = require(request.mocha);
 const Mocha = exported.prototype ? exported : exported.default;
 const { Runner, Runnable, Suite } = Mocha;
-const { loadFiles, loadFilesAsync, run } = Mocha.prototype;
+const { loadFiles, loadFilesAsync, run, ui } = Mocha.prototype;
 const inProject = createRequire(`${process.cwd()}/`);
 const redefined = new Set();
 let unloaded = 0;
@@ -27,6 +27,12 @@ let unloaded = 0;
 // Every test has to run, whatever a suite asks for.
 Suite.prototype.bail = function (...given) {
   return given.length ? this : false;
+};
+
+const interfaces = new WeakMap();
+Mocha.prototype.ui = function (name) {
+  interfaces.set(this, name);
+  return ui.call(this, name);
 };
 
 // Returns what to call once `file` has loaded, with the error if it has failed to.
@@ -49,7 +55,7 @@ function beginLoading(mocha, file) {
     [suite.suites.length, suite.tests.length] = counts;
     // The interface still takes a `describe` that has thrown for open.
     suite.removeAllListeners("pre-require");
-    mocha.ui(options.ui);
+    mocha.ui(interfaces.get(mocha));
   };
 }
 
@@ -102,6 +108,7 @@ Mocha.prototype.run = function (done) {
   if (isRunning) return run.call(this, done);
   isRunning = true;
   const { isWorker } = this.options;
+  this.options.bail = false;
   const Reporter = this._reporter;
   this._reporter = function (runner, options) {
     // With `--parallel`, each worker reports its own files.

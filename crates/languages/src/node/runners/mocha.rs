@@ -1,10 +1,10 @@
 //! mocha's own command line runs, with its own settings. A script that is loaded first watches it.
 
 use super::launch::{node_plan, targets};
-use super::{events, files};
+use super::{events, files, launch};
 use crate::node::manifest::MANIFEST;
 use crate::node::syntax::is_script;
-use crate::node::tools::node_package;
+use crate::node::tools::{node_package, version_of};
 use crate::node::{manifest, syntax};
 use crate::shared::sections::restore_json;
 use gate_contract::Runner;
@@ -12,13 +12,14 @@ use gate_ecosystem::{
     Declared, Invocation, Parsed, Request, Scope, Selection, Steering, TestRunner,
     is_named_for_tests, text_of,
 };
-use gate_exec::{GATE_FOLDER, Plan};
+use gate_exec::{GATE_FOLDER, Plan, Toolbox};
 use gate_sandbox::Finished;
 use gate_snapshot::{RelPath, Tree};
 use gate_verdict::report::Test;
 use gate_verdict::{Checked, wording};
 use serde_json::{Value, json};
 
+const OLDEST: &str = "5";
 const SCRIPTS: &[(&str, &str)] = &[
     ("mocha-children.cjs", include_str!("mocha-children.cjs")),
     ("mocha-preload.cjs", include_str!("mocha-preload.cjs")),
@@ -121,7 +122,7 @@ impl TestRunner for Mocha {
         if files::is_configuration(path, &["babel.config", ".babelrc", ".nycrc"]) {
             return Some(Steering::below("rewrites the tests before mocha runs them"));
         }
-        is_settings_file(path).then_some(settings)
+        if is_settings_file(path) { Some(settings) } else { launch::steering(path) }
     }
 
     fn declared_tests(&self, tree: &dyn Tree, path: &RelPath) -> Vec<Declared> {
@@ -135,6 +136,8 @@ impl TestRunner for Mocha {
     fn plan(&self, request: &Request<'_>) -> Checked<Plan> {
         let scope = request.scope;
         let package = node_package(request.project.tools(), "mocha")?;
+        let version = version_of(request.project.tools(), &package);
+        Toolbox::require_version("mocha", &version, OLDEST)?;
         let program = ["bin/mocha.js", "bin/mocha"]
             .map(|name| package.join(name))
             .into_iter()
@@ -144,8 +147,10 @@ impl TestRunner for Mocha {
             program.unwrap_or_else(|| package.join("bin/mocha.js")).display().to_string(),
         ];
         arguments.extend(own_arguments(scope));
-        arguments.push("--no-bail".to_owned());
-        arguments.extend(request.only_list.then(|| "--no-parallel".to_owned()));
+        // Workers can't list. Before version 8 there are none, and 5 refuses the option.
+        if request.only_list && !version.starts_with("5.") {
+            arguments.push("--no-parallel".to_owned());
+        }
         // Every file is loaded all the same, since any may set up the others.
         let chosen = if *request.selection == Selection::All && !scope.settings().args.is_empty() {
             Vec::new()
@@ -164,7 +169,9 @@ impl TestRunner for Mocha {
 
     /// A file can only be added to those that the settings name, so a title narrows the run down.
     fn command_by_hand(&self, scope: &dyn Scope, tests: &[&Test]) -> String {
-        let mut words = [vec!["npx".to_owned(), "mocha".to_owned()], own_arguments(scope)].concat();
+        let mut words =
+            [vec![launch::starter(scope).to_owned(), "mocha".to_owned()], own_arguments(scope)]
+                .concat();
         let title = |test: &&Test| {
             let spelled_out: Vec<&str> =
                 test.name.split(" > ").take_while(|it| *it != "…").collect();

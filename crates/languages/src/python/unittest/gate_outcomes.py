@@ -92,7 +92,7 @@ class Skips:
             if handled and gate_origins.is_own_error(handled):
                 self.place = gate_origins.frames(handled)[-1]
 
-        unittest.SkipTest.__init__ = initialize  # type: ignore[method-assign,assignment]
+        unittest.SkipTest.__init__ = initialize  # type: ignore[method-assign]
 
     def take(self, reason: object, failed_imports: list[dict[str, Any]]) -> dict[str, Any]:
         place, self.place = self.place, None

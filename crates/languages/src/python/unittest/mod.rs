@@ -3,7 +3,7 @@
 mod calls;
 
 use super::pytest::Pytest;
-use super::tools::python;
+use super::tools::python_for_tests;
 use calls::{Call, MANAGE};
 use gate_contract::Runner;
 use gate_ecosystem::{
@@ -130,8 +130,10 @@ impl TestRunner for Unittest {
 
     fn plan(&self, request: &Request<'_>) -> Checked<Plan> {
         let (scope, tree) = (request.scope, request.tests_from);
-        let mut plan =
-            Plan::new(&python(request.project.tools())?.executable, ReportChannel::Descriptor);
+        let mut plan = Plan::new(
+            &python_for_tests(request.project.tools())?.executable,
+            ReportChannel::Descriptor,
+        );
         let launcher = plan.add_file("gate_unittest.py", include_str!("gate_unittest.py"));
         for (name, script) in SCRIPTS {
             plan.add_file(name, *script);
