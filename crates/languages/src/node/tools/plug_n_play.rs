@@ -5,7 +5,6 @@ use gate_ecosystem::Project;
 use gate_exec::{Host, TaskSpec, ToolSearch};
 use gate_snapshot::{RelPath, Tree};
 use gate_verdict::{Code, GateError};
-use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
 use std::path::{Component, Path, PathBuf};
@@ -15,8 +14,7 @@ pub(crate) const SCRIPT: &str = ".pnp.cjs";
 pub(crate) const LOADER: &str = ".pnp.loader.mjs";
 /// Has the list of packages, where the script does not.
 pub(crate) const DATA: &str = ".pnp.data.json";
-const NOT_IN_A_URL: &AsciiSet =
-    &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'%').add(b'?').add(b'\\');
+const LOCK_FILE: &str = "yarn.lock";
 
 pub(super) struct PlugNPlay {
     /// The folder that has the script.
@@ -48,8 +46,13 @@ impl PlugNPlay {
         let mut folders = [search.folder.clone()].into_iter().chain(search.folder.folders());
         let (folder, script) =
             folders.find_map(|folder| Some((folder.clone(), read(&folder, SCRIPT)?)))?;
+        let settings = read(&folder, ".yarnrc.yml").unwrap_or_default();
+        let linker = settings.lines().find_map(|line| line.strip_prefix("nodeLinker:"));
+        let is_chosen = linker
+            .is_none_or(|linker| !linker.contains("node-modules") && !linker.contains("pnpm"))
+            && read(&folder, LOCK_FILE).is_some_and(|text| text.contains("__metadata:"));
         // On another machine, the zip files are not at hand.
-        if !search.workspace.is_dir() {
+        if !is_chosen || !search.workspace.is_dir() {
             return None;
         }
         let listing = read(&folder, DATA).unwrap_or(script);
@@ -64,16 +67,22 @@ impl PlugNPlay {
         })
     }
 
+    /// Ignored files may be the work's own, so they alone can't have Node load a script first.
+    pub(super) fn is_vouched_for(&self, task_spec: &TaskSpec) -> bool {
+        task_spec.baseline.manifest().contains(&self.folder.child(LOCK_FILE))
+    }
+
     /// What `yarn node` adds to `NODE_OPTIONS`.
     pub(super) fn node_options(&self, workspace: &Path) -> String {
         let folder = workspace.join(&self.folder);
-        let script = Value::from(folder.join(SCRIPT).to_string_lossy());
+        let require = option("--require", &folder.join(SCRIPT).to_string_lossy());
         if !self.has_loader {
-            return format!("--require {script}");
+            return require;
         }
-        let loader = folder.join(LOADER);
-        let url = percent_encode(loader.as_os_str().as_encoded_bytes(), NOT_IN_A_URL);
-        format!("--require {script} --experimental-loader file://{url}")
+        // Node takes this path for a URL.
+        let loader = folder.join(LOADER).to_string_lossy().replace('%', "%25");
+        let loader = loader.replace('#', "%23").replace('?', "%3F");
+        format!("{require} {}", option("--experimental-loader", &loader))
     }
 
     /// The package that code in `folder` gets by this name. Its path leads through a zip file.
@@ -103,13 +112,18 @@ impl PlugNPlay {
 
     /// A gate error where a command would not load the packages that the work asks for.
     pub(super) fn check(&self, project: Project<'_>) -> Result<(), GateError> {
+        if !self.is_vouched_for(project.task_spec) {
+            let reason = format!("there is a {SCRIPT}, and git ignores the {LOCK_FILE} beside it");
+            let fix = format!("Commit {LOCK_FILE}, or remove {SCRIPT}.");
+            return Err(GateError::new(Code::EnvironmentMissing, reason, fix));
+        }
         if self.shared_cache.is_some() && !project.capabilities().mounts_tree_in_place {
             let reason = "under process isolation, Plug'n'Play can't find Yarn's global cache";
             let fix = "Use namespace isolation, or set `enableGlobalCache: false` in .yarnrc.yml and run `yarn install`.";
             return Err(GateError::new(Code::EnvironmentMissing, reason, fix));
         }
         let (baseline, script) = (&project.task_spec.baseline, self.folder.child(SCRIPT));
-        let lock_file = self.folder.child("yarn.lock");
+        let lock_file = self.folder.child(LOCK_FILE);
         let is_outdated = |name: &str| {
             let path = self.folder.child(name);
             text_at(&baseline.files().join(&path)) != text_at(&self.workspace.join(&path))
@@ -167,6 +181,15 @@ impl PlugNPlay {
             }
         }
         location
+    }
+}
+
+/// Yarn replaces the options that it finds, and would leave half of a quoted value behind. It overlooks one with `=`.
+fn option(name: &str, value: &str) -> String {
+    if value.contains([' ', '"', '\\']) {
+        format!("{name}={}", Value::from(value))
+    } else {
+        format!("{name} {value}")
     }
 }
 
