@@ -23,7 +23,7 @@ impl Results for Junit {
     fn prepare(&self, request: &Request<'_>, plan: &mut Plan) {
         plan.set("GATE_JUNIT", request.project.task_spec.workspace.join(OFFERED_REPORT));
         let for_ruby = plan.add_file("gate_junit.rb", include_str!("gate_junit.rb"));
-        plan.set("GATE_RUBYOPT", format!("-r{}", for_ruby.display()));
+        plan.set("GATE_RUBYOPT", format!("-r {}", for_ruby.display()));
         plan.absent = junit_xml::old_reports(request, |path| is_report(request, path));
     }
 
