@@ -6,7 +6,7 @@ use crate::shell::{SimpleCommand, simple_commands};
 use crate::task_spec::TaskSpec;
 use crate::toolbox::{ProjectTools, Toolbox};
 use crate::tree_view::Differences;
-use gate_contract::ReservedVariables;
+use gate_contract::{ReservedVariables, Runner};
 use gate_sandbox::Job;
 use gate_snapshot::{Baseline, DependencyKind, FileKinds, KnownFiles, RelPath, Tree};
 use gate_verdict::GateError;
@@ -31,10 +31,11 @@ pub struct Toolchain {
     pub is_unmarked_installation: fn(&Path) -> bool,
     /// What else the programs in an installation's `bin` need to see.
     pub needed_by_installation: fn(&Path, Toolchains) -> Vec<PathBuf>,
-    /// What a folder on the PATH needs to see, if its programs only start others of this toolchain.
-    pub needed_by_proxies: fn(&Path, &Host) -> Option<Vec<PathBuf>>,
     /// Where it keeps the packages that it has downloaded. Commands see these read-only.
     pub downloads: fn(&Host) -> Vec<PathBuf>,
+    /// The same for folders that it writes to even when it only reads them, as to take a lock. What a command writes
+    /// there is thrown away. Without overlays they are read-only.
+    pub written_downloads: fn(&Host) -> Vec<PathBuf>,
     /// Where a new package shows in a host folder that commands see.
     pub watched: fn(&Path, &TaskSpec) -> Vec<Watched>,
     pub find: Option<FindTools>,
@@ -70,6 +71,8 @@ pub struct ToolSearch<'a> {
     pub workspace: &'a Path,
     /// The folder in the workspace that commands are for: a suite's, or the top.
     pub folder: &'a RelPath,
+    /// The test runner that the suite names, if it does.
+    pub runner: Option<Runner>,
     /// The folder of programs among the project's own packages of this toolchain.
     pub own_programs: Option<&'a Path>,
     /// The PATH's folders outside the workspace.
@@ -129,8 +132,8 @@ impl Toolchain {
         installation_marks: &[],
         is_unmarked_installation: |_| false,
         needed_by_installation: |_, _| Vec::new(),
-        needed_by_proxies: |_, _| None,
         downloads: |_| Vec::new(),
+        written_downloads: |_| Vec::new(),
         watched: |_, _| Vec::new(),
         find: None,
         list_tools: None,

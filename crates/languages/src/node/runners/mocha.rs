@@ -88,7 +88,7 @@ impl TestRunner for Mocha {
 
     /// The modules that its settings name. Any word may, since they come in five formats.
     fn configured_files(&self, tree: &dyn Tree) -> Vec<RelPath> {
-        let mut found = Vec::new();
+        let mut found = launch::loaded_first(tree);
         for path in tree.manifest().paths() {
             let text = if path.name() == MANIFEST {
                 manifest::read(tree, &path.parent().unwrap_or_default())["mocha"].to_string()
@@ -122,7 +122,7 @@ impl TestRunner for Mocha {
         if files::is_configuration(path, &["babel.config", ".babelrc", ".nycrc"]) {
             return Some(Steering::below("rewrites the tests before mocha runs them"));
         }
-        if is_settings_file(path) { Some(settings) } else { launch::steering(path) }
+        is_settings_file(path).then_some(settings)
     }
 
     fn declared_tests(&self, tree: &dyn Tree, path: &RelPath) -> Vec<Declared> {
@@ -169,9 +169,8 @@ impl TestRunner for Mocha {
 
     /// A file can only be added to those that the settings name, so a title narrows the run down.
     fn command_by_hand(&self, scope: &dyn Scope, tests: &[&Test]) -> String {
-        let mut words =
-            [vec![launch::starter(scope).to_owned(), "mocha".to_owned()], own_arguments(scope)]
-                .concat();
+        let program = [launch::starter(scope), "mocha"].map(String::from);
+        let mut words = [program.to_vec(), own_arguments(scope)].concat();
         let title = |test: &&Test| {
             let spelled_out: Vec<&str> =
                 test.name.split(" > ").take_while(|it| *it != "…").collect();
