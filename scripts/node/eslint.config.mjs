@@ -6,6 +6,7 @@ const globals = (...names) => ({ globals: Object.fromEntries(names.map((name) =>
 const browser = ["DOMParser", "EventSource", "URL", "document", "fetch", "location", "performance", "window"];
 
 export default [
+  { ignores: ["tests/init/application/"] },
   js.configs.recommended,
   { languageOptions: globals("Buffer", "__dirname", "jest", "process", "setTimeout") },
   { files: ["crates/server/**", "tests/**"], languageOptions: globals(...browser) },

@@ -14,7 +14,11 @@ const OTHER_NAMES: &str = "python py pyc pyi pycache pip pipfile pyproject pyenv
 
 fn names() -> BTreeSet<String> {
     let languages = gate_languages::all();
-    let runners = languages.test_runners().map(|runner| runner.name().to_string());
+    // `command` is an everyday word.
+    let runners = languages
+        .test_runners()
+        .map(|runner| runner.name().to_string())
+        .filter(|name| name != "command");
     let linters =
         languages.all(|it| it.linters).map(|linter| format!("{:?}", linter.name).to_lowercase());
     let programs =

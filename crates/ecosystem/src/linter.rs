@@ -22,8 +22,6 @@ pub struct LinterKind {
     pub runs_ahead: bool,
     /// Whether the project has set it up.
     pub is_configured: fn(&dyn Tree) -> bool,
-    /// Whether it would run by default, and is not installed.
-    pub is_missing: fn(Project<'_>) -> bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

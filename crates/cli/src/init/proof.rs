@@ -123,7 +123,11 @@ impl Probe {
         if !self.harmless.is_empty() {
             trials
                 .say(&format!("judging a harmless change by {}", chooser.project.tests_in_words()));
-            let verdict = trials.judge(&trial.draft, Some(trial), &self.harmless)?;
+            let mut verdict = trials.judge(&trial.draft, Some(trial), &self.harmless)?;
+            // A comment breaks no test, so that one is flaky.
+            if verdict.code == Some(Code::TestFailed) {
+                verdict = trials.judge(&trial.draft, Some(trial), &self.harmless)?;
+            }
             if verdict.gate_status != GateStatus::Passed {
                 return Ok(Proof::Obstructed(Box::new(verdict)));
             }

@@ -47,7 +47,6 @@ pub(super) const ESLINT: LinterKind = LinterKind {
     groups: |project, files, is_demanded| Ok(groups(project, files, is_demanded)),
     runs_ahead: false,
     is_configured: |baseline| !configured_folders(baseline).is_empty(),
-    is_missing: |_| false,
 };
 
 struct Eslint {

@@ -31,9 +31,6 @@ pub(super) const RUFF: LinterKind = LinterKind {
     groups,
     runs_ahead: true,
     is_configured: |_| true,
-    is_missing: |project| {
-        project.task_spec.baseline.manifest().paths().any(is_python) && program(project).is_err()
-    },
 };
 
 struct Ruff {
