@@ -355,6 +355,8 @@ fn acceptance_tests_belong_to_the_suite_that_runs_them() {
     shop.scripts.write("coding", &format!("cd api; {CODING}"));
 
     shop.start("one", "--mode trust --production main").exits(0);
-    assert!(shop.events("one", "verdict").last().unwrap().contains("verified (3 passed)"));
+    assert!(
+        shop.events("one", "verdict").last().unwrap().contains("verified (3 passed in 2 suites)")
+    );
     assert_eq!(shop.git("diff --name-only main^ main"), "api/one.py\napi/tests/test_one.py");
 }

@@ -12,6 +12,7 @@ use gate_client::{ClientResult, dispatch, submit, upload};
 use std::time::SystemTime;
 
 const LONGEST_NAME: usize = 40;
+const MOST_TOLD_SUITES: usize = 6;
 const MOST_TOLD_WARNINGS: usize = 3;
 const MOST_NAMED_FILES: usize = 5;
 
@@ -325,8 +326,13 @@ pub fn digest_of(contract: &str) -> String {
 }
 
 fn verified_notice(verdict: &v1::Verdict) -> String {
-    let summaries: Vec<String> =
-        verdict.layers.iter().map(|layer| one_line(&layer.summary)).collect();
+    let mut summaries = Vec::new();
+    for layer in &verdict.layers {
+        summaries.push(one_line(&layer.summary));
+        let suites = layer.suites.iter().take(MOST_TOLD_SUITES);
+        summaries
+            .extend(suites.map(|suite| one_line(&format!("{}: {}", suite.name, suite.summary))));
+    }
     let warnings =
         verdict.findings.iter().filter(|finding| finding.severity() == Severity::Warning);
     let caveat = if verdict.passed_without_tests() { ", but no test ran" } else { "" };

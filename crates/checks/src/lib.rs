@@ -5,6 +5,7 @@
 
 mod artifacts;
 mod baseline;
+mod blame;
 mod build_inputs;
 mod cached_rejection;
 mod custom;

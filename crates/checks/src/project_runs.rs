@@ -1,5 +1,6 @@
 //! A verification has one [`Run`] for each suite, and for each other folder whose tools it needs.
 
+use crate::build_inputs;
 use crate::run::Run;
 use crate::suite_observer::{SharedObserver, SuiteObserver};
 use gate_contract::Folder;
@@ -54,7 +55,11 @@ impl<'a> ProjectRuns<'a> {
         let preparer = (task_specs.len() > 1).then_some(&preparer);
         let runs = task_specs.iter().zip(&setups).map(|(task_spec, setup)| {
             let run = Run::new(task_spec, languages, snapshot, setup);
-            Run { executor: run.executor.prepared_by(preparer), previous_tests, ..run }
+            let executor =
+                run.executor.prepared_by(preparer).rebuilding_when(move |changed, output| {
+                    build_inputs::are_among(task_spec, languages, changed, output)
+                });
+            Run { executor, previous_tests, ..run }
         });
         work(&mut ProjectRuns { runs: runs.collect() })
     }

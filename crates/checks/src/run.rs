@@ -1,6 +1,6 @@
 //! What every layer works with during one verification.
 
-use crate::{build_inputs, old_build, outdated_output};
+use crate::outdated_output;
 use gate_contract::Layer;
 use gate_ecosystem::Languages;
 use gate_ecosystem::Project;
@@ -68,10 +68,7 @@ impl<'a> Run<'a> {
             languages,
             snapshot,
             executor: executor
-                .withholding(move || outdated_output::find(task_spec, languages, snapshot))
-                .rebuilding_when(move |changed, output| {
-                    build_inputs::are_among(task_spec, languages, changed, output)
-                }),
+                .withholding(move || outdated_output::find(task_spec, languages, snapshot)),
             observer: executor_setup.observer,
             warnings: RefCell::default(),
             failed_originals: RefCell::default(),
@@ -96,20 +93,6 @@ impl<'a> Run<'a> {
             self.warn(note);
         }
         reject_each(environment.violations())
-    }
-
-    /// Runs `check`, and turns what it says into an error where the work is not the reason.
-    pub fn guarded(&self, layer: Layer, check: impl Fn() -> Checked<String>) -> Checked<String> {
-        let result = match (old_build::judge(self, check), self.executor.environment_in_use()) {
-            (Err(Stop::Rejected(rejection)), Some(environment)) if layer >= Layer::L3 => {
-                Err(environment.explain(rejection))
-            }
-            (result, _) => result,
-        };
-        match self.executor.use_of_the_live_workspace() {
-            Some(gate_error) => Err(gate_error.into()),
-            None => result,
-        }
     }
 
     pub fn warn(&self, note: Note) {

@@ -2,7 +2,7 @@
 
 use crate::project_runs::ProjectRuns;
 use crate::run::Run;
-use crate::{lfs_pointers, test_layer};
+use crate::{blame, lfs_pointers, test_layer};
 use gate_contract::{Layer, NewTests};
 use gate_verdict::{Checked, Code, GateStatus, Rejection, Stop, SuiteResult, TestSummary, wording};
 use std::time::Instant;
@@ -55,7 +55,7 @@ pub(crate) fn status_of(outcome: &Checked<String>) -> (GateStatus, String) {
 
 fn check_suite(run: &Run<'_>) -> (SuiteResult, Checked<String>) {
     let started = Instant::now();
-    let outcome = run.guarded(Layer::L3, || {
+    let outcome = blame::judge(run, Layer::L3, || {
         let summary = test_layer::check(run)?.unwrap_or_default();
         lfs_pointers::check(run)?;
         Ok(summary)

@@ -4,7 +4,7 @@ use crate::project_runs::ProjectRuns;
 use crate::run::{Attempt, Run};
 use crate::secrets::{MaskingObserver, Secrets};
 use crate::task_rules::TaskRules;
-use crate::{artifacts, cached_rejection, custom, integration, static_analysis, suites};
+use crate::{artifacts, blame, cached_rejection, custom, integration, static_analysis, suites};
 use gate_contract::Layer;
 use gate_ecosystem::Languages;
 use gate_exec::setup::SetupContext;
@@ -238,15 +238,17 @@ fn run_layer(
     }
     let own = match layer {
         Layer::L1 => artifacts,
-        Layer::L2 => Some(top.guarded(layer, || static_analysis::check(runs))?),
+        Layer::L2 => Some(blame::judge(top, layer, || static_analysis::check(runs))?),
         Layer::L3 => suites::check(runs, suites)?,
-        Layer::L4 => Some(top.guarded(layer, || Ok(integration::check(top)?.unwrap_or_default()))?),
+        Layer::L4 => {
+            Some(blame::judge(top, layer, || Ok(integration::check(top)?.unwrap_or_default()))?)
+        }
     };
     let mut parts = Vec::from_iter(own.filter(|summary| !summary.is_empty()));
     for check in contract.checks_at(layer) {
         let folder = check.dir.as_ref().and_then(|folder| RelPath::new(folder.as_path()));
         let run = runs.nearest(&folder.unwrap_or_default());
-        parts.push(run.guarded(layer, || custom::check(run, check))?);
+        parts.push(blame::judge(run, layer, || custom::check(run, check))?);
     }
     // Tools have run, and no layer is left that would look at where they came from.
     if contract.layers().last() == Some(&layer) {

@@ -23,6 +23,11 @@ pub trait TestRunner: Sync {
         true
     }
 
+    /// Whether a contract without `runner` gets it only where no other is used, since they would share their files.
+    fn is_a_second_choice(&self) -> bool {
+        false
+    }
+
     /// Whether the file's name says that it holds tests.
     fn is_test_file(&self, path: &RelPath) -> bool;
 

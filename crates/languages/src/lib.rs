@@ -9,8 +9,7 @@ mod rust;
 mod shared;
 mod suggesting;
 
-use gate_ecosystem::{Language, Languages, TestRunner};
-use gate_snapshot::{RelPath, Tree};
+use gate_ecosystem::{Language, Languages};
 use std::sync::LazyLock;
 
 /// Where two could answer a question, the earlier one does.
@@ -21,12 +20,4 @@ static LIST: &[&Language] =
 pub fn all() -> &'static Languages {
     static ALL: LazyLock<Languages> = LazyLock::new(|| Languages::new(LIST));
     &ALL
-}
-
-/// Whether the project uses a test runner that is preferred to unittest and mocha. Those two lie about in many projects
-/// that are tested otherwise, and must not make a contract without `runner` ambiguous there.
-fn uses_a_preferred_runner(tree: &dyn Tree, folder: &RelPath) -> bool {
-    let giving_way = [python::unittest::Unittest.name(), node::runners::Mocha.name()];
-    let mut preferred = all().test_runners().filter(|runner| !giving_way.contains(&runner.name()));
-    preferred.any(|runner| runner.is_used_by(tree, folder))
 }

@@ -11,11 +11,10 @@ pub(super) fn choose_runner(
     baseline: &dyn Tree,
 ) -> Result<&'static dyn TestRunner, GateError> {
     let folder = &RelPath::new(settings.folder().as_path()).unwrap_or_default();
-    let is_candidate = |runner: &&dyn TestRunner| match settings.named_runner() {
-        Some(named) => named == runner.name(),
-        None => runner.is_used_by(baseline, folder),
+    let mut candidates = match settings.named_runner() {
+        Some(named) => languages.test_runners().filter(|runner| runner.name() == named).collect(),
+        None => used_runners(baseline, folder, languages),
     };
-    let mut candidates: Vec<_> = languages.test_runners().filter(is_candidate).collect();
     let has_tests = |runner: &&dyn TestRunner| {
         files_with_tests(*runner, baseline, folder)
             .any(|path| settings.paths.is_empty() || any_match(&settings.paths, path.as_path()))
@@ -38,7 +37,7 @@ pub(super) fn choose_runner(
 pub fn likely_runners(tree: &dyn Tree, folder: &RelPath, languages: &Languages) -> Vec<Runner> {
     let scripts: String =
         languages.iter().map(|it| (it.layout.test_script)(tree, folder)).collect();
-    let used = languages.test_runners().filter(|runner| runner.is_used_by(tree, folder));
+    let used = used_runners(tree, folder, languages).into_iter();
     let mut used: Vec<_> =
         used.map(|runner| (runner, files_with_tests(runner, tree, folder).count())).collect();
     // Of those that share their files' names, the one that the project's script runs.
@@ -50,6 +49,20 @@ pub fn likely_runners(tree: &dyn Tree, folder: &RelPath, languages: &Languages) 
         .filter(|(_, files)| *files > 0 || !has_tests)
         .map(|(runner, _)| runner.name())
         .collect()
+}
+
+fn used_runners(
+    tree: &dyn Tree,
+    folder: &RelPath,
+    languages: &Languages,
+) -> Vec<&'static dyn TestRunner> {
+    let used = |is_second_choice: bool| -> Vec<_> {
+        let runners =
+            languages.test_runners().filter(|it| it.is_a_second_choice() == is_second_choice);
+        runners.filter(|runner| runner.is_used_by(tree, folder)).collect()
+    };
+    let first_choices = used(false);
+    if first_choices.is_empty() { used(true) } else { first_choices }
 }
 
 fn files_with_tests<'a>(

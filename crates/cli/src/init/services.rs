@@ -11,7 +11,7 @@ const DATABASE: &str = "db";
 const REDIS: &str = "redis";
 
 static WANTS_POSTGRES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\b5432\b|\.s\.PGSQL|postgres|psycopg\w*\.(?:errors\.)?OperationalError|asyncpg|DATABASE_UR[LI]").unwrap()
+    Regex::new(r"(?i)\b5432\b|\.s\.PGSQL|postgres|psycopg\w*\.(?:errors\.)?OperationalError|asyncpg|Is the server running|DATABASE_UR[LI]").unwrap()
 });
 static WANTS_REDIS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)\b6379\b|redis").unwrap());
 /// A variable, its scheme, its user and its database.

@@ -59,7 +59,11 @@ impl TestRunner for Mocha {
     }
 
     fn is_used_by(&self, tree: &dyn Tree, folder: &RelPath) -> bool {
-        files::depends_on(tree, folder, "mocha") && !crate::uses_a_preferred_runner(tree, folder)
+        files::depends_on(tree, folder, "mocha")
+    }
+
+    fn is_a_second_choice(&self) -> bool {
+        true
     }
 
     fn is_test_file(&self, path: &RelPath) -> bool {

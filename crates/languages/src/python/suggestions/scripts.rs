@@ -101,7 +101,7 @@ fn of_tox_in_ini(origin: &str, text: &str) -> Option<TestScript> {
 fn unconditional(lines: &str) -> impl Iterator<Item = &str> {
     static CONDITION: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^([\w!,.{}-]+):\s+").unwrap());
-    lines.lines().map(str::trim).filter_map(|line| match CONDITION.captures(line) {
+    lines.trim().lines().map(str::trim).filter_map(|line| match CONDITION.captures(line) {
         Some(found) => found[1].starts_with('!').then(|| &line[found[0].len()..]),
         None => Some(line.trim_start_matches("- ")),
     })

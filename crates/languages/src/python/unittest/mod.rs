@@ -51,7 +51,10 @@ impl TestRunner for Unittest {
         let has_cases =
             |path: &RelPath| self.is_test_file(path) && text_of(tree, path).contains("TestCase");
         tree.manifest().below(folder).any(has_cases)
-            && !crate::uses_a_preferred_runner(tree, folder)
+    }
+
+    fn is_a_second_choice(&self) -> bool {
+        true
     }
 
     fn is_test_file(&self, path: &RelPath) -> bool {
