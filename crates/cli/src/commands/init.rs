@@ -86,7 +86,7 @@ pub fn run(arguments: &InitArguments, printer: Printer) -> Outcome {
         let purpose = if runners.is_empty() {
             String::new()
         } else {
-            format!(", for {}", runners.join(" and "))
+            format!(", for {}", runners.join(", "))
         };
         let mut text = format!("Wrote {DEFAULT_CONTRACT}{purpose}.\n");
         text.extend(baseline.iter().map(render::baseline));

@@ -188,7 +188,7 @@ impl Chooser<'_> {
             })
         };
         let drafts = (self.project.kind.builds)(&self.place, trouble).into_iter().map(with_build);
-        drafts.filter(|built| built != draft).collect()
+        drafts.filter(|built| built != draft && !self.trials.has_failed_to_build(built)).collect()
     }
 }
 

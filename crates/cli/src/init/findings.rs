@@ -118,13 +118,19 @@ impl Findings {
                 String::new(),
             ),
             Proof::Obstructed(verdict) => {
+                // The trial's suites go by numbers, which the contract's don't.
+                let reason = verdict
+                    .reason
+                    .strip_prefix("in the suite ")
+                    .and_then(|rest| rest.split_once(", "));
+                let reason = reason.map_or(&*verdict.reason, |(_, own)| own);
                 let fate = if verdict.gate_status == GateStatus::Failed {
                     "is rejected"
                 } else {
                     "can't be judged"
                 };
                 (
-                    format!("A harmless change {fate}: {}. {}", verdict.reason, verdict.advice),
+                    format!("A harmless change {fate}: {reason}. {}", verdict.advice),
                     verdict.evidence,
                 )
             }

@@ -5,7 +5,7 @@ use gate_snapshot::{Baseline, RelPath, Tree};
 use std::collections::BTreeSet;
 
 /// What lies in such a folder is neither the product nor its tests.
-const APART: &str = "3rdparty bench benches benchmark benchmarks demo demos deps doc docs example examples external fixtures \
+const APART: &str = "3rdparty bench benches benchmark benchmarks demo demos deps doc docs docs-site docs-src documentation example examples external fixtures \
      __fixtures__ fuzz node_modules playground playgrounds sample samples sandbox templates test_data testdata third_party \
      thirdparty vendor vendored website";
 /// A manifest in such a folder serves the tests of the project around it.

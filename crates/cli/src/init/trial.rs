@@ -90,6 +90,24 @@ impl<'a> Trials<'a> {
         })
     }
 
+    /// Whether the builds of `draft` have kept the tests from starting before.
+    pub fn has_failed_to_build(&self, draft: &Draft) -> bool {
+        let builds = |draft: &Draft| -> Vec<_> {
+            let built = draft.suites.iter().filter(|tests| tests.build.is_some());
+            built.map(|tests| (tests.folder(), tests.build.clone())).collect()
+        };
+        self.earlier.borrow().iter().any(|trial| {
+            let has_failed = trial.draft.suites.len() == 1
+                && trial.run.end.is_none()
+                && trial.has(Code::BaselineBroken);
+            let has_other_steps = trial.draft.suites.iter().any(|tests| tests.before.is_some());
+            has_failed
+                && !has_other_steps
+                && trial.draft.prepare == draft.prepare
+                && builds(&trial.draft) == builds(draft)
+        })
+    }
+
     /// No draft is run twice.
     pub fn run(&self, draft: Draft) -> Outcome<Rc<Trial>> {
         if let Some(same) = self.earlier.borrow().iter().find(|trial| trial.draft == draft) {

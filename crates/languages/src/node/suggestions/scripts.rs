@@ -20,7 +20,7 @@ const MOST_BUILDS: usize = 3;
 const DEEPEST_SCRIPT: usize = 8;
 
 pub(super) fn find(project: &ProjectFolder<'_>) -> Vec<TestScript> {
-    let scripts = scripts_in(project, project.folder);
+    let scripts = scripts_in(project);
     let starts_tests = |name: &&String| has_a_test_call(project, &run(project, name));
     let mut names: Vec<&String> = scripts.keys().filter(|name| *name == "test").collect();
     if !names.iter().any(starts_tests) {
@@ -47,8 +47,8 @@ fn is_for_plain_tests(name: &str) -> bool {
         && !words.iter().any(|word| is_among(OTHER_PURPOSES, word))
 }
 
-fn scripts_in(project: &ProjectFolder<'_>, folder: &RelPath) -> BTreeMap<String, String> {
-    let scripts = manifest::read(project.baseline, folder)["scripts"].take();
+fn scripts_in(project: &ProjectFolder<'_>) -> BTreeMap<String, String> {
+    let scripts = manifest::read(project.baseline, project.folder)["scripts"].take();
     let entries = scripts.as_object().into_iter().flatten();
     entries.filter_map(|(name, line)| Some((name.clone(), line.as_str()?.to_owned()))).collect()
 }
@@ -122,22 +122,39 @@ fn builds_something(call: &Invocation, scripts: &[&String], calls: &[Invocation]
 }
 
 pub(super) fn builds(project: &ProjectFolder<'_>, trouble: &str) -> Vec<SuggestedBuild> {
-    let own = build_scripts(project, project.folder, trouble);
-    let mut builds: Vec<SuggestedBuild> = own.into_iter().map(SuggestedBuild::new).collect();
-    if !project.folder.is_root() {
-        let of_the_workspace =
-            build_scripts(project, &RelPath::default(), trouble).into_iter().take(1);
-        builds.extend(of_the_workspace.map(|command| SuggestedBuild {
-            is_for_the_workspace: true,
-            ..SuggestedBuild::new(command)
-        }));
+    let own = build_scripts(project, trouble).into_iter().map(SuggestedBuild::new);
+    let shared = build_of_the_workspace(project).map(|command| SuggestedBuild {
+        is_for_the_workspace: true,
+        ..SuggestedBuild::new(command)
+    });
+    if !project.text(manifest::MANIFEST).contains("\"workspace:") {
+        return own.chain(shared).collect();
     }
-    builds
+    // Its own build needs those of its neighbours. Some other package's may not work here.
+    let of_its_dependencies = project
+        .has_installed("pnpm-workspace.yaml")
+        .then(|| SuggestedBuild::new("pnpm --filter '{.}^...' run build"));
+    shared.into_iter().chain(of_its_dependencies).chain(own).collect()
+}
+
+/// The one that builds every package of a workspace. At its top, the folder's own `build` is tried anyway.
+fn build_of_the_workspace(project: &ProjectFolder<'_>) -> Option<String> {
+    let top = ProjectFolder { folder: &RelPath::default(), ..*project };
+    let has_workspaces = !manifest::read(top.baseline, top.folder)["workspaces"].is_null();
+    if scripts_in(&top).contains_key("build") {
+        (!project.folder.is_root()).then(|| run(&top, "build"))
+    } else if top.has("pnpm-workspace.yaml") {
+        Some("pnpm --recursive run build".to_owned())
+    } else if has_workspaces && top.has(".yarnrc.yml") {
+        Some("yarn workspaces foreach --all --topological run build".to_owned())
+    } else {
+        has_workspaces.then(|| "npm run build --workspaces --if-present".to_owned())
+    }
 }
 
 /// Those that name a folder which `trouble` names come first.
-fn build_scripts(project: &ProjectFolder<'_>, folder: &RelPath, trouble: &str) -> Vec<String> {
-    let scripts = scripts_in(project, folder);
+fn build_scripts(project: &ProjectFolder<'_>, trouble: &str) -> Vec<String> {
+    let (scripts, folder) = (scripts_in(project), project.folder);
     let ignored = project.baseline.ignored().below(folder);
     let tops = ignored
         .filter_map(|path| path.as_path().strip_prefix(folder).ok()?.iter().next()?.to_str());
@@ -153,8 +170,7 @@ fn build_scripts(project: &ProjectFolder<'_>, folder: &RelPath, trouble: &str) -
         else {
             continue;
         };
-        if line.contains("husky")
-            || line.contains("--watch")
+        if ["husky", "install", "--watch"].iter().any(|word| line.contains(word))
             || words.iter().any(|word| is_among("doc* watch site storybook example*", word))
         {
             continue;
@@ -171,7 +187,7 @@ fn has_word(text: &str, word: &str) -> bool {
 }
 
 pub(super) fn migrations(project: &ProjectFolder<'_>) -> Vec<String> {
-    let scripts = scripts_in(project, project.folder);
+    let scripts = scripts_in(project);
     let names = [
         "db:migrate",
         "migrate",

@@ -140,7 +140,7 @@ fn with_a_script(project: &ProjectFolder<'_>, program: &str, arguments: &[String
     let is_a_value =
         |index: usize| index > 0 && is_among(NODE_OPTIONS_WITH_A_VALUE, &arguments[index - 1]);
     let mut words = arguments.iter().enumerate();
-    let Some((_, script)) =
+    let Some((at, script)) =
         words.find(|(index, word)| !word.starts_with('-') && !is_a_value(*index))
     else {
         return Vec::new();
@@ -164,7 +164,10 @@ fn with_a_script(project: &ProjectFolder<'_>, program: &str, arguments: &[String
     let mut suites = Vec::new();
     if imports("tape") || imports("tap") || depends_on(project, "tape") {
         suites.push(suite_by_command(Runner::Tap, &line));
-    } else if imports("node:test") && program == "node" && !text.contains("run(") {
+    } else if imports("node:test") && program == "node" && text.contains("run(") {
+        // It only starts the test files, which the gate's own runner can do too.
+        suites.push(suite(Runner::Node, arguments[..at].to_vec()));
+    } else if imports("node:test") && program == "node" {
         suites.push(suite_by_command(Runner::Tap, line_of("node --test-reporter=tap", arguments)));
     }
     suites.push(suite_by_command(Runner::Command, line));

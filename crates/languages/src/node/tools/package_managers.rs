@@ -46,6 +46,8 @@ impl PackageManagers {
         }
         variables.push(("COREPACK_ENABLE_NETWORK", "0".to_owned()));
         variables.push(("npm_config_update_notifier", "false".to_owned()));
+        // Or `npx` would wait a minute for a registry.
+        variables.push(("npm_config_fetch_retries", "0".to_owned()));
         // npm warns of settings that it doesn't know.
         let mut folders = task_spec.project_folder.child("any").folders();
         if folders.any(|it| task_spec.baseline.manifest().contains(&it.child("pnpm-lock.yaml"))) {
