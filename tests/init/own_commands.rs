@@ -191,3 +191,137 @@ fn a_package_whose_tests_need_its_own_folder_gets_a_suite_of_its_own() {
         .says("python: 2 passed, 0 failed")
         .says("plugin: 1 passed, 0 failed");
 }
+
+#[test]
+fn a_few_tests_in_another_language_get_a_suite_too() {
+    let world = World::without_runner();
+    let project = node_project(&world, r#"{"test": "node --test"}"#);
+    for number in 0..4 {
+        project.write(&format!("test/calc{number}.test.js"), &test_of("../src/calc"));
+    }
+    project.write("calc.py", RIGHT).write(
+        "test_calc.py",
+        "from calc import double\n\n\ndef test_double():\n    assert double(3) == 6\n",
+    );
+    world.gate("init --workspace calc").exits(0).says("node: 4 passed").says("python: 1 passed");
+}
+
+fn python_project(world: &World) -> Project {
+    let project = Project(world.path("calc"));
+    project.write("calc.py", &format!("{RIGHT}\n\ndef half(number):\n    return number // 2\n"));
+    project.write(
+        "tests/unit/test_double.py",
+        "from calc import double\n\n\ndef test_double():\n    assert double(3) == 6\n",
+    );
+    project.write(
+        "tests/api/test_half.py",
+        "from calc import half\n\n\ndef test_half():\n    assert half(6) == 3\n",
+    );
+    project
+}
+
+#[test]
+fn no_part_of_the_projects_command_is_lost() {
+    let unit = "python -m pytest tests/unit";
+    let half = "python -c 'import calc; assert calc.half(6) == 3'\n";
+    let setups = [
+        [
+            (
+                "scripts/test.sh",
+                "#!/bin/sh\nAPI=tests/api\npython -m pytest \"$API\" tests/unit\n".to_owned(),
+            ),
+            ("notes", String::new()),
+        ],
+        [
+            (
+                ".github/workflows/ci.yml",
+                format!("jobs:\n  unit:\n    steps:\n      - run: {unit}\n"),
+            ),
+            ("notes", String::new()),
+        ],
+        [
+            ("Makefile", format!("test:\n\t{unit}\n\tsh tests/cli.sh\n")),
+            ("tests/cli.sh", half.to_owned()),
+        ],
+        [
+            ("Makefile", format!("test:\n\t{unit}\n\tpython -m doctest use.txt\n")),
+            ("use.txt", ">>> import calc\n>>> calc.half(6)\n3\n".to_owned()),
+        ],
+    ];
+    for files in setups {
+        let world = World::without_runner();
+        let project = python_project(&world);
+        for (name, text) in &files {
+            project.write(name, text);
+        }
+        world.gate("init --workspace calc").exits(0);
+        project.commit().shell("sed -i 's|// 2|// 3|' calc.py");
+        assert_eq!(world.gate("check --workspace calc").code, 1, "{}", contract_of(&project));
+    }
+}
+
+#[test]
+fn test_files_that_the_projects_command_leaves_out_are_named() {
+    let world = World::without_runner();
+    python_project(&world).write("Makefile", "test:\n\tpytest tests/unit\n");
+    world.gate("init --workspace calc").exits(0).says("runs no test of tests/api/test_half.py");
+}
+
+#[test]
+fn generated_code_is_made_anew_by_the_makefiles_own_steps() {
+    for makefile in [
+        "MADE = rates.py\nrates.py: rate.txt\n\tpython tools/gen.py > $@\ntest: $(MADE)\n\tpytest\n",
+        "test:\n\tpython tools/gen.py > rates.py\n\tpytest\n",
+    ] {
+        let world = World::without_runner();
+        let project = Project(world.path("calc"));
+        project
+            .write("Makefile", makefile)
+            .write("rate.txt", "2")
+            .write("rates.py", "RATE = 2\n")
+            .write(".gitignore", "rates.py\n");
+        project.write("tools/gen.py", "print('RATE =', open('rate.txt').read())\n");
+        project.write(
+            "test_rates.py",
+            "import rates\n\n\ndef test_rate():\n    assert rates.RATE == 2\n",
+        );
+        world.gate("init --workspace calc").exits(0);
+        project.commit().write("rate.txt", "3");
+        world.gate("check --workspace calc").exits(1).says("test_rate");
+    }
+}
+
+#[test]
+fn a_test_that_passes_only_under_the_script_is_not_tolerated() {
+    let world = World::without_runner();
+    let project = node_project(&world, r#"{"test": "sh with-rate -- node --test"}"#);
+    project
+        .write("with-rate", "shift; RATE=$(echo 2) \"$@\"\n")
+        .write("test/calc.test.js", &test_of("../src/calc"));
+    project.write("test/rate.test.js", "require('node:test')('rate', () => require('assert').equal(require('../src/spec').rate, 2));\n");
+    project.write("src/spec.js", "exports.rate = process.env.RATE;\n");
+    world.gate("init --workspace calc").exits(0).says("`npm test` is judged by its exit status");
+
+    // A file of the product may be called `spec`.
+    project.commit().write("src/spec.js", "exports.rate = process.env.RATE;\nexports.two = 2;\n");
+    project.write("src/calc.js", "exports.double = (n) => n * require('./spec').two;\n");
+    world.gate("check --workspace calc").exits(0);
+    project.write("src/spec.js", "exports.rate = 1;\nexports.two = 2;\n");
+    world.gate("check --workspace calc").exits(1);
+}
+
+#[test]
+fn a_member_of_a_workspace_may_have_any_name() {
+    let world = World::without_runner();
+    let project = Project(world.path("calc"));
+    for folder in ["packages/templates", "website"] {
+        project.write(&format!("{folder}/package.json"), r#"{"scripts": {"test": "node --test"}}"#);
+        project.write(&format!("{folder}/calc.js"), "exports.double = (n) => n * 2;\n");
+        project.write(&format!("{folder}/calc.test.js"), &test_of("./calc"));
+    }
+    world
+        .gate("init --workspace calc")
+        .exits(0)
+        .says("packages/templates: 1 passed")
+        .says("website: 1 passed");
+}

@@ -25,7 +25,7 @@ impl Suggestions {
 pub struct ProjectKind {
     /// Names its suite where the folder's name does not tell it from another.
     pub name: &'static str,
-    /// A folder with one of these files is such a project.
+    /// A folder with one of these files, or folders of packages, is such a project.
     pub marks: &'static [&'static str],
     /// The projects in its subfolders are tested with it.
     pub spans_subfolders: bool,

@@ -4,7 +4,7 @@ use super::draft::Draft;
 use super::projects::Project;
 use super::services;
 use super::trial::{Trial, Trials};
-use super::ways::Way;
+use super::ways::{Fidelity, Way};
 use crate::exit::Outcome;
 use gate_checks::Code;
 use gate_contract::{Runner, Tests};
@@ -28,8 +28,22 @@ pub struct Choice {
     pub trial: Rc<Trial>,
     /// The script that it comes from.
     pub origin: Option<String>,
+    pub fidelity: Fidelity,
     /// The script's calls that can't run here, each with its trial.
     pub left_out: Vec<Rc<Trial>>,
+}
+
+impl Choice {
+    fn is_green(&self) -> bool {
+        self.trial.is_green() && self.left_out.is_empty()
+    }
+
+    fn is_nearly_green(&self) -> bool {
+        let (trial, summary) = (&self.trial, self.trial.summary());
+        trial.works()
+            && !trial.lacks_something()
+            && summary.failed * USUAL_FAILURES <= summary.passed
+    }
 }
 
 impl Chooser<'_> {
@@ -37,23 +51,57 @@ impl Chooser<'_> {
     pub fn choose(&self, ways: &[Way]) -> Outcome<Option<Choice>> {
         let rank = |choice: &Choice| {
             let trial = &choice.trial;
-            (trial.works(), trial.works() && !trial.lacks_something(), trial.summary().passed)
+            // A guess may be green for leaving the failing tests out.
+            let is_surely_green = choice.is_green() && choice.fidelity != Fidelity::Guessed;
+            (
+                trial.works(),
+                trial.works() && !trial.lacks_something(),
+                is_surely_green,
+                trial.summary().passed,
+            )
         };
         let mut best: Option<Choice> = None;
         for way in ways {
+            // Only the script itself can show that a few failures are not the project's own.
+            if best.as_ref().is_some_and(Choice::is_nearly_green)
+                && way.fidelity != Fidelity::WholeScript
+            {
+                continue;
+            }
             let choice = self.try_way(way)?;
-            let (trial, summary) = (&choice.trial, choice.trial.summary());
-            let is_good = trial.works()
-                && !trial.lacks_something()
-                && summary.failed * USUAL_FAILURES <= summary.passed;
             if best.as_ref().is_none_or(|best| rank(&choice) > rank(best)) {
                 best = Some(choice);
             }
-            if is_good {
+            if best.as_ref().is_some_and(Choice::is_green) {
                 break;
             }
         }
         Ok(best)
+    }
+
+    /// `trial`, or else the same with one of the `usual` suites, if that runs test files which it leaves out.
+    pub fn widen(&self, mut trial: Rc<Trial>, usual: &[Tests]) -> Outcome<Rc<Trial>> {
+        for tests in usual.iter().filter(|tests| tests.command.is_none()) {
+            let unrun = trial.unrun_files(self.project).len();
+            if unrun == 0 {
+                break;
+            }
+            let mut draft = trial.draft.with(|it| {
+                (it.dir, it.runner) = (tests.dir.clone(), tests.runner);
+                (it.args, it.paths) = (tests.args.clone(), tests.paths.clone());
+            });
+            draft.suites.truncate(1);
+            let wider = self.trials.run(draft)?;
+            let (old, new) = (trial.summary(), wider.summary());
+            let is_no_worse = wider.works()
+                && new.passed > old.passed
+                && new.failed <= old.failed
+                && !wider.lacks_something();
+            if is_no_worse && wider.unrun_files(self.project).len() < unrun {
+                trial = wider;
+            }
+        }
+        Ok(trial)
     }
 
     fn try_way(&self, way: &Way) -> Outcome<Choice> {
@@ -72,7 +120,8 @@ impl Chooser<'_> {
         {
             draft.suites.extend(suites);
             draft.services.extend(services);
-            draft.prepare = draft.prepare.or(prepare);
+            // Each starts with that of the other projects.
+            draft.prepare = draft.prepare.max(prepare);
         }
         // Each suite would run it by itself.
         if let [first, _, ..] = &draft.suites[..]
@@ -87,7 +136,12 @@ impl Chooser<'_> {
                 ..draft.with(|tests| (tests.build, tests.build_inputs) = Default::default())
             };
         }
-        Ok(Choice { trial: self.trials.run(draft)?, origin: way.origin.clone(), left_out })
+        Ok(Choice {
+            trial: self.trials.run(draft)?,
+            origin: way.origin.clone(),
+            fidelity: way.fidelity,
+            left_out,
+        })
     }
 
     /// Tests that pass only under their own command are better judged by that than tolerated as old failures.
@@ -177,7 +231,12 @@ impl Chooser<'_> {
     pub fn with_builds(&self, draft: &Draft, trouble: &str) -> Vec<Draft> {
         let with_build = |build: SuggestedBuild| {
             if build.is_for_the_workspace {
-                return Draft { prepare: Some(build.command), ..draft.clone() };
+                let prepare = match &draft.prepare {
+                    Some(own) if own.contains(&build.command) => own.clone(),
+                    Some(own) => format!("{own} && {}", build.command),
+                    None => build.command,
+                };
+                return Draft { prepare: Some(prepare), ..draft.clone() };
             }
             draft.with(|tests| {
                 (tests.build, tests.build_inputs) = match &tests.build {

@@ -8,7 +8,7 @@ use toml_edit::{Array, InlineTable, Value};
 #[derive(Clone, Default, PartialEq)]
 pub struct Draft {
     pub suites: Vec<Tests>,
-    pub services: BTreeMap<&'static str, Service>,
+    pub services: BTreeMap<String, Service>,
     /// The build of the whole workspace.
     pub prepare: Option<String>,
     pub checks: Vec<Check>,

@@ -5,6 +5,7 @@ use super::proof::Proof;
 use super::trial::Trial;
 use gate_checks::{BaselineSummary, Code, GateStatus, UnusableLinter};
 use gate_contract::{DEFAULT_CONTRACT, Runner, Tests};
+use gate_snapshot::RelPath;
 use gate_verdict::wording;
 
 #[derive(Default)]
@@ -49,7 +50,8 @@ impl Findings {
             format!(
                 "{how} of {subject} passed, so no work can be verified yet. They run without the network, your variables and \
                  your home folder. Install their packages, or give their suite in {DEFAULT_CONTRACT} the `env`, `build` or \
-                 `services` that it needs. If they run only by a command of your own, write that as `command`, with runner = \"command\"."
+                 `services` that it needs. If they run only by a command of your own, write that as `command`, with runner = \"command\". \
+                 To go without them, remove the suite."
             )
         } else {
             if summary.failed > 0 {
@@ -87,6 +89,15 @@ impl Findings {
                     "Each run of {subject} gets its own, empty {preset}. Yours is never touched."
                 ));
             }
+        }
+    }
+
+    pub fn add_unrun(&mut self, files: &[&RelPath]) {
+        if !files.is_empty() {
+            self.notes.push(format!(
+                "That command runs no test of {}, so the contract does NOT have those. A [[tests]] table of their own can run them.",
+                wording::some_of(files)
+            ));
         }
     }
 

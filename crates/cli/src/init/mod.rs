@@ -1,6 +1,6 @@
 //! Works out a project's first contract, by trying what the project's own files propose.
 //!
-//! `projects` finds each folder and language with tests, and `ways` how those may be run. `choice` tries the ways, and
+//! `projects` finds each folder and language with tests, and `scripts` and `ways` how those may be run. `choice` tries the ways, and
 //! `proof` tests the one that it takes.
 
 mod accepting;
@@ -10,6 +10,7 @@ mod edits;
 mod findings;
 mod projects;
 mod proof;
+mod scripts;
 mod services;
 mod trial;
 mod ways;
@@ -30,6 +31,7 @@ use projects::Project;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use trial::Trial;
+use ways::Fidelity;
 
 /// A project with fewer than one in this many of the workspace's test files is a small part of it.
 const SMALL_PART: usize = 4;
@@ -41,7 +43,7 @@ struct Search<'a> {
     bare: &'a TaskSpec,
     top: ProjectFolder<'a>,
     projects: &'a [Project],
-    scripts: Vec<ways::Script>,
+    scripts: Vec<scripts::Script>,
     accepts_failures: bool,
     /// Each project that has a suite, with the trial of that.
     chosen: Vec<(&'a Project, Rc<Trial>)>,
@@ -63,22 +65,19 @@ pub fn find_contract(trials: &Trials<'_>, accepts_failures: bool) -> Outcome<Fin
         workspace: &bare.workspace,
         calls_of: &calls_of,
     };
-    let projects = &projects::find(&bare.baseline);
+    let projects = &projects::find(&bare.baseline, &bare.dependencies);
     let mut search = Search {
         trials,
         bare,
         top,
         projects,
-        scripts: ways::scripts(projects, top),
+        scripts: scripts::find(projects.iter().map(|it| &it.folder).collect(), top),
         accepts_failures,
         chosen: Vec::new(),
         shared: Draft::default(),
         findings: Findings::default(),
     };
     projects.iter().try_for_each(|project| search.add_suites(project))?;
-    if std::env::var_os("GATE_TRACE_PLAN").is_some() {
-        return Err(crate::exit::Failure::usage(""));
-    }
     search.finish()
 }
 
@@ -88,51 +87,30 @@ impl<'a> Search<'a> {
         let is_small = project.test_files.len() * SMALL_PART < all_tests;
         let is_started =
             ways::is_started_from_outside(project, self.projects, &self.scripts, self.top);
-        // Such as a helper script's test, in a project of another language.
-        let is_a_stray = is_small && !project.is_marked && !is_started;
+        let place = ProjectFolder { folder: &project.folder, ..self.top };
+        // Such as a shell script among the tests of a project in another language.
+        let is_a_stray = is_small
+            && !project.is_marked
+            && !is_started
+            && (project.kind.usual_suites)(&place).is_empty();
         if is_a_stray || self.has_run_the_tests_of(project) {
             return Ok(());
         }
         let ways = ways::of(project, self.projects, &self.scripts, self.top);
-        if std::env::var_os("GATE_TRACE_PLAN").is_some() {
-            if !ways.is_empty() || !project.test_files.is_empty() {
-                eprintln!(
-                    "* {} {} files={} small={is_small} started={is_started}",
-                    project.kind.name,
-                    project.folder,
-                    project.test_files.len()
-                );
-                for way in &ways {
-                    eprintln!(
-                        "    {:?}: {}",
-                        way.origin.clone().unwrap_or_default(),
-                        way.calls
-                            .iter()
-                            .map(|it| format!(
-                                "[{} {} {:?} {:?} {:?}]",
-                                it[0].folder(),
-                                choice::in_words(&it[0]),
-                                it[0].paths.iter().map(ToString::to_string).collect::<Vec<_>>(),
-                                it[0].env,
-                                it[0].build
-                            )
-                            .replace(" []", "")
-                            .replace(" {}", "")
-                            .replace(" None", ""))
-                            .collect::<Vec<_>>()
-                            .join(" ")
-                    );
-                }
-            }
-            return Ok(());
-        }
         let shared = self.shared.clone();
-        let place = ProjectFolder { folder: &project.folder, ..self.top };
         let chooser = Chooser { trials: self.trials, project, place, shared: &shared };
         let subject = project.tests_in_words();
-        let Some(Choice { mut trial, origin, left_out }) = chooser.choose(&ways)? else {
+        let Some(Choice { mut trial, mut origin, fidelity, left_out }) = chooser.choose(&ways)?
+        else {
             return self.add_unknown(project, is_small);
         };
+
+        if fidelity == Fidelity::Guessed {
+            let wider = chooser
+                .widen(Rc::clone(&trial), &ways::usual_suites(project, self.projects, self.top))?;
+            origin = origin.filter(|_| Rc::ptr_eq(&wider, &trial));
+            trial = wider;
+        }
 
         let has_packages = self.bare.dependencies.iter().any(|it| {
             !project.folder.is_root() && it.path.parent().as_ref() == Some(&project.folder)
@@ -159,14 +137,17 @@ impl<'a> Search<'a> {
             }
             (trial, proofs) = proof::prove(&chooser, self.projects, trial)?;
             self.findings.add_needs(&subject, &trial, origin.as_deref());
+            self.findings.add_unrun(&trial.unrun_files(project));
         }
         for other in left_out {
             let commands: Vec<String> = other.draft.suites.iter().map(choice::in_words).collect();
             self.findings
                 .add_left_out(&format!("the tests of `{}`", commands.concat()), other.summary());
         }
+        // Tests without a manifest of their own may well be about another project's code.
+        let is_essential = !is_small && (project.is_marked || self.chosen.is_empty());
         for (index, proof) in proofs.into_iter().enumerate() {
-            self.findings.add_proof(&subject, proof, index == 0 && !is_small);
+            self.findings.add_proof(&subject, proof, index == 0 && is_essential);
         }
         self.shared = Draft { suites: Vec::new(), ..trial.draft.clone() };
         self.chosen.push((project, trial));

@@ -1,15 +1,17 @@
 //! Finds the projects in a workspace: each folder and language that has tests of its own.
 
 use gate_ecosystem::{ProjectKind, is_named_for_tests};
-use gate_snapshot::{Baseline, RelPath, Tree};
+use gate_snapshot::{Baseline, DependencyFolder, RelPath, Tree};
 use std::collections::BTreeSet;
 
 /// What lies in such a folder is neither the product nor its tests.
-const APART: &str = "3rdparty bench benches benchmark benchmarks demo demos deps doc docs docs-site docs-src documentation example examples external fixtures \
-     __fixtures__ fuzz node_modules playground playgrounds sample samples sandbox templates test_data testdata third_party \
-     thirdparty vendor vendored website";
+const APART: &str = "3rdparty bench benches benchmark benchmarks demo demos deps doc docs documentation example examples external fixtures \
+     __fixtures__ fuzz node_modules playground playgrounds sample samples templates test_data testdata third_party \
+     thirdparty vendor vendored";
 /// A manifest in such a folder serves the tests of the project around it.
 const FOR_TESTS: &str = "__tests__ e2e integration integration-tests integration_tests spec test test-projects testing tests";
+/// Each folder in one of these is a member of the workspace.
+const FOR_MEMBERS: &str = "apps crates libs packages services";
 /// Code in such a folder is generated, or only serves the developers.
 const BESIDE_THE_PRODUCT: &str = "alembic build ci cjs dist esm migrations out scripts tools umd";
 
@@ -23,10 +25,11 @@ pub struct Project {
 }
 
 /// Those with and without tests, the outer before the inner. Each kind has one at the top.
-pub fn find(baseline: &Baseline) -> Vec<Project> {
+pub fn find(baseline: &Baseline, dependencies: &[DependencyFolder]) -> Vec<Project> {
     let mut projects = Vec::new();
     for kind in gate_languages::all().all(|it| it.suggestions.kinds) {
-        let marks = baseline.manifest().paths().filter(|path| kind.marks.contains(&&*path.name()));
+        let paths = baseline.manifest().paths().chain(dependencies.iter().map(|it| &it.path));
+        let marks = paths.filter(|path| kind.marks.contains(&&*path.name()));
         let marks = marks.filter(|path| !is_apart(path) && !is_below(path, FOR_TESTS));
         let mut marked: BTreeSet<RelPath> = marks.filter_map(RelPath::parent).collect();
         if kind.spans_subfolders {
@@ -100,11 +103,13 @@ impl Project {
 }
 
 pub fn is_apart(path: &RelPath) -> bool {
-    // Inside the source, these are names like any other.
-    let outer = path.folders().filter(|folder| !folder.is_below_any(&["src"]));
-    outer
-        .map(|folder| folder.name().into_owned())
-        .any(|name| name.starts_with('.') || is_among(APART, &name))
+    // Inside the source, and among a workspace's members, these are names like any other.
+    let is_a_member = |folder: &RelPath| {
+        folder.parent().is_some_and(|outer| is_among(FOR_MEMBERS, &outer.name()))
+    };
+    let mut outer =
+        path.folders().filter(|folder| !folder.is_below_any(&["src"]) && !is_a_member(folder));
+    outer.any(|folder| folder.name().starts_with('.') || is_among(APART, &folder.name()))
 }
 
 fn is_below(path: &RelPath, names: &str) -> bool {

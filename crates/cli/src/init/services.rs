@@ -7,9 +7,6 @@ use gate_snapshot::{RelPath, Tree};
 use regex::Regex;
 use std::sync::LazyLock;
 
-const DATABASE: &str = "db";
-const REDIS: &str = "redis";
-
 static WANTS_POSTGRES: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\b5432\b|\.s\.PGSQL|postgres|psycopg\w*\.(?:errors\.)?OperationalError|asyncpg|Is the server running|DATABASE_UR[LI]").unwrap()
 });
@@ -32,36 +29,48 @@ static HOST_SETTING: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub fn has_a_database(draft: &Draft) -> bool {
-    uses(draft, DATABASE)
+    in_use(draft, Preset::Postgres).is_some()
 }
 
 /// The next thing to try, given what went wrong under `draft`.
 pub fn amend(draft: &Draft, project: &ProjectFolder<'_>, trouble: &str) -> Option<Draft> {
-    let settings = settings_of(draft, project);
     let mut amended = draft.clone();
-    for (name, preset, is_wanted) in
-        [(DATABASE, Preset::Postgres, &WANTS_POSTGRES), (REDIS, Preset::Redis, &WANTS_REDIS)]
+    for (preset, is_wanted) in [(Preset::Postgres, &WANTS_POSTGRES), (Preset::Redis, &WANTS_REDIS)]
     {
-        if !uses(draft, name) && is_wanted.is_match(trouble) {
-            amended = with_service(&amended, name, preset, &settings);
+        if in_use(draft, preset).is_none() && is_wanted.is_match(trouble) {
+            amended = with_service(&amended, preset, &settings_of(draft, project));
         }
     }
-    if amended == *draft && has_a_database(draft) {
-        correct_the_database(amended.services.get_mut(DATABASE)?, trouble);
+    if amended == *draft
+        && let Some(name) = in_use(draft, Preset::Postgres)
+    {
+        correct_the_database(amended.services.get_mut(&name)?, trouble);
     }
     for found in URL_VARIABLE.find_iter(trouble) {
         let variable = found.as_str().to_uppercase();
-        let service = if variable.contains("REDIS") { REDIS } else { DATABASE };
-        if uses(&amended, service) {
+        let preset = if variable.contains("REDIS") { Preset::Redis } else { Preset::Postgres };
+        if let Some(name) = in_use(&amended, preset) {
             amended = amended
-                .with(|tests| _ = tests.env.entry(variable.clone()).or_insert(url_of(service)));
+                .with(|tests| _ = tests.env.entry(variable.clone()).or_insert(url_of(&name)));
         }
     }
     (amended != *draft).then_some(amended)
 }
 
-fn uses(draft: &Draft, service: &str) -> bool {
-    draft.suites.iter().any(|tests| tests.services.iter().any(|name| name == service))
+/// The name of the suites' service of this kind.
+fn in_use(draft: &Draft, preset: Preset) -> Option<String> {
+    let mut names = draft.suites.iter().flat_map(|tests| &tests.services);
+    names
+        .find(|name| draft.services.get(*name).is_some_and(|it| it.preset == Some(preset)))
+        .cloned()
+}
+
+/// Another project's database may have other settings.
+fn free_name(draft: &Draft, preset: Preset) -> String {
+    let stem = if preset == Preset::Redis { "redis" } else { "db" };
+    let mut names =
+        [stem.to_owned()].into_iter().chain((2..).map(|number| format!("{stem}{number}")));
+    names.find(|name| !draft.services.contains_key(name)).unwrap_or_default()
 }
 
 fn url_of(service: &str) -> String {
@@ -69,14 +78,15 @@ fn url_of(service: &str) -> String {
 }
 
 /// Also points the project's variables at it. No password is taken over.
-fn with_service(draft: &Draft, name: &'static str, preset: Preset, settings: &str) -> Draft {
+fn with_service(draft: &Draft, preset: Preset, settings: &str) -> Draft {
+    let name = &free_name(draft, preset);
     let mut urls: Vec<_> = URL_SETTING
         .captures_iter(settings)
         .filter(|url| url[2].starts_with("redis") == (preset == Preset::Redis))
         .collect();
     urls.sort_by_key(|url| !url[0].to_lowercase().contains("test"));
     let mut service = Service { preset: Some(preset), ..Service::default() };
-    if let Some(url) = urls.first().filter(|_| name == DATABASE) {
+    if let Some(url) = urls.first().filter(|_| preset == Preset::Postgres) {
         let part = |index| {
             url.get(index)
                 .map(|it: regex::Match<'_>| it.as_str().to_owned())
@@ -84,7 +94,6 @@ fn with_service(draft: &Draft, name: &'static str, preset: Preset, settings: &st
         };
         (service.user, service.database) = (part(3), part(4));
     }
-    let service = draft.services.get(name).cloned().unwrap_or(service);
 
     let mut amended = draft.with(|tests| {
         tests.services.push(name.to_owned());
@@ -101,12 +110,12 @@ fn with_service(draft: &Draft, name: &'static str, preset: Preset, settings: &st
         }
         for host in HOST_SETTING
             .captures_iter(settings)
-            .filter(|it| it[1].contains("REDIS") == (name == REDIS))
+            .filter(|it| it[1].contains("REDIS") == (preset == Preset::Redis))
         {
             tests.env.insert(host[1].to_owned(), "localhost".to_owned());
         }
     });
-    amended.services.insert(name, service);
+    amended.services.insert(name.clone(), service);
     amended
 }
 

@@ -1,23 +1,29 @@
 //! Runs a draft of the contract on the project, in the sandbox.
 
 use super::draft::Draft;
+use super::projects::Project;
 use crate::exit::{Failure, Outcome};
 use crate::local::Local;
 use crate::render::Spinner;
 use gate_checks::{BaselineRun, BaselineSummary, Code, Observer, TaskSpec, Verdict};
 use gate_client::submit::Progress;
 use gate_contract::DEFAULT_CONTRACT;
+use gate_ecosystem::words_of;
 use gate_sandbox::Scratch;
 use gate_snapshot::RelPath;
 use gate_verdict::report::Outcome as TestOutcome;
 use gate_verdict::wording;
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 const MOST_QUOTED_TESTS: usize = 50;
+/// The last is that of TypeScript's tests of types.
+const HELPER_WORDS: &[&str] =
+    &["base", "common", "helper", "helpers", "setup", "support", "util", "utils", "d"];
 
 pub struct Trials<'a> {
     pub local: Local,
@@ -36,7 +42,7 @@ pub struct Trial {
 /// A task spec, with the folder that it needs.
 pub struct Dispatched {
     pub task_spec: TaskSpec,
-    folder: Scratch,
+    _folder: Scratch,
 }
 
 /// Spares a verification the baseline's run.
@@ -70,7 +76,7 @@ impl<'a> Trials<'a> {
         let folder = self.local.new_folder()?;
         let task_spec =
             self.local.task_spec(contract, self.workspace, self.workspace, None, &folder)?;
-        Ok(Dispatched { task_spec, folder })
+        Ok(Dispatched { task_spec, _folder: folder })
     }
 
     pub fn stop_if_interrupted(&self) -> Outcome<()> {
@@ -161,7 +167,9 @@ impl<'a> Trials<'a> {
         baseline: Option<&Trial>,
         edits: &[(RelPath, String)],
     ) -> Outcome<Verdict> {
-        let Dispatched { task_spec, folder } = self.dispatch(&draft.trial_text())?;
+        let (dispatched, folder) = (self.dispatch(&draft.trial_text())?, self.local.new_folder()?);
+        // Without the record of what was installed, as for `gate check`, which is the stricter.
+        let task_spec = TaskSpec { folder: folder.path().to_owned(), ..dispatched.task_spec };
         let (tree, dependencies) =
             (Arc::clone(&task_spec.baseline), task_spec.dependencies.clone());
         let snapshot = self.local.trees().snapshot_of_edits(
@@ -222,6 +230,26 @@ impl Trial {
             tests.known_failures = summary.not_passing.into_iter().collect();
         }
         Rc::new(Self { draft, run: Arc::clone(&self.run), duration: self.duration })
+    }
+
+    /// The project's test files that report no test. Empty where a suite's report may not name the files.
+    pub fn unrun_files<'p>(&self, project: &'p Project) -> Vec<&'p RelPath> {
+        if self.draft.suites.iter().any(|tests| tests.command.is_some()) {
+            return Vec::new();
+        }
+        let runs = self.runs();
+        let reported: HashSet<RelPath> =
+            runs.iter().flat_map(|run| &run.report.cases).map(|case| case.test.path()).collect();
+        let surely_has_tests = |path: &RelPath| {
+            let words = words_of(&path.name());
+            let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
+            has(&["test", "tests", "spec"]) && !has(HELPER_WORDS)
+        };
+        project
+            .test_files
+            .iter()
+            .filter(|path| !reported.contains(path) && surely_has_tests(path))
+            .collect()
     }
 
     pub fn has(&self, code: Code) -> bool {

@@ -60,9 +60,15 @@ impl<Form: Results> TestRunner for OwnCommand<Form> {
         let has_word =
             stem.split(['_', '-', '.']).any(|word| matches!(word, "test" | "tests" | "spec"));
         let is_named = has_word || stem.ends_with("Test") || stem.ends_with("Tests");
+        // `spec.js` and `openapi-spec.yaml` are the product's, while `cart.spec.js` and `cart_spec.rb` are tests.
+        let is_a_specification = !stem.contains("test")
+            && !stem.ends_with(".spec")
+            && !stem.ends_with("_spec")
+            && stem.contains("spec")
+            && !path.is_below_any(&["spec", "specs"]);
         let is_a_workflow = path.is_below_any(&[".github"]);
         matches!(path.extension(), "bats" | "t")
-            || is_named && path.extension() != "xml" && !is_a_workflow
+            || is_named && path.extension() != "xml" && !is_a_workflow && !is_a_specification
     }
 
     /// Nothing is known of the language, so anything among the tests may be one.

@@ -94,12 +94,14 @@ fn examine(venv: &Comparison<'_>) -> Findings {
     let mut findings = Findings::default();
     let mut bytecode = BTreeSet::new();
     let conda_files = conda::changed_files(venv);
+    let listed = listed_without_digests(venv);
     for path in venv.written() {
         let conda_file = conda_files.get(path).filter(|_| path.extension() != "pyc");
         let is_condas = conda_file.is_some_and(|file| file.is_newly_installed);
         let owners = owners.get(path).map_or(&[][..], Vec::as_slice);
         let Some((owner, _)) = owners.first() else {
             match conda_file {
+                None if listed.contains(path) => {}
                 None => examine_unowned(venv, path, &mut findings, &mut bytecode),
                 Some(file) if !is_condas => {
                     findings.tampered.push((path.clone(), format!("the package {}", file.package)))
@@ -151,6 +153,24 @@ fn in_whole_folders(venv: &Comparison<'_>, files: BTreeSet<RelPath>) -> Vec<RelP
     let single =
         files.iter().filter(|path| path.parent().is_none_or(|folder| !folders.contains(&folder)));
     single.chain(&folders).cloned().collect()
+}
+
+/// What an older pip has installed from a `setup.py`. It lists those files, without digests.
+fn listed_without_digests(venv: &Comparison<'_>) -> BTreeSet<RelPath> {
+    let mut listed = BTreeSet::new();
+    for list in venv
+        .files()
+        .paths()
+        .filter(|path| path.as_bytes().ends_with(b".egg-info/installed-files.txt"))
+    {
+        let folder = list.parent().unwrap_or_default();
+        listed.extend(venv.text(list).lines().filter_map(|line| folder.resolve(line)));
+    }
+    // An edit can't be told from an upgrade there, and a plugin must have a package that can be named.
+    listed.retain(|path| {
+        !venv.existed(path) && !loads_itself(venv, path) && path.extension() != "pyc"
+    });
+    listed
 }
 
 fn is_metadata(folder: &RelPath) -> bool {

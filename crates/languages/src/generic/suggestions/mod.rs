@@ -3,13 +3,14 @@
 mod scripts;
 mod workflows;
 
-use crate::suggesting::calls::{Needless, ToolCall, line_of};
+use crate::suggesting::calls::{Needless, ToolCall, is_among, line_of, plain_arguments};
 use crate::suggesting::{functions, suite_by_command};
 use gate_contract::{Runner, Tests};
 use gate_ecosystem::{
     BreakableFunction, Invocation, ProjectFolder, ProjectKind, Suggestions, is_named_for_tests,
+    words_of,
 };
-use gate_snapshot::RelPath;
+use gate_snapshot::{RelPath, Tree};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -95,6 +96,7 @@ const OTHER: ProjectKind = ProjectKind {
                 || path.extension() == "cs" && is_named_for_tests(&path.name()))
     },
     sources: &[(&["sh", "bash", ""], shell_functions)],
+    suites_for: for_a_call_of_a_script,
     usual_suites: with_other_tools,
     ..ProjectKind::NONE
 };
@@ -180,6 +182,31 @@ fn with_bats(project: &ProjectFolder<'_>) -> Vec<Tests> {
     let outermost = files.filter_map(RelPath::parent).min_by_key(|folder| folder.folders().count());
     let folder = outermost.map(|folder| format!("./{}", project.as_typed(&folder)));
     vec![suite_by_command(Runner::Tap, line_of("bats --tap", &Vec::from_iter(folder)))]
+}
+
+/// For a shell script of the project's own that is named for tests.
+fn for_a_call_of_a_script(project: &ProjectFolder<'_>, call: &Invocation) -> Vec<Tests> {
+    let is_a_test = |script: &RelPath| {
+        let (words, text) =
+            (words_of(&project.as_typed(script)), project.baseline.text_or_empty(script));
+        let has = |list: &str| words.iter().any(|word| is_among(list, word));
+        let is_for_the_shell = script.extension() == "sh"
+            || text.lines().next().is_some_and(|it| it.starts_with("#!") && it.ends_with("sh"));
+        !text.is_empty()
+            && is_for_the_shell
+            && has("test tests spec")
+            && !has("clean* env gen* init install prepare setup start stop teardown")
+    };
+    let is_sourced = matches!(call.name(), "." | "source");
+    if is_sourced
+        || !call.scripts().iter().filter_map(RelPath::new).any(|script| is_a_test(&script))
+    {
+        return Vec::new();
+    }
+    vec![suite_by_command(
+        Runner::Command,
+        line_of(&call.program, &plain_arguments(&call.arguments)),
+    )]
 }
 
 fn with_other_tools(project: &ProjectFolder<'_>) -> Vec<Tests> {

@@ -1,7 +1,9 @@
 //! The test commands that any project may have: in a makefile, a justfile, a script or a workflow.
 
 use super::workflows;
-use gate_ecosystem::{ProjectFolder, TestScript};
+use crate::suggesting::calls::is_among;
+use gate_ecosystem::{ProjectFolder, TestScript, is_named_for_tests, words_of};
+use gate_verdict::wording;
 use regex::Regex;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -22,23 +24,27 @@ const SCRIPTS: &[&str] = &[
     "tests/run",
     "tests/run.sh",
 ];
+/// A target with one of these in its name makes nothing that the tests load.
+const NOT_BUILDING: &str = "check clean* cov* deps dev* doc* env flake8 fmt format init install lint* mypy requirements style type* venv vet";
+const NEVER_IN_A_BUILD: &str = "install sync ci venv virtualenv docker docker-compose curl wget test pytest unittest jest vitest mocha";
 const DEEPEST_RECIPE: usize = 8;
 
 pub(super) fn find(project: &ProjectFolder<'_>) -> Vec<TestScript> {
     let mut scripts = Vec::new();
     let makefile = ["GNUmakefile", "makefile", "Makefile"].map(|name| project.text(name)).concat();
-    let has_goal = |goal: &&&str| {
-        let targets = makefile
-            .lines()
-            .filter_map(|line| line.split_once(':'))
-            .filter(|(_, rest)| !rest.starts_with('='));
-        targets
-            .filter(|(names, _)| !names.starts_with(['\t', '#']))
-            .any(|(names, _)| names.split_whitespace().any(|name| name == **goal))
-    };
-    scripts.extend(
-        GOALS.iter().filter(has_goal).map(|goal| TestScript::called(format!("make {goal}"))),
-    );
+    for goal in GOALS {
+        let Some(needed) = prerequisites(&makefile, goal) else { continue };
+        let builds: Vec<String> =
+            needed.into_iter().filter(|target| is_a_build(project, target)).collect();
+        // The frozen files have other times than those in the workspace.
+        let line = wording::shell_line(
+            ["make", "--always-make"].into_iter().chain(builds.iter().map(String::as_str)),
+        );
+        scripts.push(TestScript {
+            build: (!builds.is_empty()).then_some(line),
+            ..TestScript::called(format!("make {goal}"))
+        });
+    }
 
     let justfile = ["justfile", "Justfile", ".justfile"].map(|name| project.text(name)).concat();
     scripts.extend(GOALS.iter().find_map(|goal| of_just(&justfile, goal)));
@@ -50,6 +56,51 @@ pub(super) fn find(project: &ProjectFolder<'_>) -> Vec<TestScript> {
         scripts.extend(workflows::test_steps(project));
     }
     scripts
+}
+
+/// Those of each rule for `goal`, with the makefile's plain variables spelled out. `None` without such a rule.
+fn prerequisites(makefile: &str, goal: &str) -> Option<Vec<String>> {
+    let text = makefile.replace("\\\n", " ");
+    let value_of = |name: &str| {
+        let mut assignments = text.lines().filter_map(|line| line.split_once('='));
+        assignments
+            .find(|(left, _)| left.trim_end_matches([':', '?', ' ', '\t']) == name)
+            .map(|(_, value)| value)
+    };
+    let rules = text
+        .lines()
+        .filter(|line| !line.starts_with(['\t', '#']))
+        .filter_map(|line| line.split_once(':'));
+    let mut own = rules
+        .filter(|(targets, rest)| {
+            !rest.starts_with('=') && targets.split_whitespace().any(|it| it == goal)
+        })
+        .peekable();
+    own.peek()?;
+    let mut needed = Vec::new();
+    for word in own
+        .filter_map(|(_, rest)| rest.split(['#', ';']).next())
+        .filter(|it| !it.contains('='))
+        .flat_map(str::split_whitespace)
+    {
+        let name = word.strip_prefix("$(").and_then(|rest| rest.strip_suffix(')'));
+        let words = name.map_or(Some(word), value_of).filter(|words| !words.contains(['$', '|']));
+        needed.extend(words.unwrap_or_default().split_whitespace().map(str::to_owned));
+    }
+    Some(needed)
+}
+
+/// Whether making `target` runs something that neither tests, checks nor installs.
+fn is_a_build(project: &ProjectFolder<'_>, target: &str) -> bool {
+    if is_named_for_tests(target)
+        || words_of(target).iter().any(|word| is_among(NOT_BUILDING, word))
+    {
+        return false;
+    }
+    let calls = (project.calls_of)(project.folder, &wording::shell_line(["make", target]));
+    let words =
+        || calls.iter().skip(1).flat_map(|call| [&call.program].into_iter().chain(&call.arguments));
+    words().next().is_some() && !words().any(|word| is_among(NEVER_IN_A_BUILD, word))
 }
 
 fn of_just(justfile: &str, goal: &str) -> Option<TestScript> {

@@ -12,6 +12,8 @@ use gate_ecosystem::{
     BreakableFunction, Invocation, ProjectFolder, ProjectKind, Suggestions, is_named_for_tests,
 };
 use gate_snapshot::{RelPath, Tree};
+use regex::Regex;
+use std::sync::LazyLock;
 
 pub(super) const SUGGESTIONS: Suggestions = Suggestions {
     kinds: &[ProjectKind {
@@ -23,6 +25,9 @@ pub(super) const SUGGESTIONS: Suggestions = Suggestions {
             "manage.py",
             "requirements.txt",
             "Pipfile",
+            "environment.yml",
+            ".venv",
+            "venv",
             "pytest.ini",
             "tox.ini",
         ],
@@ -49,6 +54,10 @@ const NEEDLESS_FOR_PYTEST: Needless = Needless {
 };
 const NEEDLESS_FOR_UNITTEST: Needless =
     Needless { flags: "--verbose -f --failfast -b --buffer --keepdb", with_a_value: "--verbosity" };
+static ONLY_FOR_PYTEST: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^(async )?def test|^class Test\w*(\((object)?\))?:|\b(import|from) pytest")
+        .unwrap()
+});
 const SETTINGS_FILES: &[&str] = &["pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini"];
 
 fn has_tests(tree: &dyn Tree, path: &RelPath) -> bool {
@@ -85,6 +94,12 @@ fn suites_for(project: &ProjectFolder<'_>, call: &Invocation) -> Vec<Tests> {
             suite(Runner::Unittest, arguments),
             suite_by_command(Runner::Command, command),
         ];
+    }
+    if let Some(doctest) = ToolCall::of(call, "doctest") {
+        return vec![suite_by_command(
+            Runner::Command,
+            line_of("python -m doctest", &doctest.arguments),
+        )];
     }
     if let Some(django) = ToolCall::of(call, "django django-admin")
         && django.has("test")
@@ -148,12 +163,7 @@ fn usual_suites(project: &ProjectFolder<'_>) -> Vec<Tests> {
         })
         || project.files().any(|path| path.name() == "conftest.py");
     // unittest would find only a part of such tests, and say nothing of the rest.
-    let needs_pytest = is_configured
-        || texts().any(|text| {
-            text.contains("\ndef test")
-                || text.starts_with("def test")
-                || text.contains("import pytest")
-        });
+    let needs_pytest = is_configured || texts().any(|text| ONLY_FOR_PYTEST.is_match(&text));
     if needs_pytest || !texts().any(|text| text.contains("TestCase")) {
         return with_pytest(Vec::new());
     }

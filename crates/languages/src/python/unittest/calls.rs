@@ -28,7 +28,7 @@ impl Call {
         let is_a_script = |word: &String| {
             let text = folder.resolve(word).map(|path| text_of(tree, path)).unwrap_or_default();
             let is_only_tests = text.contains("def test") && !text.contains("main(");
-            word.ends_with(".py") && !is_only_tests || text.starts_with("#!") && !is_only_tests
+            (word.ends_with(".py") || text.starts_with("#!")) && !is_only_tests
         };
         let is_whole = rest.first().is_some_and(|word| word == "-m" || is_a_script(word));
         let start: &[&str] = if is_whole { &[] } else { &["-m", "unittest"] };
