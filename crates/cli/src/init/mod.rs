@@ -187,10 +187,7 @@ impl<'a> Search<'a> {
             ..Tests::default()
         };
         let draft = Draft { suites: vec![tests], ..self.shared.clone() };
-        self.chosen.push((
-            project,
-            Rc::new(Trial { draft, run: Default::default(), duration: Default::default() }),
-        ));
+        self.chosen.push((project, Rc::new(Trial { draft, run: Default::default() })));
         Ok(())
     }
 

@@ -10,9 +10,11 @@ use crate::exit::Outcome;
 use gate_checks::{Code, GateStatus, Verdict};
 use gate_contract::Timeout;
 use gate_ecosystem::FindFunctions;
+use std::cell::Cell;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
-const SPARE_SECONDS: u64 = 10;
+const SPARE_TIME: Duration = Duration::from_secs(10);
 const MOST_NEIGHBOURS: usize = 100;
 
 pub enum Proof {
@@ -31,6 +33,8 @@ struct Probe {
     harmless: Edits,
     favourite: Option<(String, Edits)>,
     everything: Edits,
+    /// How long the harmless change last took to judge.
+    usual_time: Cell<Duration>,
 }
 
 /// Gives the trial of the draft to keep, with a proof for each kind of source file that has functions, the main one first.
@@ -84,6 +88,7 @@ impl Probe {
                 (format!("`{}` in {}", it.name, it.path), functions.broken(|name| name == it.name))
             }),
             everything: functions.broken(|_| true),
+            usual_time: Cell::default(),
         }
     }
 
@@ -123,7 +128,9 @@ impl Probe {
         if !self.harmless.is_empty() {
             trials
                 .say(&format!("judging a harmless change by {}", chooser.project.tests_in_words()));
+            let started = Instant::now();
             let mut verdict = trials.judge(&trial.draft, Some(trial), &self.harmless)?;
+            self.usual_time.set(started.elapsed());
             // A comment breaks no test, so that one is flaky.
             if verdict.code == Some(Code::TestFailed) {
                 verdict = trials.judge(&trial.draft, Some(trial), &self.harmless)?;
@@ -136,7 +143,7 @@ impl Probe {
             return self.break_everything(chooser, trial);
         };
         trials.say(&format!("breaking {what}"));
-        let verdict = judge_broken(chooser, trial, edits)?;
+        let verdict = judge_broken(chooser, trial, edits, self.usual_time.get())?;
         // A build that fails says nothing of the tests.
         let is_noticed =
             verdict.gate_status == GateStatus::Failed && verdict.code != Some(Code::PrepareFailed);
@@ -150,7 +157,7 @@ impl Probe {
             files => format!("the functions in {} files", files.len()),
         };
         chooser.trials.say(&format!("breaking {what}"));
-        let verdict = judge_broken(chooser, trial, &self.everything)?;
+        let verdict = judge_broken(chooser, trial, &self.everything, self.usual_time.get())?;
         Ok(match verdict.gate_status {
             GateStatus::Failed => Proof::Rejects(what),
             GateStatus::Passed => Proof::Unnoticed,
@@ -160,9 +167,13 @@ impl Probe {
 }
 
 /// Tests of a broken function often hang, which is a rejection too. So they get little more than their usual time.
-fn judge_broken(chooser: &Chooser<'_>, trial: &Trial, edits: &Edits) -> Outcome<Verdict> {
-    let limit = Timeout::from_secs(
-        (2 * trial.duration.as_secs() + SPARE_SECONDS).min(Timeout::DEFAULT.duration().as_secs()),
-    );
-    chooser.trials.judge(&trial.draft.with(|tests| tests.timeout = Some(limit)), Some(trial), edits)
+fn judge_broken(
+    chooser: &Chooser<'_>,
+    trial: &Trial,
+    edits: &Edits,
+    usual: Duration,
+) -> Outcome<Verdict> {
+    let limit = (2 * usual + SPARE_TIME).min(Timeout::DEFAULT.duration());
+    let draft = trial.draft.with(|tests| tests.timeout = Some(Timeout::from_secs(limit.as_secs())));
+    chooser.trials.judge(&draft, Some(trial), edits)
 }

@@ -8,22 +8,19 @@ use crate::render::Spinner;
 use gate_checks::{BaselineRun, BaselineSummary, Code, Observer, TaskSpec, Verdict};
 use gate_client::submit::Progress;
 use gate_contract::DEFAULT_CONTRACT;
-use gate_ecosystem::words_of;
+use gate_ecosystem::{is_named_for_tests, words_of};
 use gate_sandbox::Scratch;
 use gate_snapshot::RelPath;
 use gate_verdict::report::Outcome as TestOutcome;
-use gate_verdict::wording;
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 const MOST_QUOTED_TESTS: usize = 50;
-/// The last is that of TypeScript's tests of types.
 const HELPER_WORDS: &[&str] =
-    &["base", "common", "helper", "helpers", "setup", "support", "util", "utils", "d"];
+    &["base", "common", "helper", "helpers", "setup", "support", "util", "utils"];
 
 pub struct Trials<'a> {
     pub local: Local,
@@ -36,7 +33,6 @@ pub struct Trials<'a> {
 pub struct Trial {
     pub draft: Draft,
     pub run: Arc<BaselineRun>,
-    pub duration: Duration,
 }
 
 /// A task spec, with the folder that it needs.
@@ -119,7 +115,7 @@ impl<'a> Trials<'a> {
         if let Some(same) = self.earlier.borrow().iter().find(|trial| trial.draft == draft) {
             return Ok(Rc::clone(same));
         }
-        let (text, started) = (draft.trial_text(), Instant::now());
+        let text = draft.trial_text();
         let run = match self.dispatch(&text) {
             Ok(dispatched) => self.run_tests(&dispatched),
             // A script may have words that no contract can hold.
@@ -130,32 +126,7 @@ impl<'a> Trials<'a> {
                 BaselineRun { summary, ..BaselineRun::default() }
             }
         };
-        if std::env::var_os("GATE_TRACE_INIT").is_some() {
-            eprintln!(
-                "TRIAL {:?} {:?} {:?}\n  => {} passed, {} failed, {:.0?}: {:?} {}",
-                draft
-                    .suites
-                    .iter()
-                    .map(|it| (
-                        &it.dir,
-                        it.runner,
-                        &it.command,
-                        &it.args,
-                        &it.build,
-                        &it.before,
-                        &it.env
-                    ))
-                    .collect::<Vec<_>>(),
-                draft.prepare,
-                draft.services.keys(),
-                run.summary.passed,
-                run.summary.failed,
-                started.elapsed(),
-                run.summary.warnings.first().map(|it| &it.message),
-                wording::clip(&run.summary.first_error, 400)
-            );
-        }
-        let trial = Rc::new(Trial { draft, run: Arc::new(run), duration: started.elapsed() });
+        let trial = Rc::new(Trial { draft, run: Arc::new(run) });
         self.earlier.borrow_mut().push(Rc::clone(&trial));
         Ok(trial)
     }
@@ -178,22 +149,11 @@ impl<'a> Trials<'a> {
             dependencies,
             &folder.path().join("snapshot"),
         )?;
-        let started = std::time::Instant::now();
         let verdict = self.local.verify(
             &task_spec,
             &snapshot,
             &KnownBaseline(baseline.map(|it| Arc::clone(&it.run))),
         );
-        if std::env::var_os("GATE_TRACE_INIT").is_some() {
-            eprintln!(
-                "JUDGE {} edits {:?} => {:.0?} {:?} {}",
-                edits.len(),
-                edits.first().map(|it| &it.0),
-                started.elapsed(),
-                verdict.code,
-                wording::clip(&verdict.reason, 300)
-            );
-        }
         self.stop_if_interrupted()?;
         Ok(verdict)
     }
@@ -229,7 +189,7 @@ impl Trial {
         for (tests, summary) in draft.suites.iter_mut().zip(self.summaries()) {
             tests.known_failures = summary.not_passing.into_iter().collect();
         }
-        Rc::new(Self { draft, run: Arc::clone(&self.run), duration: self.duration })
+        Rc::new(Self { draft, run: Arc::clone(&self.run) })
     }
 
     /// The project's test files that report no test. Empty where a suite's report may not name the files.
@@ -241,9 +201,12 @@ impl Trial {
         let reported: HashSet<RelPath> =
             runs.iter().flat_map(|run| &run.report.cases).map(|case| case.test.path()).collect();
         let surely_has_tests = |path: &RelPath| {
-            let words = words_of(&path.name());
-            let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
-            has(&["test", "tests", "spec"]) && !has(HELPER_WORDS)
+            let written = path.to_string();
+            let is_a_helper =
+                words_of(&written).iter().any(|word| HELPER_WORDS.contains(&word.as_str()));
+            // The compiler checks a test of types, and nothing runs it.
+            let is_about_types = ["-d.", ".d.", "types/"].iter().any(|mark| written.contains(mark));
+            is_named_for_tests(&written) && !is_a_helper && !is_about_types
         };
         project
             .test_files
