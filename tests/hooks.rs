@@ -256,7 +256,7 @@ fn no_edit_and_no_interruption_changes_the_standard() {
     world.gate("hook install claude --workspace claude").exits(0);
     session.prompt("under the person's new contract");
     session.project.write("calc.py", WRONG);
-    session.ends_with("gate: verified (1 changed file).");
+    session.ends_with("gate: verified, but no test ran (1 changed file).");
 }
 
 #[test]

@@ -325,3 +325,17 @@ fn a_member_of_a_workspace_may_have_any_name() {
         .says("packages/templates: 1 passed")
         .says("website: 1 passed");
 }
+
+#[test]
+fn a_further_script_gets_a_suite_if_it_runs_other_tests() {
+    let world = World::without_runner();
+    let scripts = r#"{"test": "node --test test/a.test.js", "test:again": "node --test test/a.test.js", "test:more": "node --test test/b.test.js"}"#;
+    let project = node_project(&world, scripts);
+    project.write("src/more.js", "exports.double = (n) => n + n;\n");
+    project
+        .write("test/a.test.js", &test_of("../src/calc"))
+        .write("test/b.test.js", &test_of("../src/more"));
+    world.gate("init --workspace calc").exits(0).says("baseline: 2 passed");
+    project.commit().write("src/more.js", "exports.double = (n) => n;\n");
+    world.gate("check --workspace calc").exits(1).says("test/b.test.js");
+}

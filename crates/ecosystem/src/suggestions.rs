@@ -109,6 +109,8 @@ pub struct TestScript {
     pub build: Option<String>,
     /// Developers type the line as it is. Otherwise it is taken out of a tool's settings.
     pub is_a_command: bool,
+    /// It is beside the main one, and counts only if it runs tests which that leaves out.
+    pub is_further: bool,
     /// It is one job of several, which may each run a part of the tests.
     pub is_from_ci: bool,
 }
@@ -122,6 +124,7 @@ impl TestScript {
             variables: BTreeMap::new(),
             build: None,
             is_a_command: false,
+            is_further: false,
             is_from_ci: false,
         }
     }

@@ -9,7 +9,10 @@ use tempfile::TempDir;
 static ENVIRONMENTS: FileKinds = FileKinds {
     package_folder: Some(PackageFolder {
         kind: DependencyKind::VirtualEnv,
-        sign: PackageSign::Content { marker: "marker", confirm: |at| !at.join("source").exists() },
+        sign: PackageSign::Content {
+            markers: &["marker"],
+            confirm: |at| !at.join("source").exists(),
+        },
         link_names: &[],
         top_caches: &[],
         nested_caches: &[],

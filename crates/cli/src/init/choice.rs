@@ -104,6 +104,31 @@ impl Chooser<'_> {
         Ok(trial)
     }
 
+    /// `trial`, with each of the `further` ways that is green and runs test files which it leaves out.
+    pub fn complete(&self, mut trial: Rc<Trial>, further: &[Way]) -> Outcome<Rc<Trial>> {
+        for way in further {
+            let unrun = trial.unrun_files(self.project);
+            if unrun.is_empty() || !trial.works() {
+                break;
+            }
+            // Only the best suite for each call, since a bare command would not show which files it runs.
+            let calls = way.calls.iter().map(|suites| suites[..1].to_vec()).collect();
+            let shared = &Draft { suites: Vec::new(), ..trial.draft.clone() };
+            let other = Chooser { shared, ..*self }.try_way(&Way { calls, ..way.clone() })?;
+            let has_a_command =
+                other.trial.draft.suites.iter().any(|tests| tests.command.is_some());
+            let still_unrun = other.trial.unrun_files(self.project);
+            if other.is_green()
+                && !has_a_command
+                && unrun.iter().any(|path| !still_unrun.contains(path))
+            {
+                let suites = [&trial.draft.suites[..], &other.trial.draft.suites].concat();
+                trial = self.trials.run(Draft { suites, ..other.trial.draft.clone() })?;
+            }
+        }
+        Ok(trial)
+    }
+
     fn try_way(&self, way: &Way) -> Outcome<Choice> {
         let mut tried = Vec::new();
         for suites in &way.calls {

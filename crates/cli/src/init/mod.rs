@@ -111,6 +111,8 @@ impl<'a> Search<'a> {
             origin = origin.filter(|_| Rc::ptr_eq(&wider, &trial));
             trial = wider;
         }
+        trial = chooser
+            .complete(trial, &ways::further(project, self.projects, &self.scripts, self.top))?;
 
         let has_packages = self.bare.dependencies.iter().any(|it| {
             !project.folder.is_root() && it.path.parent().as_ref() == Some(&project.folder)

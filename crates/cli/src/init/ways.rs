@@ -38,7 +38,7 @@ pub fn of(
     top: ProjectFolder<'_>,
 ) -> Vec<Way> {
     let (mut ways, mut from_ci, mut too_long) = (Vec::new(), Vec::new(), Vec::new());
-    for script in scripts {
+    for script in scripts.iter().filter(|it| !it.script.is_further) {
         let Some(way) = from_script(project, projects, script, top) else { continue };
         let list = if script.script.is_from_ci { &mut from_ci } else { &mut ways };
         if way.calls.len() > MOST_CALLS {
@@ -65,6 +65,18 @@ pub fn of(
         scripts.iter().filter(|script| is_worth_a_try(script, project, top)).map(as_a_whole),
     );
     ways
+}
+
+/// Those of the scripts beside the main one, such as `test:integration`.
+pub fn further(
+    project: &Project,
+    projects: &[Project],
+    scripts: &[Script],
+    top: ProjectFolder<'_>,
+) -> Vec<Way> {
+    let further = scripts.iter().filter(|it| it.script.is_further);
+    let ways = further.filter_map(|script| from_script(project, projects, script, top));
+    ways.filter(|way| way.calls.len() <= MOST_CALLS).take(MOST_FROM_SCRIPTS).collect()
 }
 
 /// The suites that go by convention, the best first.
@@ -202,6 +214,7 @@ fn is_worth_a_try(script: &Script, project: &Project, top: ProjectFolder<'_>) ->
         (project.kind.usual_suites)(&ProjectFolder { folder: &project.folder, ..top }).is_empty();
     script.folder == project.folder
         && script.script.is_a_command
+        && !script.script.is_further
         && (starts(true) || !may_only_lint && (!starts(false) || has_no_test_runner))
 }
 

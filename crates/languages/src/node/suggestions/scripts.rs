@@ -35,10 +35,20 @@ pub(super) fn find(project: &ProjectFolder<'_>) -> Vec<TestScript> {
     let Some(first) = names.first() else { return Vec::new() };
 
     let line = names.iter().map(|name| run(project, name)).collect::<Vec<_>>().join(" && ");
-    let mut steps = Vec::new();
-    add_build_steps(project, &scripts, first, &mut steps, 0);
-    let build = (!steps.is_empty()).then(|| steps.join(" && "));
-    vec![TestScript { build, ..TestScript::called(line) }]
+    let build_of = |name: &str| {
+        let mut steps = Vec::new();
+        add_build_steps(project, &scripts, name, &mut steps, 0);
+        (!steps.is_empty()).then(|| steps.join(" && "))
+    };
+    let mut found = vec![TestScript { build: build_of(first), ..TestScript::called(line) }];
+    for name in scripts.keys().filter(|name| !names.contains(name) && is_for_plain_tests(name)) {
+        found.push(TestScript {
+            build: build_of(name),
+            is_further: true,
+            ..TestScript::called(run(project, name))
+        });
+    }
+    found
 }
 
 fn is_for_plain_tests(name: &str) -> bool {
