@@ -45,7 +45,7 @@ pub(crate) fn check(run: &Run<'_>) -> Checked<Option<String>> {
     let mut command = None;
     if services.are_ready() {
         run.step(Layer::L4, "running the integration command");
-        let mut job = executor.job_beside_services(&judge_mounts, &integration.command);
+        let mut job = executor.job_beside_services(Layer::L4, &judge_mounts, &integration.command);
         network.connect(&mut job);
         command = Some(services.run(Some("integration command"), &job, limit)?);
     }

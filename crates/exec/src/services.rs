@@ -80,7 +80,11 @@ impl<'a> Services<'a> {
         let (executor, service) = (self.executor, self.network.services[name]);
         let mut job = match service.preset {
             Some(preset) => presets::job(executor, preset, service, self.network.port(name))?,
-            None => executor.job_beside_services(&*executor.prepared(tree_view)?, &service.command),
+            None => executor.job_beside_services(
+                self.layer,
+                &*executor.prepared(tree_view)?,
+                &service.command,
+            ),
         };
         self.network.connect(&mut job);
         Ok(job)

@@ -95,7 +95,7 @@ impl Findings {
     pub fn add_unrun(&mut self, files: &[&RelPath]) {
         if !files.is_empty() {
             self.notes.push(format!(
-                "That command runs no test of {}, so the contract does NOT have those. A [[tests]] table of their own can run them.",
+                "The contract runs no test of {}: the test command leaves them out, or they skip themselves here. A [[tests]] table of their own can run them.",
                 wording::some_of(files)
             ));
         }

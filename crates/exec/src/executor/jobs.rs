@@ -6,7 +6,7 @@ use crate::mounts::Mounts;
 use crate::plan::GATE_FOLDER;
 use crate::toolbox::ProjectAs;
 use crate::variables::USER_NAMES;
-use gate_contract::Timeout;
+use gate_contract::{Layer, Timeout};
 use gate_sandbox::{
     ACCOUNTS_FILE, Account, Finished, Job, Network, ReportChannel, SandboxError, Stack, View,
 };
@@ -161,10 +161,10 @@ impl Executor<'_> {
     }
 
     /// A service's command, or the integration's. A suite's service loads the sources, as its tests do.
-    pub fn job_beside_services<'n>(&self, mounts: &Mounts, command: &str) -> Job<'n> {
-        let mut job = match self.task_spec.suite {
-            Some(_) => self.shell(mounts, command),
-            None => self.shell_as_installed(mounts, command),
+    pub fn job_beside_services<'n>(&self, layer: Layer, mounts: &Mounts, command: &str) -> Job<'n> {
+        let mut job = match layer {
+            Layer::L4 => self.shell_as_installed(mounts, command),
+            _ => self.shell(mounts, command),
         };
         for (name, value) in self.toolchains.all(|it| it.service_variables) {
             job.environment.entry(name.into()).or_insert(value.into());
